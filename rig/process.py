@@ -110,8 +110,10 @@ class Process:
 
     def kill(self) -> None:
         if self._child and self._guard:
+            children = self._family()[1:] if self.alive else []
             self._signal(signal.SIGKILL)
             self._child.wait()
+            psutil.wait_procs(children, timeout=2)  # they may hold the port a moment longer
             self._guard.kill()
             self._guard.communicate()
             self._guard = None
