@@ -1,0 +1,169 @@
+"""The fields of a cron expression, read as each dialect reads them."""
+
+import re
+from typing import NamedTuple
+
+from .cron import Cron, MonthDay, Weekday
+from .errors import TimingError, shown
+from .instants import YEARS
+
+QUARTZ_LIKE = ("quartz", "aws")
+_WEEKDAY_NAMES = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_TERM = re.compile(r"(?:\*|(?P<low>\w+)(?:-(?P<high>\w+))?|(?=/))(?:/(?P<step>\d+))?", re.ASCII)
+
+
+class Field(NamedTuple):
+    name: str
+    low: int
+    high: int
+    names: tuple[str, ...] = ()
+
+    def number(self, text: str) -> int:
+        if text in self.names:
+            return self.low + self.names.index(text)
+        if text.isascii() and text.isdigit() and self.low <= int(text) <= self.high:
+            return int(text)
+        names = f" or {self.names[0]} to {self.names[-1]}" if self.names else ""
+        raise TimingError(f"The {self.name} field takes {self.low} to {self.high}{names}, not {shown(text)}.")
+
+
+_SECOND = Field("second", 0, 59)
+_MINUTE = Field("minute", 0, 59)
+_HOUR = Field("hour", 0, 23)
+_DAY = Field("day", 1, 31)
+_MONTH = Field("month", 1, 12, _MONTH_NAMES)
+_YEAR = Field("year", YEARS[0], YEARS[-1])
+_WEEKDAY_FROM_0 = Field("weekday", 0, 7, _WEEKDAY_NAMES)
+_WEEKDAY_FROM_1 = Field("weekday", 1, 7, _WEEKDAY_NAMES)
+
+
+def is_set(day_field: str) -> bool:
+    return day_field not in ("*", "?", "*/1")
+
+
+def read_fields(fields: list[str], dialect: str) -> Cron:
+    """Takes all seven, in upper case: second, minute, hour, day, month, weekday and year."""
+    second, minute, hour, day, month, weekday, year = fields
+    wildcard = r"\*" if dialect == "unix" else r"\*|0*/"
+    cron = Cron(
+        seconds=_numbers(second, _SECOND, dialect),
+        minutes=_numbers(minute, _MINUTE, dialect),
+        hours=_numbers(hour, _HOUR, dialect),
+        days=_days(day, dialect) if is_set(day) else (),
+        months=_numbers(month, _MONTH, dialect),
+        weekdays=_weekdays(weekday, dialect) if is_set(weekday) else (),
+        years=_numbers(year, _YEAR, dialect) if year != "*" else (),
+        either_day=dialect == "unix" and day[0] not in "*?" and weekday[0] not in "*?",
+        follows_elapsed_time=any(re.match(wildcard, text) for text in (minute, hour)),
+    )
+    _check_day_fields(day, weekday, dialect)
+    return cron
+
+
+def _check_day_fields(day: str, weekday: str, dialect: str) -> None:
+    if dialect == "seconds" and is_set(day) and is_set(weekday):
+        raise TimingError(
+            "Both the day and the weekday are set: Spring fires when both match, robfig/cron when either does. "
+            "Put * in one of them. For a month's first Monday write MON#1; for either, use two timers."
+        )
+    if dialect not in QUARTZ_LIKE:
+        return
+    if (day == "?") == (weekday == "?"):
+        raise TimingError(f"In the {dialect} dialect, exactly one of the day and the weekday must be ?.")
+    for text, special in ((day, "[LW]"), (weekday, "[L#]")):
+        if "," in text and re.search(special, text):
+            raise TimingError(
+                f"In the {dialect} dialect, L, W and # cannot be in a list, as in {shown(text)}."
+            )
+
+
+def _numbers(text: str, field: Field, dialect: str) -> tuple[int, ...]:
+    return tuple(sorted({number for term in text.split(",") for number in _expand(term, field, dialect)}))
+
+
+def _expand(term: str, field: Field, dialect: str) -> list[int]:
+    match = _TERM.fullmatch(term)
+    if not match or (term.startswith("/") and dialect not in QUARTZ_LIKE):
+        raise TimingError(
+            f"Cannot read {shown(term)} in the {field.name} field. Write *, a value, a range "
+            f"({field.low}-{field.low + 4}), a step (*/2), or a list of those with commas and no spaces."
+        )
+    step = _step(match["step"], field, dialect)
+    if step and match["low"] in field.names and dialect in QUARTZ_LIKE:
+        if dialect == "aws":
+            raise TimingError(f"In the aws dialect, write {shown(term)} with numbers, or list the names.")
+        step = None  # Quartz ignores a step that follows a name
+    low = field.number(match["low"]) if match["low"] else field.low
+    high = field.number(match["high"]) if match["high"] else low if match["low"] and not step else field.high
+    if field is _WEEKDAY_FROM_0 and low > high:  # Sunday stands at both ends of the week
+        low, high = low % 7, 7 if high == 0 and low < 7 else high
+    if low <= high:
+        return list(range(low, high + 1, step or 1))
+    if dialect not in QUARTZ_LIKE or field is _YEAR:
+        raise TimingError(
+            f"The {field.name} range {shown(term)} runs backwards. Put the lower value first, "
+            f"or split it in two: {low}-{field.high},{field.low}-{high}."
+        )
+    return [*range(low, field.high + 1), *range(field.low, high + 1)][:: step or 1]
+
+
+def _step(text: str | None, field: Field, dialect: str) -> int | None:
+    if text is None:
+        return None
+    size = 7 if field is _WEEKDAY_FROM_0 else field.high - field.low + 1
+    largest = min(size, field.high) if dialect in QUARTZ_LIKE else size
+    if not 1 <= int(text) <= largest:
+        raise TimingError(
+            f"A step in the {field.name} field must be 1 to {largest}, not {shown(int(text))}: it starts over "
+            'each time the field does. For a fixed interval use every, as in {"every": "90m"}.'
+        )
+    return int(text)
+
+
+def _days(text: str, dialect: str) -> tuple[MonthDay, ...]:
+    days: set[MonthDay] = set()
+    for term in text.split(","):
+        special = re.fullmatch(r"L(?:-(?P<back>\d+))?W?|(?P<day>\d+)W", term, re.ASCII)
+        if not special:
+            days.update(map(MonthDay, _expand(term, _DAY, dialect)))
+        elif dialect == "unix" and term not in ("L", "LW"):
+            raise TimingError(f"The unix dialect has no {shown(term)}. Put a seconds field of 0 in front.")
+        elif special["day"]:
+            days.add(MonthDay(_DAY.number(special["day"]), nearest_weekday=True))
+        else:
+            back = Field("L-n of the day", 0, 30).number(special["back"] or "0")
+            days.add(MonthDay(back, from_end=True, nearest_weekday=term.endswith("W")))
+    return tuple(sorted(days))
+
+
+def _weekdays(text: str, dialect: str) -> tuple[Weekday, ...]:
+    field = _WEEKDAY_FROM_1 if dialect in QUARTZ_LIKE else _WEEKDAY_FROM_0
+    weekdays: set[Weekday] = set()
+    for term in text.split(","):
+        if term == "L" and dialect in QUARTZ_LIKE:
+            numbers, nth = [field.number("SAT")], 0  # alone, it is the week's last day
+        elif special := re.fullmatch(r"(\d+|[A-Z]{3})(?:L|#(.*))", term):
+            nth = -1 if special[2] is None else Field("#n of the weekday", 1, 5).number(special[2])
+            numbers = [field.number(special[1])]
+        else:
+            numbers, nth = _expand(term, field, dialect), 0
+            if dialect == "seconds":
+                _check_weekday_step(term, numbers)
+        weekdays.update(Weekday((number - field.low) % 7, nth) for number in numbers)
+    return tuple(sorted(weekdays))
+
+
+def _check_weekday_step(term: str, numbers: list[int]) -> None:
+    """An open step runs over Monday to Sunday in Spring, and over Sunday to Saturday in robfig/cron."""
+    start, _, step = term.partition("/")
+    if not step or "-" in start:
+        return
+    robfig = {number for number in numbers if number < 7}
+    spring = {number % 7 for number in range({"*": 1, "SUN": 7}.get(start, numbers[0]), 8, int(step))}
+    if robfig != spring:
+        first, second = (",".join(_WEEKDAY_NAMES[day] for day in sorted(days)) for days in (spring, robfig))
+        raise TimingError(
+            f"The weekday {shown(term)} is {first} in Spring but {second or 'invalid'} in robfig/cron. "
+            "List the days that you mean."
+        )

@@ -1,0 +1,159 @@
+"""Whole cron expressions: macros, wrappers, and telling the four dialects apart."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from .cron import Cron
+from .cronfields import is_set, read_fields
+from .durations import as_number, parse_interval, tidy
+from .errors import TimingError, shown
+from .instants import parse_instant
+from .wording import ENGLISH
+
+MAX_LENGTH = 1000
+LAYOUTS = {
+    "unix": "5 fields (minute hour day month weekday), as in '0 10 * * *'",
+    "quartz": "6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * ?'",
+    "seconds": "6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * *'",
+    "aws": "6 fields (minute hour day month weekday year), as in 'cron(0 10 * * ? *)'",
+}
+_MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+
+
+class Expression(NamedTuple):
+    """`text` is in its standard spelling. Exactly one of the last three is set."""
+
+    text: str
+    dialect: str
+    cron: Cron | None = None
+    interval: int | None = None
+    local_time: str | None = None
+
+
+def split_zone(value: object) -> tuple[str | None, str]:
+    """The zone that a `CRON_TZ=` or `TZ=` prefix names, and the expression after it."""
+    if not isinstance(value, str):
+        raise TimingError(f"Expected text such as '0 10 * * *', not {shown(value)}.")
+    if len(value) > MAX_LENGTH or len(text := tidy(value)) > MAX_LENGTH:
+        raise TimingError(f"A cron expression has at most {MAX_LENGTH} characters.")
+    if prefixed := re.fullmatch(r"(?:CRON_)?TZ ?= ?(\S+) (.*)", text, re.IGNORECASE):
+        return prefixed[1].strip("'\""), prefixed[2]
+    return None, text
+
+
+@lru_cache(maxsize=4096)
+def parse_expression(text: str, dialect: str | None) -> Expression:
+    if text.startswith("@"):
+        return _macro(text.lower(), dialect)
+    if wrapper := re.match(r"(cron|rate|at) ?\(", text.lower()):
+        _require(dialect, ("aws",), f"{wrapper[1]}(…)")
+        if not text.endswith(")"):
+            raise TimingError(f"{wrapper[1]}( lacks its closing bracket.")
+        return _wrapped(wrapper[1], text[wrapper.end() : -1].strip())
+    fields = text.upper().split()
+    return _read(fields, dialect) if dialect else _detect(fields)
+
+
+def _require(dialect: str | None, allowed: tuple[str, ...], form: str) -> str:
+    if dialect and dialect not in allowed:
+        raise TimingError(f"{form} belongs to the {' or '.join(allowed)} dialect, not to {dialect}.")
+    return dialect or allowed[0]
+
+
+def _macro(text: str, dialect: str | None) -> Expression:
+    name, _, duration = text.partition(" ")
+    if name == "@every":
+        if not duration or as_number(duration) is not None:
+            raise TimingError("@every needs a duration with its unit, as in '@every 90s'.")
+        return Expression(text, _require(dialect, ("seconds",), name), interval=parse_interval(duration))
+    if text not in _MACROS:
+        raise TimingError(f"Unknown macro {shown(text)}. There are {', '.join(_MACROS)} and '@every 90s'.")
+    cron = _read(_MACROS[text].split(), "unix").cron
+    return Expression(text, _require(dialect, ("unix", "seconds"), text), cron)
+
+
+def _wrapped(wrapper: str, inner: str) -> Expression:
+    if wrapper == "cron":
+        expression = _read(inner.upper().split(), "aws")
+        return expression._replace(text=f"cron({expression.text})")
+    if wrapper == "rate":
+        if not re.fullmatch(r"0*[1-9][0-9]* ?(minute|hour|day)s?", inner.lower()):
+            raise TimingError(
+                "rate takes a whole number above 0 and minutes, hours or days, as in 'rate(5 minutes)'. "
+                'For other intervals use every, as in {"every": "30s"}.'
+            )
+        return Expression(f"rate({inner.lower()})", "aws", interval=parse_interval(inner))
+    if not re.fullmatch(r"[-0-9]+[T ][0-9]+:[0-9]+(:[0-9]+)?", inner.upper()):
+        raise TimingError("at takes a local time without an offset, as in 'at(2027-10-01T08:00:00)'.")
+    parse_instant(inner, "UTC")
+    local_time = inner.upper().replace(" ", "T")
+    return Expression(f"at({local_time})", "aws", local_time=local_time)
+
+
+def _read(fields: list[str], dialect: str) -> Expression:
+    match dialect, len(fields):
+        case "unix", 5:
+            seven = ["0", *fields, "*"]
+        case "aws", 6:
+            seven = ["0", *fields]
+        case "quartz" | "seconds", 6 | 7:
+            seven = [*fields, "*"][:7]
+        case _:
+            raise TimingError(f"The {dialect} dialect has {LAYOUTS[dialect]}; this has {len(fields)}.")
+    return Expression(" ".join(fields), dialect, read_fields(seven, dialect))
+
+
+def _detect(fields: list[str]) -> Expression:
+    if not 5 <= len(fields) <= 7:
+        raise TimingError(
+            f"A cron expression has {LAYOUTS['unix']}, or 6 or 7 with the second first; this has {len(fields)}."
+        )
+    if doubt := _ambiguity(fields):
+        raise TimingError(f"This expression is ambiguous: {doubt}. {_readings(fields)}")
+    if len(fields) == 5:
+        return _read(fields, "unix")
+    try:
+        return _read(fields, "quartz")
+    except TimingError:
+        return _read(fields, "seconds")
+
+
+def _ambiguity(fields: list[str]) -> str | None:
+    if len(fields) == 5:
+        if any("?" in field for field in fields):
+            return "five fields with ? may be unix, or Quartz or AWS with a field missing"
+        return None
+    day, month, weekday = fields[3:6]
+    if len(fields) == 6 and ("?" in (fields[2], fields[4]) or re.search(r"\d{4}", weekday)):
+        return "it looks like AWS without its cron(…), minute first, but six fields put the second first"
+    if is_set(day) and is_set(weekday):
+        return "with both day fields set, Spring needs both to match, robfig/cron either, and Quartz refuses"
+    if "/" in weekday:
+        return "a step in the weekday counts from Sunday in Quartz and robfig/cron, from Monday in Spring"
+    if re.search(r"(?<![#\d])\d", weekday) and (day == "?" or len(fields) == 7):
+        return "weekday 1 is Sunday in Quartz, but Monday in Spring and robfig/cron; a name (MON) is clear"
+    if "?" in (day, weekday) and re.search(r"[A-Z][^,]*/", month):
+        return "Quartz ignores a step after a month's name, but Spring and robfig/cron obey it"
+    return None
+
+
+def _readings(fields: list[str]) -> str:
+    readings, faults = [], []
+    for dialect in ("unix",) if len(fields) == 5 else ("quartz", "seconds", "aws"):
+        try:
+            if cron := _read(fields, dialect).cron:
+                readings.append(f'"{dialect}" for "{ENGLISH.cron(cron)}"')
+        except TimingError as error:
+            faults.append(f"As {dialect}: {error}")
+    if readings:
+        return f"Set dialect to {', or to '.join(readings)}."
+    return f"No dialect takes it as it is. {' '.join(faults)}"

@@ -1,0 +1,46 @@
+"""The one error that timing raises for bad input, and what its messages share."""
+
+import reprlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+
+class TimingError(ValueError):
+    """Says what is wrong and how to write it. `field` is the key at fault, or None for the whole."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@contextmanager
+def blame(field: str) -> Iterator[None]:
+    try:
+        yield
+    except TimingError as error:
+        error.field = error.field or field
+        raise
+
+
+_short = reprlib.Repr()
+_short.maxstring = 60
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and cut short enough for a message."""
+    return _short.repr(value)
+
+
+def given_fields(raw: object, known: Collection[str], example: str) -> dict[str, Any]:
+    """The object's keys that have a value; an unknown key is refused by name."""
+    if not isinstance(raw, dict):
+        raise TimingError(f"Expected an object such as {example}.")
+    for key in raw:
+        if key not in known:
+            name = str(key)[:60]
+            near = get_close_matches(name.lower(), known, n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"The fields are {', '.join(known)}."
+            raise TimingError(f"Unknown field {shown(name)}. {hint}", name)
+    return {key: value for key, value in raw.items() if value is not None}

@@ -1,0 +1,146 @@
+"""A stored schedule, ready to answer when it is due. The planner and the preview both ask it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from .calendars import Calendar
+from .dialects import parse_expression
+from .durations import SECOND
+from .instants import LAST_INSTANT, parse_instant, to_ms
+from .series import Batch, CronSeries, Grid, Once, Series
+from .wallclock import to_local
+from .wording import wording_for
+from .zones import find_zone
+
+
+class Missed(NamedTuple):
+    dropped: int
+    last_dropped: int | None
+    resume_at: int
+
+
+@dataclass(slots=True)
+class Schedule:
+    series: Series
+    zone: ZoneInfo
+    start: int | None
+    end: int | None
+    max_runs: int | None
+    jitter: int
+    calendar: Calendar | None
+    calendar_name: str | None
+
+    @classmethod
+    def load(cls, stored: dict[str, Any], anchor: int, calendar: Calendar | None = None) -> "Schedule":
+        """`stored` comes from `clean_schedule`. An interval with no start counts from `anchor`."""
+        zone = find_zone(stored.get("timezone", "UTC"))
+        start, end = _instant(stored.get("start")), _instant(stored.get("end"))
+        at, interval, cron = _instant(stored.get("at")), round(stored.get("every", 0) * SECOND), None
+        if "cron" in stored:
+            expression = parse_expression(stored["cron"], stored.get("dialect"))
+            cron, interval = expression.cron, expression.interval or 0
+            at = parse_instant(expression.local_time, zone.key) if expression.local_time else None
+        series: Series
+        if cron:
+            series = CronSeries(cron, zone, calendar)
+        elif at is not None:
+            series = Once(at)
+        else:
+            series = Grid(anchor + interval if start is None else start, interval, zone, calendar)
+        jitter = round(stored.get("jitter", 0) * SECOND)
+        return cls(series, zone, start, end, stored.get("max_runs"), jitter, calendar, stored.get("calendar"))
+
+    @property
+    def one_shot(self) -> bool:
+        return isinstance(self.series, Once)
+
+    @property
+    def interval(self) -> int | None:
+        return self.series.interval if isinstance(self.series, Grid) else None
+
+    def first_due(self, now: int) -> int | None:
+        """For a timer set or resumed at `now`. A one-shot is due even when its instant has passed."""
+        return self.series.at if isinstance(self.series, Once) else self.next_after(now)
+
+    def next_after(self, instant: int) -> int | None:
+        """Strictly later. `max_runs` is left to the caller, who counts the runs."""
+        return _first(self.series, *self._window(instant + 1, LAST_INSTANT))
+
+    def upcoming(self, after: int, count: int) -> list[int]:
+        batches = self._batches(after + 1, LAST_INSTANT)
+        times = (batch[index] for batch in batches for index in range(len(batch)))
+        return list(islice(times, min(count, self.max_runs or count)))
+
+    def count_between(self, first: int, last: int) -> int:
+        return sum(map(len, self._batches(first, last)))
+
+    def missed(self, first: int, until: int, keep: int, runs_left: int | None = None) -> Missed:
+        """Of the due times in [first, until], or their first `runs_left`, drops all but the newest `keep`."""
+        if keep < 1:
+            raise ValueError("At least one due time must be kept, to resume at.")
+        # `first` counts even if new zone or holiday data would no longer choose it.
+        total = 1 + self.count_between(first + 1, until)
+        dropped = (total if runs_left is None else min(total, runs_left)) - keep
+        if dropped <= 0:
+            return Missed(0, None, first)
+        return Missed(dropped, self._nth_after(first, dropped - 1), self._nth_after(first, dropped))
+
+    def describe(self, language: str = "en") -> str:
+        words, series = wording_for(language), self.series
+        if isinstance(series, CronSeries):
+            what = words.cron(series.cron)
+        elif isinstance(series, Grid):
+            what = words.every.format(words.duration(series.interval))
+        else:
+            what = words.once.format(self._wall_clock(self.first_due(0)))
+        details = (
+            (words.calendar, self.calendar_name),
+            (words.start, self._wall_clock(self.start)),
+            (words.end, self._wall_clock(self.end)),
+            (words.one_run if self.max_runs == 1 else words.max_runs, self.max_runs),
+            (words.jitter, self.jitter and words.duration(self.jitter)),
+        )
+        clauses = [words.in_zone.format(what[0].upper() + what[1:], self.zone.key)]
+        return words.comma.join(clauses + [phrase.format(value) for phrase, value in details if value])
+
+    def warnings(self, times: Sequence[int]) -> list[str]:
+        """What the holiday data lacks for the years that these times lie in."""
+        if self.calendar is None:
+            return []
+        years = sorted({to_local(time, self.zone).year for time in times})
+        return [warning for year in years if (warning := self.calendar.warning(year))]
+
+    def _window(self, first: int, last: int) -> tuple[int, int]:
+        last = min(last, LAST_INSTANT if self.end is None else self.end)
+        return max(first, self.start or 0), last + 1
+
+    def _batches(self, first: int, last: int) -> Iterator[Batch]:
+        begin, end = self._window(first, last)
+        return self.series.batches(begin, end) if begin < end else iter(())
+
+    def _nth_after(self, due: int, steps: int) -> int:
+        if steps == 0:
+            return due
+        for batch in self._batches(due + 1, LAST_INSTANT):
+            if steps <= len(batch):
+                return batch[steps - 1]
+            steps -= len(batch)
+        raise IndexError("The schedule ends before that due time.")
+
+    def _wall_clock(self, instant: int | None) -> str | None:
+        return None if instant is None else f"{to_local(instant, self.zone):%Y-%m-%d %H:%M:%S}"
+
+
+@lru_cache(maxsize=4096)
+def _first(series: Series, begin: int, end: int) -> int | None:
+    """Timers that share a schedule come due together, and then all ask the same question."""
+    return next((batch[0] for batch in series.batches(begin, end) if batch), None) if begin < end else None
+
+
+def _instant(stored: str | None) -> int | None:
+    return None if stored is None else to_ms(datetime.fromisoformat(stored))
