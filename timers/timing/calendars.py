@@ -120,5 +120,4 @@ def _dates(stored: tuple[str, ...]) -> frozenset[date]:
 def _official(country: str, year: int) -> "HolidayBase":
     import holidays  # 10 MB, which a service without calendars never needs
 
-    # A New Year arrangement can move days in the December before it.
-    return holidays.country_holidays(country, years=(year, year + 1), expand=False)
+    return holidays.country_holidays(country, years=year, expand=False)

@@ -1,5 +1,6 @@
 """Validates a schedule as the API takes it, and gives the form that is stored and returned."""
 
+import re
 from typing import Any
 
 from .dialects import LAYOUTS, parse_expression, split_zone
@@ -9,6 +10,7 @@ from .instants import check_range, format_instant, parse_bound, parse_instant
 from .zones import find_zone
 
 MAX_RUNS = 2**31 - 1
+_NAME = re.compile(r"[^/\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
 _KINDS = ("at", "after", "every", "cron")
 _RECURRING_ONLY = ("start", "end", "max_runs", "calendar")
 _FIELDS = (*_KINDS, "dialect", "timezone", *_RECURRING_ONLY, "jitter")
@@ -88,7 +90,7 @@ def _options(given: dict[str, Any], zone: str | None) -> dict[str, Any]:
         clean["max_runs"] = _max_runs(given["max_runs"])
     if "calendar" in given:
         name = given["calendar"]
-        if not isinstance(name, str) or not name.strip() or len(name) > 200:
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise TimingError("Expected the name of one of the app's calendars.", "calendar")
         clean["calendar"] = name
     if "jitter" in given:

@@ -1,10 +1,11 @@
 """A parsed cron expression, whatever its dialect: which local days it picks, and which times of day."""
 
 from bisect import bisect_left
-from calendar import SATURDAY, SUNDAY, monthrange, weekday
-from collections.abc import Iterator
+from calendar import FRIDAY, SATURDAY, SUNDAY, monthrange, weekday
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ class MonthDay(NamedTuple):
     def find(self, year: int, month: int) -> int | None:
         length = monthrange(year, month)[1]
         day = length - self.number if self.from_end else self.number
+        if self.nearest_weekday and day == length + 1 and weekday(year, month, length) == FRIDAY:
+            return length  # as in Quartz, where 31W takes the day after 30 April for a Saturday the 31st
         if not 1 <= day <= length:
             return None
         if self.nearest_weekday and weekday(year, month, day) == SATURDAY:
@@ -61,10 +64,13 @@ class Cron:
         for year in range(first.year, last.year + 1):
             if self.years and year not in self.years:
                 continue
-            for month in self.months:
-                if (first.year, first.month) <= (year, month) <= (last.year, last.month):
-                    dates = (date(year, month, day) for day in self._days_of(year, month))
-                    yield from (day for day in dates if first <= day <= last)
+            for month in _onwards(self.months, first.month if year == first.year else 1):
+                if (year, month) > (last.year, last.month):
+                    return
+                earliest = first.day if (year, month) == (first.year, first.month) else 1
+                for number in _onwards(self._days_of(year, month), earliest):
+                    if (day := date(year, month, number)) <= last:
+                        yield day
 
     def times_before(self, time_of_day: int) -> int:
         """How many of a day's times are earlier than this one."""
@@ -87,13 +93,19 @@ class Cron:
         if shape not in self._days_by_shape:
             every = set(range(1, shape[1] + 1))
             by_date = every & {day.find(year, month) for day in self.days} if self.days else every
-            by_weekday = self._weekdays_of(year, month) if self.weekdays else every
+            by_weekday = _days_on(self.weekdays, year, month) if self.weekdays else every
             picked = by_date | by_weekday if self.either_day else by_date & by_weekday
             self._days_by_shape[shape] = sorted(picked)
         return self._days_by_shape[shape]
 
-    def _weekdays_of(self, year: int, month: int) -> set[int]:
-        # cronsim gets naive times only: its own zone handling can go backwards in a repeated hour.
-        eve = datetime(year, month, 1) - timedelta(seconds=1)  # noqa: DTZ001
-        matches = CronSim(f"0 0 * * {','.join(map(str, self.weekdays))}", eve)
-        return {match.day for match in takewhile(lambda match: match.month == month, matches)}
+
+@lru_cache(maxsize=4096)
+def _days_on(weekdays: tuple[Weekday, ...], year: int, month: int) -> set[int]:
+    # cronsim gets naive times only: its own zone handling can go backwards in a repeated hour.
+    eve = datetime(year, month, 1) - timedelta(seconds=1)  # noqa: DTZ001
+    matches = CronSim(f"0 0 * * {','.join(map(str, weekdays))}", eve)
+    return {match.day for match in takewhile(lambda match: match.month == month, matches)}
+
+
+def _onwards(numbers: Sequence[int], lowest: int) -> Sequence[int]:
+    return numbers[bisect_left(numbers, lowest) :]

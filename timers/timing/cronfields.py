@@ -64,7 +64,7 @@ def read_fields(fields: list[str], dialect: str) -> Cron:
 def _check_day_fields(day: str, weekday: str, dialect: str) -> None:
     if dialect == "seconds" and is_set(day) and is_set(weekday):
         raise TimingError(
-            "Both the day and the weekday are set: Spring fires when both match, robfig/cron when either does. "
+            "Both the day and the weekday are set: Spring needs both to match, robfig/cron either. "
             "Put * in one of them. For a month's first Monday write MON#1; for either, use two timers."
         )
     if dialect not in QUARTZ_LIKE:
@@ -115,8 +115,8 @@ def _step(text: str | None, field: Field, dialect: str) -> int | None:
     largest = min(size, field.high) if dialect in QUARTZ_LIKE else size
     if not 1 <= int(text) <= largest:
         raise TimingError(
-            f"A step in the {field.name} field must be 1 to {largest}, not {shown(int(text))}: it starts over "
-            'each time the field does. For a fixed interval use every, as in {"every": "90m"}.'
+            f"A step in the {field.name} field must be 1 to {largest}, not {shown(int(text))}: it cannot "
+            'reach beyond its field. For a fixed interval use every, as in {"every": "90m"}.'
         )
     return int(text)
 
@@ -128,7 +128,9 @@ def _days(text: str, dialect: str) -> tuple[MonthDay, ...]:
         if not special:
             days.update(map(MonthDay, _expand(term, _DAY, dialect)))
         elif dialect == "unix" and term not in ("L", "LW"):
-            raise TimingError(f"The unix dialect has no {shown(term)}. Put a seconds field of 0 in front.")
+            raise TimingError(
+                f"The unix dialect has no {shown(term)}. Use the seconds dialect, as in '0 0 9 15W * *'."
+            )
         elif special["day"]:
             days.add(MonthDay(_DAY.number(special["day"]), nearest_weekday=True))
         else:

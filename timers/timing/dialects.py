@@ -115,7 +115,8 @@ def _read(fields: list[str], dialect: str) -> Expression:
 def _detect(fields: list[str]) -> Expression:
     if not 5 <= len(fields) <= 7:
         raise TimingError(
-            f"A cron expression has {LAYOUTS['unix']}, or 6 or 7 with the second first; this has {len(fields)}."
+            f"A cron expression has {LAYOUTS['unix']}, or 6 or 7 with the second first; "
+            f"this has {len(fields)}."
         )
     if doubt := _ambiguity(fields):
         raise TimingError(f"This expression is ambiguous: {doubt}. {_readings(fields)}")
@@ -123,8 +124,11 @@ def _detect(fields: list[str]) -> Expression:
         return _read(fields, "unix")
     try:
         return _read(fields, "quartz")
-    except TimingError:
-        return _read(fields, "seconds")
+    except TimingError as quartz_fault:
+        try:
+            return _read(fields, "seconds")
+        except TimingError as seconds_fault:
+            raise (quartz_fault if "?" in fields else seconds_fault) from None
 
 
 def _ambiguity(fields: list[str]) -> str | None:
@@ -133,7 +137,7 @@ def _ambiguity(fields: list[str]) -> str | None:
             return "five fields with ? may be unix, or Quartz or AWS with a field missing"
         return None
     day, month, weekday = fields[3:6]
-    if len(fields) == 6 and ("?" in (fields[2], fields[4]) or re.search(r"\d{4}", weekday)):
+    if _looks_like_aws(fields):
         return "it looks like AWS without its cron(…), minute first, but six fields put the second first"
     if is_set(day) and is_set(weekday):
         return "with both day fields set, Spring needs both to match, robfig/cron either, and Quartz refuses"
@@ -146,14 +150,19 @@ def _ambiguity(fields: list[str]) -> str | None:
     return None
 
 
+def _looks_like_aws(fields: list[str]) -> bool:
+    return len(fields) == 6 and ("?" in (fields[2], fields[4]) or bool(re.search(r"\d{4}", fields[5])))
+
+
 def _readings(fields: list[str]) -> str:
     readings, faults = [], []
-    for dialect in ("unix",) if len(fields) == 5 else ("quartz", "seconds", "aws"):
+    dialects = ["unix"] if len(fields) == 5 else ["aws"] if _looks_like_aws(fields) else ["quartz", "seconds"]
+    for dialect in dialects:
         try:
             if cron := _read(fields, dialect).cron:
                 readings.append(f'"{dialect}" for "{ENGLISH.cron(cron)}"')
         except TimingError as error:
-            faults.append(f"As {dialect}: {error}")
+            faults.append(str(error))
     if readings:
         return f"Set dialect to {', or to '.join(readings)}."
-    return f"No dialect takes it as it is. {' '.join(faults)}"
+    return f"No dialect takes it as it is. {' '.join(dict.fromkeys(faults))}"

@@ -39,7 +39,7 @@ def given_fields(raw: object, known: Collection[str], example: str) -> dict[str,
         raise TimingError(f"Expected an object such as {example}.")
     for key in raw:
         if key not in known:
-            name = str(key)[:60]
+            name = str(key)[:60].encode(errors="replace").decode()
             near = get_close_matches(name.lower(), known, n=1)
             hint = f"Did you mean {near[0]}?" if near else f"The fields are {', '.join(known)}."
             raise TimingError(f"Unknown field {shown(name)}. {hint}", name)

@@ -1,8 +1,8 @@
 """A stored schedule, ready to answer when it is due. The planner and the preview both ask it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from .calendars import Calendar
 from .dialects import parse_expression
 from .durations import SECOND
-from .instants import LAST_INSTANT, parse_instant, to_ms
+from .instants import LAST_INSTANT, YEARS, format_instant, parse_instant, to_ms
 from .series import Batch, CronSeries, Grid, Once, Series
 from .wallclock import to_local
 from .wording import wording_for
@@ -70,6 +70,23 @@ class Schedule:
     def next_after(self, instant: int) -> int | None:
         """Strictly later. `max_runs` is left to the caller, who counts the runs."""
         return _first(self.series, *self._window(instant + 1, LAST_INSTANT))
+
+    def why_never(self, now: int) -> str:
+        """The cause, for people, when `first_due(now)` is None."""
+        if self.end is not None and self.end <= now:
+            return f"Its end, {format_instant(self.end)}, has passed."
+        if self.end is not None and replace(self, end=None).next_after(now) is not None:
+            return f"Its end, {format_instant(self.end)}, comes before its next due time."
+        series = self.series
+        if not isinstance(series, Once) and replace(self, series=series._replace(calendar=None)).next_after(
+            now
+        ):
+            return "None of its due times falls on a working day of its calendar."
+        if isinstance(series, CronSeries) and not any(
+            series.cron.dates(date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31))
+        ):
+            return "The months that it names have no such day. For a month's last day, write L."
+        return f"None of its due times lies between now (or its start) and the end of {YEARS[-1]}."
 
     def upcoming(self, after: int, count: int) -> list[int]:
         batches = self._batches(after + 1, LAST_INSTANT)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
 from .calendars import Calendar
@@ -18,21 +18,14 @@ class Batch(Protocol):
     def __getitem__(self, index: int, /) -> int: ...
 
 
-class Series(Protocol):
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
-        """The due times in [begin, end), in order, each once. A batch may be empty."""
-
-
-@dataclass(frozen=True)
-class Once:
+class Once(NamedTuple):
     at: int
 
     def batches(self, begin: int, end: int) -> Iterator[Batch]:
         yield (self.at,) if begin <= self.at < end else ()
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     first: int
     interval: int
     zone: ZoneInfo
@@ -58,8 +51,7 @@ class Grid:
             day += _ONE_DAY
 
 
-@dataclass(frozen=True)
-class CronSeries:
+class CronSeries(NamedTuple):
     cron: Cron
     zone: ZoneInfo
     calendar: Calendar | None
@@ -68,6 +60,8 @@ class CronSeries:
         cron = self.cron
         days = _days(cron.dates, self.zone, self.calendar, begin, end)
         for low, high, midnight, skipped in stretches(days, self.zone, cron.follows_elapsed_time):
+            if high <= begin:
+                continue
             if not skipped:
                 bounds = (max(low, begin) - midnight, min(high, end) - midnight)
                 yield _TimesOfDay(cron, midnight, range(*map(cron.times_before, bounds)))
@@ -78,7 +72,11 @@ class CronSeries:
                 begin = low + 1  # a time of its own at the gap's end is the same run
 
 
-@dataclass(frozen=True)
+# `batches(begin, end)` gives the due times in [begin, end), in order, each once. A batch may be empty.
+Series = Once | Grid | CronSeries
+
+
+@dataclass(slots=True)
 class _TimesOfDay:
     cron: Cron
     midnight: int

@@ -2,7 +2,7 @@
 
 import re
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
@@ -18,6 +18,11 @@ _PLACES_WITHOUT_A_ZONE = {"beijing": "Asia/Shanghai", "china": "Asia/Shanghai", 
 def find_zone(name: object) -> ZoneInfo:
     if not isinstance(name, str) or len(name) > 100:
         raise TimingError(f"{shown(name)} is not a time zone. {_HOW}")
+    return _find(name)
+
+
+@lru_cache(maxsize=1024)
+def _find(name: str) -> ZoneInfo:
     key = "_".join(name.lower().split())
     if key in _names():
         return _load(_names()[key])
