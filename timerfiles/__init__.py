@@ -1,0 +1,1 @@
+"""Timers as files: `xtimer apply`, `export` and `import`. Talks to the service only through its API."""

@@ -1,0 +1,28 @@
+"""Set xtimer timers and verify their callbacks."""
+
+from .async_client import AsyncClient
+from .callbacks import Callback, verify
+from .client import Client
+from .definitions import Retry, Schedule, TimerDefinition
+from .errors import ApiError, Conflict, InvalidCallback, NotFound, Problem, Unreachable, XtimerError
+from .records import Attempt, Execution, Timer
+
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "Attempt",
+    "Callback",
+    "Client",
+    "Conflict",
+    "Execution",
+    "InvalidCallback",
+    "NotFound",
+    "Problem",
+    "Retry",
+    "Schedule",
+    "Timer",
+    "TimerDefinition",
+    "Unreachable",
+    "XtimerError",
+    "verify",
+]

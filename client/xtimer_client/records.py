@@ -1,0 +1,69 @@
+"""What the service answers. Fields that a newer service adds are passed over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal, Self
+
+# "unknown": the timer is deleted, but the reply that said how was lost on its way.
+DeleteOutcome = Literal["cancelled", "in_flight", "already_fired", "unknown"]
+
+
+@dataclass(frozen=True)
+class _Record:
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        values = {field.name: data.get(field.name) for field in fields(cls)}
+        for name, value in values.items():
+            if value and (name.endswith("_at") or name == "scheduled_for"):
+                values[name] = datetime.fromisoformat(value)
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Timer(_Record):
+    name: str
+    state: Literal["active", "paused", "finished"]
+    next_run_at: datetime | None
+    schedule: dict[str, Any]
+    target: dict[str, Any]
+    paused: bool
+    retry: dict[str, Any]
+    expires_after: float | None
+    catch_up: str
+    overlap: str
+    throttle: str | None
+    parts: int | list[str] | None
+    labels: dict[str, str]
+    source: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Attempt(_Record):
+    number: int
+    started_at: datetime
+    duration_ms: int | None
+    status_code: int | None
+    error: str | None
+    response: str | None
+    worker: str
+
+
+@dataclass(frozen=True)
+class Execution(_Record):
+    id: str
+    timer: str
+    scheduled_for: datetime
+    state: str
+    reason: str | None
+    attempt_count: int
+    next_attempt_at: datetime | None
+    lateness_ms: int | None
+    attempts: list[Attempt]  # empty in lists
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        attempts = [Attempt.from_json(attempt) for attempt in data.get("attempts", ())]
+        return super().from_json({**data, "attempts": attempts})

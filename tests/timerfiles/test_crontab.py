@@ -1,0 +1,160 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from timerfiles.reading import read_timers
+
+CLEAN = (Path(__file__).parent / "samples/crontab").read_text(encoding="utf-8")
+
+
+def timers_in(run, **environ):
+    assert run.status == 0
+    return [entry.timer for entry in read_timers(run.out, environ)]
+
+
+def test_curl_and_wget_lines_become_timers_and_the_rest_is_listed(xtimer):
+    run = xtimer("import", "crontab", file=CLEAN)
+    report, poll, clean = timers_in(run)
+
+    assert report == {
+        "name": "api.example.com-reports",
+        "schedule": {"cron": "30 9 * * 1-5"},
+        "target": {
+            "url": "https://api.example.com/reports",
+            "method": "POST",
+            "headers": {"Content-Type": "application/json"},
+            "body": '{"title": "订单"}',
+            "timeout": "300s",
+        },
+        "catch_up": "latest",
+    }
+    assert poll["schedule"] == {"cron": "*/5 * * * *", "timezone": "Asia/Shanghai"}
+    assert clean["target"] == {
+        "url": "https://example.com/clean?days=30&dry=0",
+        "method": "GET",
+        "timeout": "30s",
+    }
+    assert clean["retry"] == {"max_attempts": 4}
+    assert "# 每日报表" in run.out
+    assert "line 10: not imported" in run.err
+    assert "3 imported, 1 not." in run.err
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        pytest.param(CLEAN.encode("utf-8-sig"), id="byte-order mark"),
+        pytest.param(CLEAN.encode("utf-16"), id="UTF-16"),
+        pytest.param(CLEAN.replace("\n", "\r\n"), id="Windows line ends"),
+        pytest.param(CLEAN.replace(" * ", "\t*\t").replace(" curl ", "\tcurl\t"), id="tabs"),
+        pytest.param(
+            "# 备份\n\n" + CLEAN.replace("\n@", "\n  \n\n  @").replace("php", "php # 50% done"), id="comments"
+        ),
+        pytest.param(
+            CLEAN.replace("CRON_TZ=Asia/Shanghai", 'CRON_TZ = "Asia/Shanghai" '), id="quoted variable"
+        ),
+        pytest.param(
+            CLEAN.replace("5 curl", "5 root curl").replace(" /usr/", " www-data /usr/"), id="system"
+        ),
+    ],
+)
+def test_a_crontab_as_people_save_it_gives_the_same_timers(xtimer, saved):
+    assert xtimer("import", "crontab", file=saved).out == xtimer("import", "crontab", file=CLEAN).out
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("@reboot curl http://a/", "not a time"),
+        ("*/90 * * * * curl http://a/", "every"),
+        ("0 0 * * curl", "five time fields"),
+        ("0 0 * * * echo curl http://a/", "not a plain curl"),
+        ("0 0 * * * root flock -n /tmp/lock curl http://a/", "not a plain curl"),
+        ("0 0 * * * curl http://a/ | sh", "shell for `|`"),
+        ("0 0 * * * curl http://a/?a=1&b=2", "shell for `&`"),
+        ("0 0 * * * curl http://a/; curl http://b/", "shell for `;`"),
+        ('0 0 * * * curl "http://a/$(date +\\%F)"', "at each run"),
+        ("0 0 * * * curl http://a/`hostname`", "at each run"),
+        ("0 0 * * * curl http://a/b%20c", "unescaped %"),
+        ("0 0 * * * curl 'http://a/", "unfinished '"),
+        ("0 0 * * * curl -d @body.json http://a/", "from a file"),
+        ("0 0 * * * curl -F a=b http://a/", "-F"),
+        ("0 0 * * * wget --post-file=x http://a/", "--post-file"),
+        ("0 0 * * * curl http://a/ http://b/", "2 URLs"),
+        ("0 0 * * * curl 'http://a/[1-3]'", "several requests"),
+        ("0 0 * * * curl ftp://a/", "not HTTP"),
+    ],
+)
+def test_a_line_that_cannot_be_carried_over_is_listed_with_the_reason(xtimer, line, reason):
+    run = xtimer("import", "crontab", file=f"\n{line}\n")
+
+    assert timers_in(run) == []
+    assert run.err.startswith("line 2: not imported")
+    assert reason in run.err
+
+
+def test_nothing_is_run(xtimer, tmp_path):
+    xtimer("import", "crontab", file=f'* * * * * curl "http://a/$(touch {tmp_path}/ran)"')
+
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_will_differ_is_said(xtimer):
+    run = xtimer(
+        "import", "crontab", file="MAILTO=ops\n0 0 * * * curl -kL -u a:hunter2 localhost/x >> /var/log/x"
+    )
+
+    for words in ("MAILTO", "redirects", "certificate", "secret", "localhost will mean", "/var/log/x", "UTC"):
+        assert words in run.err
+    assert "hunter2" not in run.err
+
+
+def test_a_variable_that_the_crontab_lacks_is_left_for_apply(xtimer):
+    run = xtimer("import", "crontab", file="0 0 * * * curl -H \"X-Key: $KEY\" -d '${KEY}' http://a/")
+    target = timers_in(run, KEY="k")[0]["target"]
+
+    assert (target["headers"]["X-Key"], target["body"]) == ("k", "${KEY}")
+    assert "$KEY" in run.err
+
+
+def test_lines_with_one_url_get_different_names_and_the_given_zone(xtimer):
+    run = xtimer(
+        "import", "crontab", "--timezone", "Europe/Oslo", file="0 1 * * * curl a/b\n0 2 * * * curl a/b"
+    )
+
+    named = [(timer["name"], timer["schedule"]["timezone"]) for timer in timers_in(run)]
+    assert named == [("a-b", "Europe/Oslo"), ("a-b-2", "Europe/Oslo")]
+
+
+COMMANDS = [
+    "curl -s URL",
+    "curl -sXPUT -H'X-Note: it'\\''s $5' --data-raw @a -d b=\\\"2\\\" URL",
+    'curl -s --json "{\\"a\\": \\"\\$1 \\n\\"}" -H "X-Note: $NOTE" --url URL',
+    "curl -sG --data-urlencode 'q=订单 a&b' -d n=1 'URL?x=1'",
+    "curl -s -u 'me:p@ss/#' -b a=1 -e http://from/ 'URL?p=a\\%20b'",
+    "curl -sI --oauth2-bearer abc URL 2>&1 >/dev/null || true",
+    "wget -nv -O- --header='X-Note: a b' --post-data 'a=1&b=2' URL",
+    "wget -qO /dev/null --method=delete --auth-no-challenge --user=me --password=pw URL",
+]
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("wget")), reason="needs curl and wget")
+def test_an_imported_timer_sends_what_the_command_sends(xtimer, api, receiver):
+    commands = [command.replace("URL", f"{receiver.url}/job{n}") for n, command in enumerate(COMMANDS)]
+    crontab = "NOTE=a b\n" + "".join(f"0 0 1 1 * {command}\n" for command in commands)
+    assert xtimer("apply", file=xtimer("import", "crontab", file=crontab).out).status == 0
+    for command in commands:
+        script = "NOTE='a b'; export no_proxy=127.0.0.1; " + command.replace("\\%", "%")
+        subprocess.run(["sh", "-c", script], check=True, capture_output=True)
+    for timer in api.all("/timers"):
+        api.post(f"/timers/{timer['name']}/run").raise_for_status()
+
+    def essence(call):
+        names = ("Content-Type", "Authorization", "Cookie", "Referer", "X-Note")
+        return call.method, call.raw_path.lower(), call.body, [call.headers.get(name) for name in names]
+
+    for n in range(len(commands)):
+        original, imported = receiver.wait(2, path=f"/job{n}")
+        assert essence(imported) == essence(original)

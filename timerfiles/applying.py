@@ -1,0 +1,131 @@
+"""Make an app's timers match a file: first a plan, from dry runs of every batch, then the changes."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from timerfiles.errors import CommandError, FileError
+from timerfiles.reading import Entry
+from timerfiles.service import Refused, Service
+from timers.timing import Schedule, clean_schedule
+
+BATCH_TIMERS = 1000
+BATCH_BYTES = 7 * 2**20  # a request may be 8 MiB
+# Finished timers are purged after a while. Creating an old one-shot anew would fire it a second time.
+STALE_AFTER_MS = 24 * 3600 * 1000
+
+# Told a phase's name, how many timers it has done and how many it has in all.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Step:
+    name: str
+    outcome: str  # created, updated, unchanged, skipped or deleted
+    entry: Entry | None = None
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    note: str = ""
+
+
+def plan(service: Service, entries: list[Entry], source: str, prune: bool, progress: Progress) -> list[Step]:
+    """What applying would do. Raises FileError with everything in the file that the service refuses."""
+    for entry in entries:
+        entry.timer["source"] = source
+    steps = _check(service, entries, progress)
+    if pinned := [entry for entry in entries if _keep_first_time(entry, steps[entry.timer["name"]])]:
+        for name, step in _check(service, pinned, progress).items():
+            steps[name] = step
+            step.note = "`after` counted from its first apply; write `at` to move it"
+    now = int(time.time() * 1000)
+    for step in steps.values():
+        if step.outcome == "created" and step.entry and _is_stale(step.entry.timer["schedule"], now):
+            step.outcome, step.note = (
+                "skipped",
+                "its time passed over a day ago, and it may have fired already",
+            )
+    owned = (timer["name"] for timer in service.timers(source=source)) if prune else ()
+    return [*steps.values(), *(Step(name, "deleted") for name in owned if name not in steps)]
+
+
+def carry_out(service: Service, steps: list[Step], progress: Progress) -> None:
+    # Unchanged timers go too, so that they are marked with their source.
+    entries = [step.entry for step in steps if step.entry and step.outcome != "skipped"]
+    names = [step.name for step in steps if step.outcome == "deleted"]
+    done, total = 0, len(entries) + len(names)
+    try:
+        for batch in _batches(entries):
+            done += len(service.batch(put=[entry.timer for entry in batch], dry_run=False))
+            progress("Applying", done, total)
+        for first in range(0, len(names), BATCH_TIMERS):
+            done += len(service.batch(delete=names[first : first + BATCH_TIMERS], dry_run=False))
+            progress("Applying", done, total)
+    except CommandError as error:
+        raise CommandError(
+            f"{error}\nStopped after {done:,} of {total:,} timers. Apply again to finish."
+        ) from None
+
+
+def _check(service: Service, entries: list[Entry], progress: Progress) -> dict[str, Step]:
+    steps, mistakes, done = {}, [], 0
+    for batch in _batches(entries):
+        try:
+            results = service.batch(put=[entry.timer for entry in batch], dry_run=True)
+        except Refused as refusal:
+            mistakes += [_locate(error, batch) for error in refusal.errors]
+        else:
+            for entry, result in zip(batch, results, strict=True):
+                name = entry.timer["name"]
+                steps[name] = Step(name, result["outcome"], entry, result.get("changes") or [])
+        done += len(batch)
+        progress("Checking", done, len(entries))
+    if mistakes:
+        raise FileError(mistakes)
+    return steps
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    room = BATCH_BYTES
+    for entry in entries:
+        size = len(json.dumps(entry.timer))
+        if size > BATCH_BYTES:
+            raise FileError.at(
+                entry.line, f"this timer is over {BATCH_BYTES >> 20} MiB; a body may be 256 KiB"
+            )
+        if size > room or len(batch) == BATCH_TIMERS:
+            yield batch
+            batch, room = [], BATCH_BYTES
+        batch.append(entry)
+        room -= size
+    if batch:
+        yield batch
+
+
+def _locate(error: dict[str, Any], batch: list[Entry]) -> tuple[int, str]:
+    match (error["attr"] or "").split("."):
+        case ["put", index, *path] if index.isdecimal():
+            entry = batch[int(index)]
+            where = ".".join(step for step in path if step != "non_field_errors")
+            parts = (entry.timer["name"], where, entry.hide_secrets(error["detail"]))
+            return entry.line_of(path), ": ".join(filter(None, parts))
+    raise Refused([error])
+
+
+def _keep_first_time(entry: Entry, step: Step) -> bool:
+    """Swap `after` for the time it gave on the first apply. Left in, it would re-arm at each one."""
+    schedule = entry.timer["schedule"]
+    at = next((change["from"] for change in step.changes if change["field"] == "schedule.at"), None)
+    if at is None or schedule.get("after") is None:
+        return False
+    del schedule["after"]
+    schedule["at"] = at
+    return True
+
+
+def _is_stale(schedule: dict[str, Any], now: int) -> bool:
+    if schedule.get("at") is None and "at(" not in (schedule.get("cron") or "").lower():
+        return False
+    due = Schedule.load(clean_schedule(schedule, now), now).first_due(now)
+    return due is not None and due < now - STALE_AFTER_MS

@@ -1,0 +1,174 @@
+"""`xtimer apply`, `export` and `import`. Results go to standard output, and all else to standard error."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from timerfiles import applying, exporting, report
+from timerfiles.errors import CommandError, FileError
+from timerfiles.importers.crontab import import_crontab
+from timerfiles.importers.result import Imported
+from timerfiles.reading import read_timers
+from timerfiles.service import PAGE_SIZE, Service
+from timerfiles.writing import write_timers
+from timerfiles.yamltree import MAX_CHARACTERS
+from timers.timing import TimingError, find_zone
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        options.run(options)
+    except FileError as error:
+        for line, message in error.mistakes:
+            _say(f"{options.file}, line {line}: {message}")
+        _say("Nothing was changed.")
+        return 1
+    except CommandError as error:
+        _say(str(error))
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="xtimer")
+    commands = parser.add_subparsers(required=True)
+    where = "The service is named by XTIMER_URL (default http://localhost:8000) and XTIMER_API_KEY."
+
+    apply = commands.add_parser("apply", description="Set the timers in a file.", epilog=where)
+    apply.add_argument("file", help="YAML or JSON, or - for standard input")
+    apply.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+    apply.add_argument(
+        "--prune", action="store_true", help="delete applied timers that the file no longer has"
+    )
+    apply.add_argument(
+        "--yes", action="store_true", help="let --prune go ahead though the file has no timers"
+    )
+    apply.add_argument(
+        "--source", default="apply", help="give each of an app's files its own, to prune it alone"
+    )
+    apply.set_defaults(run=_apply)
+
+    export = commands.add_parser("export", description="Print the app's timers as a file.", epilog=where)
+    export.add_argument("--state", choices=["active", "paused", "finished"])
+    export.add_argument("--prefix", help="only names that start so")
+    export.add_argument("--label", metavar="KEY:VALUE")
+    export.add_argument("--source", help="only timers with this source, such as apply")
+    export.set_defaults(run=_export)
+
+    importers = commands.add_parser("import", description="Print other schedulers' jobs as a timer file.")
+    kinds = importers.add_subparsers(required=True)
+    crontab = kinds.add_parser("crontab", help="the curl and wget lines of a user or system crontab")
+    crontab.add_argument("file", help="or - for standard input")
+    crontab.add_argument("--timezone", type=_zone, help="of cron's machine, for lines without CRON_TZ (UTC)")
+    crontab.set_defaults(run=_import_crontab)
+    beat = kinds.add_parser("beat", help="the periodic tasks of django-celery-beat")
+    beat.add_argument("database_url", help="mysql://…, postgres://… or sqlite:///…")
+    beat.add_argument(
+        "--broker", default="default", help="the name that xtimer knows your broker by (default)"
+    )
+    beat.add_argument(
+        "--timezone", type=_zone, default="UTC", help="TIME_ZONE, if the project has USE_TZ off"
+    )
+    beat.set_defaults(run=_import_beat)
+    return parser
+
+
+def _apply(options: argparse.Namespace) -> None:
+    if not options.source.strip():
+        raise CommandError("--source must not be empty.")
+    entries = read_timers(_read(options.file), os.environ)
+    service = Service(os.environ)
+    steps = applying.plan(service, entries, options.source, options.prune, _progress)
+    if not options.dry_run:
+        if steps and not entries and not options.yes:
+            _confirm(
+                f"{options.file} has no timers, so --prune would delete all {len(steps):,} applied before."
+            )
+        applying.carry_out(service, steps, _progress)
+    _print(f"{line}\n" for line in report.describe(steps, options.dry_run))
+
+
+def _export(options: argparse.Namespace) -> None:
+    filters = {
+        name: value for name in ("state", "prefix", "label", "source") if (value := vars(options)[name])
+    }
+
+    def timers() -> Iterator[tuple[dict[str, Any], str]]:
+        for count, timer in enumerate(Service(os.environ).timers(**filters), 1):
+            yield exporting.for_file(timer), ""
+            if count % PAGE_SIZE == 0:
+                _say(f"Exporting: {count:,}")
+
+    # Printed only when whole: applied with --prune, half an export would delete the other half.
+    pieces = list(write_timers(timers()))
+    _print(pieces)
+    if any(exporting.MASK in piece for piece in pieces):
+        _say(f"{exporting.MASK} keeps a secret as it is. To apply elsewhere, write ${{NAME}} in its place.")
+
+
+def _import_crontab(options: argparse.Namespace) -> None:
+    _print_import(import_crontab(_read(options.file), options.timezone, int(time.time() * 1000)))
+
+
+def _import_beat(options: argparse.Namespace) -> None:
+    # These load Django and Celery, which the other commands need not wait for.
+    from timerfiles.importers.beat import import_beat
+    from timerfiles.importers.beat_tables import read_tasks
+
+    tasks = read_tasks(options.database_url)
+    _print_import(import_beat(tasks, options.broker, find_zone(options.timezone), int(time.time() * 1000)))
+
+
+def _print_import(result: Imported) -> None:
+    _print(write_timers(result.timers.values()))
+    _say("\n".join([*result.notes, f"{len(result.timers):,} imported, {result.left_out:,} not."]))
+
+
+def _zone(name: str) -> str:
+    try:
+        return find_zone(name).key
+    except TimingError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _read(file: str) -> str:
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            raw = stream.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+    if len(raw) > MAX_CHARACTERS:
+        raise CommandError(f"{file} is over {MAX_CHARACTERS >> 20} MiB.")
+    try:
+        return raw.decode(json.detect_encoding(raw))  # UTF-8 or, as PowerShell saves, UTF-16; with any BOM
+    except UnicodeDecodeError as error:
+        raise FileError.at(
+            raw.count(b"\n", 0, error.start) + 1, "not UTF-8: save the file as UTF-8"
+        ) from None
+
+
+def _confirm(warning: str) -> None:
+    _say(warning)
+    can_ask = not sys.stdin.closed and sys.stdin.isatty()
+    if not (can_ask and input("Delete them? [y/N] ").strip().lower() in ("y", "yes")):
+        raise CommandError("Nothing was deleted. Add --yes to go ahead.")
+
+
+def _progress(phase: str, done: int, total: int) -> None:
+    if total > applying.BATCH_TIMERS:
+        _say(f"{phase}: {done:,} of {total:,}")
+
+
+def _print(pieces: Iterable[str]) -> None:
+    sys.stdout.buffer.writelines(piece.encode() for piece in pieces)  # UTF-8, whatever the locale
+    sys.stdout.flush()
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

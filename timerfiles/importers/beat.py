@@ -1,0 +1,121 @@
+"""django-celery-beat's periodic tasks as timers with `celery` targets."""
+
+import json
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from timerfiles import variables
+from timerfiles.errors import CannotImport
+from timerfiles.importers.beat_cron import unix_cron
+from timerfiles.importers.beat_tables import Row
+from timerfiles.importers.result import Imported
+
+UNITS = {"days": "d", "hours": "h", "minutes": "m", "seconds": "s"}
+NOT_SENT = ("exchange", "routing_key", "priority", "headers")
+
+
+def import_beat(tasks: list[Row], broker: str, stored_in: tzinfo, now_ms: int) -> Imported:
+    """`stored_in` is the zone of the times that the database keeps without one."""
+    result = Imported(now_ms)
+    now = datetime.fromtimestamp(now_ms / 1000, UTC)
+    for row in tasks:
+        task = _with_zones(row, stored_in)
+        try:
+            timer = variables.escape(_timer(task, broker, now))
+            name = result.add(variables.escape(task["name"]), timer, task["description"])
+        except CannotImport as reason:
+            result.leave_out(task["name"], reason)
+        else:
+            result.notes += [f"{task['name']}: {note}" for note in _differences(task, name, now)]
+    if result.timers:
+        result.notes += [
+            f"Before applying, define the broker: xtimer broker set {broker} URL --grant APP",
+            "A task with no queue goes to `celery`, whatever your app's task_routes say: give it a `queue`.",
+        ]
+    return result
+
+
+def _with_zones(row: Row, zone: tzinfo) -> Row:
+    def convert(value: Any) -> Any:
+        if isinstance(value, datetime):
+            return value.replace(tzinfo=value.tzinfo or zone).astimezone(UTC)
+        return _with_zones(value, zone) if isinstance(value, dict) else value
+
+    return {column: convert(value) for column, value in row.items()}
+
+
+def _timer(task: Row, broker: str, now: datetime) -> dict[str, Any]:
+    target = {"type": "celery", "broker": broker, "task": task["task"]}
+    for column, kind in (("args", list), ("kwargs", dict)):
+        try:
+            value = json.loads(task[column] or "null")
+        except ValueError as error:
+            raise CannotImport(f"its {column} are not JSON: {error}") from None
+        if value and not isinstance(value, kind):
+            raise CannotImport(f"its {column} are not a JSON {'list' if kind is list else 'object'}")
+        if value:
+            target[column] = value
+    if task["queue"]:
+        target["queue"] = task["queue"]
+    timer: dict[str, Any] = {"schedule": _schedule(task, now), "target": target}
+    if not task["enabled"]:
+        timer["paused"] = True
+    if task.get("expire_seconds"):
+        timer["expires_after"] = f"{task['expire_seconds']}s"
+    return timer
+
+
+def _schedule(task: Row, now: datetime) -> dict[str, Any]:
+    start, expires = task.get("start_time"), task["expires"]
+    if task.get("one_off") and task["total_run_count"]:
+        raise CannotImport("it is a one-off that has already run")
+    if expires and expires <= now:
+        raise CannotImport(f"it expired at {_instant(expires)}")
+    schedule: dict[str, Any]
+    if interval := task["interval"]:
+        every = timedelta(**{interval["period"]: interval["every"]})
+        unit = UNITS.get(interval["period"])
+        schedule = {"every": f"{interval['every']}{unit}" if unit else every.total_seconds()}
+        # Beat counts from the last run. Before the first, it waits for the start time, or else one period.
+        due = task["last_run_at"] + every if task["last_run_at"] else start or task["date_changed"] + every
+        start = max(due, start or due)
+    elif crontab := task["crontab"]:
+        schedule = {"cron": unix_cron(crontab), "timezone": crontab.get("timezone") or "UTC"}
+    elif task["clocked"]:
+        return _one_shot(task, now)
+    else:
+        raise CannotImport(
+            "a solar schedule has no cron form" if task.get("solar_id") else "it has no schedule"
+        )
+    if start:
+        schedule["start"] = _instant(start)
+    if expires:
+        schedule["end"] = _instant(expires - timedelta(milliseconds=1))  # `end` is inclusive
+    if task.get("one_off"):
+        schedule["max_runs"] = 1
+    return schedule
+
+
+def _one_shot(task: Row, now: datetime) -> dict[str, Any]:
+    at = max(filter(None, (task["clocked"]["clocked_time"], task["start_time"])))
+    # Once it has run, beat disables a one-off and resets its count.
+    if at <= now and not task["enabled"]:
+        raise CannotImport("it is a one-off that is disabled and past its time")
+    if task["expires"] and task["expires"] <= at:
+        raise CannotImport("it expires before its time")
+    return {"at": _instant(at)}
+
+
+def _differences(task: Row, name: str, now: datetime) -> list[str]:
+    dropped = [column for column in NOT_SENT if task.get(column) not in (None, "", "{}")]
+    checks = {
+        f"not carried over: {', '.join(dropped)}": dropped,
+        f"its timer is named {name}": name != task["name"],
+        "it is disabled, so its timer is paused": not task["enabled"],
+        "its time has passed without a run": task["clocked"] and task["clocked"]["clocked_time"] <= now,
+    }
+    return [note for note, applies in checks.items() if applies]
+
+
+def _instant(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z").replace(".000Z", "Z")

@@ -1,0 +1,78 @@
+"""The words of a crontab command, as cron and then sh would split it. Nothing is run.
+
+shlex cannot do this: it forgets which quotes a `$` or a `>` stood in.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from timerfiles import variables
+from timerfiles.errors import CannotImport
+
+_WORD = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|<>()])+"""
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<end>\#.*|(?:;|&|\|\|\s*(?:true|:))?\s*(?:\s\#.*)?$)
+    |(?:\d?>>?|&>>?|\d?>&)\s*(?P<output>{_WORD})|(?P<word>{_WORD})|(?P<other>&&|\|\||\S))""",
+    re.VERBOSE | re.ASCII,
+)
+_PIECE = re.compile(r"""'(?P<single>[^']*)'|"(?P<double>(?:\\.|[^"\\])*)"|\\(?P<escaped>.)|[^'"\\]+""")
+_EXPANSION = re.compile(
+    r"""\\([$`"\\])|\$\{([A-Za-z_]\w*)\}|\$([A-Za-z_]\w*)|(`|\$[({\w$?!#*@]?)""", re.ASCII
+)
+_PERCENT = re.compile(r"\\.|%")
+
+
+def split(command: str, assigned: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The command's words and the files that its output goes to.
+
+    Words are spelled as in a timer file: a variable that the crontab does not assign is left as `${NAME}`.
+    """
+    words, outputs = [], []
+    for token in _TOKEN.finditer(command):
+        if token["end"] is not None:
+            break
+        if token["other"] in ("'", '"', "\\"):
+            raise CannotImport(f"it has an unfinished {token['other']}")
+        if token["other"]:
+            raise CannotImport(f"it needs a shell for `{token['other']}`, and is more than one plain request")
+        if token["word"]:
+            words.append(_unquote(_PERCENT.sub(_percent, token["word"]), assigned))
+        elif token["output"] not in ("/dev/null", "1", "2", "-"):
+            outputs.append(token["output"])
+    return words, outputs
+
+
+def _percent(match: re.Match[str]) -> str:
+    if match[0] == "%":
+        raise CannotImport("cron cuts a command off at an unescaped %; write \\% if it is meant as text")
+    return "%" if match[0] == "\\%" else match[0]
+
+
+def _unquote(word: str, assigned: Mapping[str, str]) -> str:
+    text = ""
+    for piece in _PIECE.finditer(word):
+        if (literal := piece["single"] if piece["escaped"] is None else piece["escaped"]) is not None:
+            text += literal
+        else:
+            quoted = piece["double"] is not None
+            text += _EXPANSION.sub(
+                partial(_expand, assigned, quoted), piece["double"] if quoted else piece[0]
+            )
+    return variables.escape(text).replace("\0", "${")
+
+
+def _expand(assigned: Mapping[str, str], quoted: bool, match: re.Match[str]) -> str:
+    escaped, braced, bare, other = match.groups()
+    if escaped:
+        return escaped
+    if other == "$" and (quoted or match.end() < len(match.string)):
+        return other
+    if other:
+        raise CannotImport(f"a shell works out `{other}…` at each run, and a timer's request is fixed")
+    name = braced or bare
+    if name not in assigned:
+        return f"\0{name}}}"  # NUL stands for `${` until literal ones have been escaped
+    if not quoted and re.search(r"\s", assigned[name]):
+        raise CannotImport(f"${name} holds spaces and is unquoted, so the shell splits it; write it out")
+    return assigned[name]
