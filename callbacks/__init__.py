@@ -1,0 +1,1 @@
+"""How to call: the worker, the address guard and the target types."""

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN = .venv/bin
+
+.PHONY: up test check faults bench requirements
+
+up: .venv/.run
+	@exec $(BIN)/xtimer up --port $(PORT)
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	XTIMER_TEST_SQLITE=1 $(BIN)/pytest -q tests/store tests/api
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	XTIMER_TEST_SQLITE=1 $(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+faults: .venv/.dev
+	$(BIN)/python -m faults $(or $(ARGS),table)
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Pins what pyproject.toml declares. Needs uv.
+requirements:
+	echo '-e .' | uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - -o requirements.txt
+	printf -- '-e .[dev]\n-e ./client\n' | uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - -o requirements-dev.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "xtimer needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: requirements.txt pyproject.toml | $(BIN)/python
+	@echo "Installing into .venv…"
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -r requirements.txt
+	@touch $@
+
+.venv/.dev: requirements-dev.txt pyproject.toml | $(BIN)/python
+	@echo "Installing into .venv…"
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -r requirements.txt -r requirements-dev.txt
+	@if $(BIN)/python -m pip install -q --disable-pip-version-check mysqlclient 2>/dev/null; then touch $@; else \
+		echo "mysqlclient did not build (Debian: libmariadb-dev pkg-config), so the tests that need MySQL are skipped."; fi

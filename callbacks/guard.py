@@ -1,0 +1,79 @@
+"""Keeps callbacks to the allowed networks, and away from xtimer's own servers."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import psutil
+from django.conf import settings
+from redis import RedisError, Sentinel
+
+from callbacks.networks import Address, real_address, word_for
+from timers.store import nodes
+
+# Stands for every address of this machine, since a server here answers on several.
+LOCAL = None
+
+
+class Refused(OSError):
+    pass
+
+
+def local_addresses() -> set[str]:
+    interfaces = psutil.net_if_addrs().values()
+    return {a.address for each in interfaces for a in each if a.family in (socket.AF_INET, socket.AF_INET6)}
+
+
+def _sentinel_members(sentinels: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    options = settings.BROKER_TRANSPORT_OPTIONS
+    group = Sentinel(sentinels, sentinel_kwargs=options["sentinel_kwargs"])
+    return [group.discover_master(options["master_name"]), *group.discover_slaves(options["master_name"])]
+
+
+def _configured_servers() -> Iterator[tuple[str, int]]:
+    database = settings.DATABASES["default"]
+    if database.get("HOST"):
+        yield str(database["HOST"]), int(str(database["PORT"] or 3306))
+    urls = [urlsplit(url) for url in settings.BROKER_URL.split(";") if not url.startswith("memory:")]
+    brokers = [
+        (u.hostname or "localhost", u.port or (26379 if u.scheme == "sentinel" else 6379)) for u in urls
+    ]
+    yield from brokers
+    if settings.BROKER_URL.startswith("sentinel:"):
+        with suppress(RedisError):
+            yield from _sentinel_members(brokers)
+
+
+class Guard:
+    def __init__(self) -> None:
+        self._local: set[Address] = set()
+        self._servers: set[tuple[Address | None, int]] = set()
+        self._nodes: set[tuple[Address | None, int]] = set()
+
+    def _place(self, address: Address) -> Address | None:
+        return LOCAL if address.is_loopback or address.is_unspecified or address in self._local else address
+
+    def refresh(self) -> None:
+        """Learn where xtimer's own servers are now. This blocks."""
+        self._local = {real_address(address) for address in local_addresses()}
+        for host, port in _configured_servers():
+            with suppress(OSError):  # what was learnt before stays while a name does not resolve
+                found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+                self._servers |= {(self._place(real_address(str(info[4][0]))), port) for info in found}
+        self._nodes = {(self._place(real_address(address)), port) for address, port in nodes.own_endpoints()}
+
+    def check(self, host: str, port: int) -> None:
+        """Raises Refused. `host` is an address in its plain spelling, as a resolver returns it."""
+        try:
+            address = real_address(host)
+        except ValueError:
+            raise Refused(f"{host} is not an address in its usual spelling.") from None
+        if not settings.CALLBACK_NETWORKS.admit(address):
+            kind = word_for(address) or "link-local, metadata or reserved"
+            raise Refused(f"{address} is a {kind} address, which XTIMER_CALLBACK_NETWORKS does not allow.")
+        if any((self._place(address), port) in own for own in (self._servers, self._nodes)):
+            raise Refused(f"Port {port} of {address} is one of xtimer's own servers.")
+
+
+guard = Guard()

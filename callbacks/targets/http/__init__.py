@@ -1,0 +1,3 @@
+from callbacks.targets.http.target import HttpTarget
+
+__all__ = ["HttpTarget"]

@@ -1,0 +1,76 @@
+"""Validation of an HTTP target."""
+
+from typing import Any
+
+from rest_framework.exceptions import ValidationError
+
+from callbacks.targets.http import urls
+from timers.definition.fields import Body, BoundedList, Duration, Json, Pairs, Strict, Text, Word
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+FRAMING_HEADERS = {
+    *("connection", "content-length", "expect", "host", "keep-alive", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade"),
+}
+
+
+class Url(Text):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(max_length=4096, **kwargs)
+
+    def to_internal_value(self, data: Any) -> str:
+        text = super().to_internal_value(data.strip() if isinstance(data, str) else data)
+        try:
+            urls.parse(text)
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+        return text
+
+
+class HttpTargetSerializer(Strict):
+    url = Url(required=False, allow_null=True)
+    urls = BoundedList(child=Url(), required=False, allow_null=True, allow_empty=False, max_length=100)
+    route = Word(["failover", "round_robin"], required=False, allow_null=True)
+    method = Word(METHODS, default="POST")
+    headers = Pairs(
+        most=50,
+        key=r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}",
+        key_rule="A header's name has only ASCII letters, digits and marks such as '-'; no ':' or spaces.",
+        child=Text(max_length=8192, allow_blank=True),
+        required=False,
+        allow_null=True,
+    )
+    json = Json(required=False, allow_null=True)
+    body = Body(required=False, allow_null=True)
+    timeout = Duration(default=10, at_most=300_000)
+    complete_within = Duration(required=False, allow_null=True, at_most=30 * 24 * 3600 * 1000)
+
+    def validate_headers(self, headers: dict[str, str] | None) -> dict[str, str]:
+        seen = set()
+        for name in headers or {}:
+            lower = name.lower()
+            if lower in FRAMING_HEADERS or lower.startswith(("webhook-", "xtimer-")):
+                raise ValidationError({name: ["xtimer sets this header itself."]})
+            if lower in seen:
+                raise ValidationError({name: ["Given twice, in different letter case."]})
+            seen.add(lower)
+        return {name: value.strip() for name, value in (headers or {}).items()}
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        target = {key: value for key, value in attrs.items() if value is not None or key == "json"}
+        target.setdefault("headers", {})
+        if "url" not in target and "urls" not in target:
+            raise ValidationError({"url": ["This field is required."]}, code="required")
+        if "url" in target and "urls" in target:
+            raise ValidationError({"urls": ["Give either 'url' or 'urls', not both."]})
+        if "json" in target and "body" in target:
+            raise ValidationError({"body": ["Give either 'json' or 'body', not both."]})
+        if "urls" in target:
+            target.setdefault("route", "failover")
+        elif "route" in target:
+            raise ValidationError({"route": ["Chooses among 'urls', but there is only 'url'."]})
+        if any(name.lower() == "authorization" for name in target["headers"]) and any(
+            urls.parse(url).authorization for url in target.get("urls") or [target["url"]]
+        ):
+            raise ValidationError({"headers": ["Give either an Authorization header or a user in the URL."]})
+        return target

@@ -1,0 +1,57 @@
+"""A target's URL, taken apart without changing what it says."""
+
+import base64
+import re
+import string
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+from yarl import URL
+
+HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f:.]+")
+PASSWORD = re.compile(r"^([^/]+//[^/?#:]*:)[^/?#]*@")
+# All of ASCII that can stand in a request line is left as it was typed, escapes included.
+AS_TYPED = "".join(set(string.punctuation) - set('"<>'))
+
+
+class Endpoint(NamedTuple):
+    url: URL  # without user and password
+    host: str
+    port: int
+    destination: str  # the host, with the port if one was given
+    origin: tuple[str, str, int]
+    user: str | None
+    password: str | None  # as typed, with its escapes
+    authorization: str | None
+
+
+@lru_cache(maxsize=2000)
+def parse(text: str) -> Endpoint:
+    """Raises ValueError with a message for people, which never quotes the URL: it may hold a password."""
+    try:
+        parts = urlsplit(text)
+        host, port = URL.build(host=parts.hostname or "").raw_host or "", parts.port
+    except ValueError:
+        raise ValueError(
+            "The host or port is not valid. In a password, write # / ? as %23 %2F %3F."
+        ) from None
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("Must start with http:// or https://.")
+    if not HOST_NAME.fullmatch(host) or len(host) > 253 or port == 0:
+        raise ValueError("The host or port is not valid.")
+    destination = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+    rest = quote(parts.path + (f"?{parts.query}" if parts.query else ""), safe=AS_TYPED)
+    authorization = None
+    if parts.username is not None:
+        credentials = unquote_to_bytes(parts.username) + b":" + unquote_to_bytes(parts.password or "")
+        authorization = "Basic " + base64.b64encode(credentials).decode()
+    # Unless told that it is encoded, yarl rewrites escapes.
+    url = URL(f"{parts.scheme}://{destination}{rest}", encoded=True)
+    port = port or (443 if parts.scheme == "https" else 80)
+    origin = (parts.scheme, host, port)
+    return Endpoint(url, host, port, destination, origin, parts.username, parts.password, authorization)
+
+
+def with_password(text: str, password: str) -> str:
+    return PASSWORD.sub(lambda match: f"{match[1]}{password}@", text)

@@ -1,0 +1,108 @@
+"""Making one attempt through its target type, so that a faulty type harms only its own executions."""
+
+import asyncio
+import inspect
+import json
+import logging
+import threading
+from collections import Counter
+from concurrent.futures import Future
+from typing import Any
+
+from timers.store import sql
+from timers.store.tickets import Ticket
+from timers.targets import Call, Outcome, TargetType, target_type, type_names
+
+log = logging.getLogger(__name__)
+
+# A thread cannot be ended from outside, so a lane whose calls never return stops getting new ones.
+MOST_THREADS_IN_A_LANE = 64
+
+
+def _call(ticket: Ticket, now: int) -> Call:
+    target = json.loads(ticket.target or "")
+    if ticket.secrets:
+        target.update(json.loads(ticket.secrets))
+    return Call(
+        id=ticket.id,
+        app=ticket.app_name,
+        timer=ticket.name,
+        scheduled_for=ticket.scheduled_for,
+        started_at=now,
+        attempt=ticket.attempt_count,
+        turn=ticket.turn,
+        part_index=ticket.part_index,
+        part_count=ticket.part_count,
+        part=ticket.part,
+        target=target,
+        signing_secrets=ticket.signing_secrets,
+        stop_on=ticket.policy.stop_on,
+    )
+
+
+def _storable(text: object) -> str:
+    return str(text).encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def _checked(outcome: Any) -> Outcome:
+    """One result that the database refused would block the recording of all others."""
+    if not isinstance(outcome, Outcome):
+        raise TypeError(f"send() returned {type(outcome).__name__}, not an Outcome")
+    outcome.error = _storable(outcome.error) if outcome.error else ""
+    outcome.response = _storable(outcome.response) if outcome.response else ""
+    outcome.status_code = outcome.status_code and int(outcome.status_code) % 1000
+    outcome.retry_after = outcome.retry_after and int(outcome.retry_after)
+    outcome.wait_for_report = outcome.wait_for_report and min(int(outcome.wait_for_report), 1 << 40)
+    return outcome
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self._opened: list[TargetType] = []
+        self._threads: Counter[str] = Counter()
+
+    async def open(self) -> None:
+        for name in type_names():
+            try:
+                if (kind := target_type(name)).shares_event_loop:
+                    await kind.open()
+                    self._opened.append(kind)
+            except Exception:
+                log.exception("The target type '%s' does not work, so its attempts will fail", name)
+
+    async def make(self, ticket: Ticket, now: int) -> Outcome:
+        try:
+            call = _call(ticket, now)
+            kind = target_type(call.target["type"])
+            sending: Any = (
+                kind.send(call) if kind.shares_event_loop else self._on_thread(kind, call, ticket.lane)
+            )
+            return _checked(await sending)
+        except Exception as error:
+            return Outcome(_storable(f"The target type raised {type(error).__name__}: {error}"))
+
+    async def _on_thread(self, kind: TargetType, call: Call, lane: str) -> Outcome:
+        if self._threads[lane] >= MOST_THREADS_IN_A_LANE:
+            return Outcome("Not tried: too many earlier calls to this destination are still blocked.")
+        answer: Future[Any] = Future()
+
+        def send() -> None:
+            try:
+                outcome: Any = kind.send(call)
+                answer.set_result(asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome)
+            except BaseException as error:  # even a plugin's sys.exit() is only a failed attempt
+                answer.set_result(Outcome(f"The target type raised {type(error).__name__}: {error}"))
+            finally:
+                sql.disconnect()
+
+        threading.Thread(target=send, name=f"Calling {lane}", daemon=True).start()
+        self._threads[lane] += 1
+        returned = asyncio.wrap_future(answer)
+        returned.add_done_callback(lambda _: self._threads.subtract([lane]))
+        await asyncio.wait([returned], timeout=kind.time_limit)
+        return returned.result() if returned.done() else Outcome(f"No result within {kind.time_limit:g} s.")
+
+    async def close(self) -> None:
+        closing = [asyncio.ensure_future(kind.close()) for kind in self._opened]
+        if closing:
+            await asyncio.wait(closing, timeout=2)

@@ -1,0 +1,69 @@
+"""Writing results in bulk, and keeping claims alive until then."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+
+from timers.store import claims, results
+from timers.store.clock import LocalClock
+from timers.store.results import Result
+from timers.store.tickets import Ticket
+from timers.store.transitions import Transitions
+
+log = logging.getLogger(__name__)
+
+BATCH = 2000
+GATHER_SECONDS = 0.08
+MOST_UNRECORDED = 20_000
+
+
+class Recorder:
+    """`claimed` and `add` are called from the sender's loop; `tick` and `renew` each from a thread."""
+
+    def __init__(self, name: str, clock: LocalClock, on_recorded: Callable[[Transitions], None]) -> None:
+        self.name, self.clock, self.on_recorded = name, clock, on_recorded
+        self._results: deque[Result] = deque()
+        self._held: dict[tuple[str, int | None], int] = {}
+        self._added, self._urgent = threading.Event(), threading.Event()
+
+    def claimed(self, ticket: Ticket) -> None:
+        self._held[ticket.id, ticket.claim] = ticket.started_at
+
+    def add(self, result: Result) -> None:
+        self._results.append(result)
+        if not self._added.is_set():
+            self._added.set()
+        if result.ticket.ruled:  # another execution may be waiting for this one to end
+            self._urgent.set()
+
+    def is_behind(self) -> bool:
+        return len(self._results) > MOST_UNRECORDED
+
+    def is_empty(self) -> bool:
+        return not self._results
+
+    def tick(self) -> float:
+        if not self._results and not self._added.wait(0.5):
+            return 0
+        if len(self._results) < BATCH:
+            self._urgent.wait(GATHER_SECONDS)
+        self._added.clear()
+        self._urgent.clear()
+        # They leave the queue only once written, so they outlast a database that is away.
+        if batch := list(islice(self._results.copy(), BATCH)):
+            transitions = results.record(batch, self.clock.now())
+            for ticket, outcome, _, _ in batch:
+                self._results.popleft()
+                del self._held[ticket.id, ticket.claim]
+                if outcome and outcome.error:
+                    context = {"app": ticket.app_name, "timer": ticket.name, "execution": ticket.id}
+                    log.info("Attempt %d failed: %s", ticket.attempt_count, outcome.error, extra=context)
+            self.on_recorded(transitions)
+        return 0
+
+    def renew(self) -> float:
+        claimed_before = self.clock.now() - claims.RENEW_EVERY // 2
+        claims.renew([key[0] for key, at in self._held.copy().items() if at < claimed_before], self.name)
+        return claims.RENEW_EVERY / 1000

@@ -1,0 +1,116 @@
+"""One worker: its loop, its threads, and their order of starting and stopping."""
+
+import asyncio
+import gc
+import logging
+import resource
+import threading
+import time
+from contextlib import suppress
+
+import uvloop
+from celery import Celery, shared_task
+from django.conf import settings
+
+from callbacks.guard import guard
+from callbacks.worker.batches import Batch, Counts
+from callbacks.worker.recorder import Recorder
+from callbacks.worker.reporter import Reporter
+from callbacks.worker.safety_net import SafetyNet
+from callbacks.worker.sender import Sender
+from timers import process
+from timers.dispatcher.publisher import RING_TASK
+from timers.store import nodes, sql
+from timers.store.clock import LocalClock
+from timers.store.transitions import Transitions
+
+log = logging.getLogger(__name__)
+
+# A task waits for its calls only to show their counts in Flower. Some threads must stay free for new work.
+POOL_THREADS = 160
+MOST_WAITING_TASKS = 128
+TASK_WAIT_SECONDS = 15
+RECORD_ON_STOP_SECONDS = 10
+
+
+class Worker:
+    running: "Worker | None" = None
+
+    def __init__(self, celery: Celery) -> None:
+        self.name = nodes.new_name("worker")
+        self.clock = LocalClock()
+        self._loop = uvloop.new_event_loop()
+        self._reporter = Reporter(celery, self.name)
+        self._recorder = Recorder(self.name, self.clock, self._after_transitions)
+        self._sender = Sender(self.name, self.clock, settings.LANE_CALLS, self._recorder, self._reporter)
+        self._waiting_tasks = threading.Semaphore(MOST_WAITING_TASKS)
+
+    def ring(self, ids: list[str]) -> Counts:
+        batch = Batch(len(ids))
+        asyncio.run_coroutine_threadsafe(self._sender.accept(ids, batch), self._loop)
+        if self._waiting_tasks.acquire(blocking=False):
+            batch.done.wait(TASK_WAIT_SECONDS)
+            self._waiting_tasks.release()
+        return batch.counts()
+
+    def _after_transitions(self, transitions: Transitions) -> None:
+        self._reporter.failed(transitions.failures)
+        for lane in transitions.freed_lanes:
+            self._loop.call_soon_threadsafe(self._sender.pull, lane, transitions.now)
+
+    def _on_overdue(self, overdue: list[tuple[str, int, bool]]) -> None:
+        self._loop.call_soon_threadsafe(self._sender.rescue, overdue)
+
+    def _heartbeat(self) -> float:
+        self.clock.sync()
+        nodes.heartbeat(self.name, self.clock.now())
+        return 1
+
+    def _refresh_guard(self) -> float:
+        guard.refresh()
+        return 3
+
+    def _stop_sender_on(self, stop: threading.Event) -> None:
+        stop.wait()
+        self._loop.call_soon_threadsafe(self._sender.stop)
+
+    def _ready(self) -> None:
+        _make_room_for_bursts()
+        log.info("%s is ready", self.name)
+
+    def run(self, stop: threading.Event) -> None:
+        """After `stop` it starts no call, lets those in flight end, and records them."""
+        guard.refresh()
+        Worker.running, ended = self, threading.Event()
+        process.start(
+            "The safety net", SafetyNet(self.clock, self._on_overdue, self._after_transitions).tick, stop
+        )
+        process.start("Recording", self._recorder.tick, ended)
+        process.start("Renewing claims", self._recorder.renew, ended)
+        process.start("Reporting to Flower", self._reporter.tick, ended)
+        process.start("Finding xtimer's own servers", self._refresh_guard, ended)
+        heartbeat = process.start("The worker's heartbeat", self._heartbeat, ended)
+        threading.Thread(target=self._stop_sender_on, args=[stop], daemon=True).start()
+        self._loop.run_until_complete(self._sender.run(settings.SHUTDOWN_GRACE_SECONDS, self._ready))
+        deadline = time.monotonic() + RECORD_ON_STOP_SECONDS
+        while not self._recorder.is_empty() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        ended.set()
+        heartbeat.join(1)
+        sql.disconnect()  # it has been idle since the start
+        with suppress(*sql.DatabaseAway):
+            nodes.leave(self.name)
+
+
+def _make_room_for_bursts() -> None:
+    with suppress(ValueError, OSError):  # each call in flight is a socket
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # A full collection walks every loaded module, and would make a call tens of milliseconds late.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@shared_task(name=RING_TASK)
+def ring(ids: list[str]) -> Counts:
+    return Worker.running.ring(ids) if Worker.running else {"left_in_sql": len(ids)}

@@ -1,0 +1,99 @@
+import os
+import uuid
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from django.conf import settings as django_settings
+from django.db import connection
+from hypothesis import settings as hypothesis_settings
+
+from rig import Missing
+from rig.cluster import Cluster, Embedded
+from rig.receiver import Receiver
+from rig.servers import Database, Redis
+from tests.stepping import Clock, LocalApi, Service
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs every server and the browser, so there a skip means that an install step is missing."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("shared_data"):
+        report.outcome = "failed"
+    return report
+
+
+@contextmanager
+def or_skip(server_type):
+    try:
+        with server_type() as server:
+            yield server
+    except Missing as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def database_server():
+    with or_skip(Database) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with or_skip(Redis) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if connection.vendor == "mysql":
+        url = urlsplit(request.getfixturevalue("database_server").create("xtimer"))
+        django_settings.DATABASES["default"].update(PORT=url.port, USER=url.username, PASSWORD=url.password)
+        django_settings.DATABASES["default"]["OPTIONS"]["read_timeout"] = 60
+
+
+@pytest.fixture
+def database_url(database_server):
+    """A new, empty database."""
+    return database_server.create(f"t{uuid.uuid4().hex}")
+
+
+@pytest.fixture(scope="session")
+def cluster(database_server):
+    """Two dispatchers, two workers, beat and Flower. It is shared, so a test must leave it running."""
+    url = database_server.create("cluster")
+    with or_skip(Redis) as redis, Cluster(url, redis.url, beat=True, flower=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """A running `up`. It is shared, so a test must leave it running."""
+    with Embedded(tmp_path_factory.mktemp("data")) as running:
+        yield running
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture
+def api(db):
+    """The API in this process, as the app 'shop' sees it. Nothing fires unless `service` is stepped."""
+    return LocalApi("shop")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def service(db, clock):
+    return Service(clock)

@@ -1,0 +1,122 @@
+"""xtimer in the test's own process, at times that the test chooses, stepped by hand."""
+
+import json
+
+from django.test import Client
+
+from timers import timing
+from timers.models import State
+from timers.store import apps, claims, lanes, planning, results, sql
+from timers.store.audit import Actor
+from timers.targets import Outcome
+
+START = "2027-01-01T00:00:00Z"
+URL = "http://orders:8000/cancel"
+OK = Outcome("", 200)
+ERROR = Outcome("orders:8000 answered 500.", 500)
+
+
+class Clock:
+    """Stands in for the database's clock, which is the only one that the store reads."""
+
+    def __init__(self, monkeypatch):
+        self.set(START)
+        monkeypatch.setattr(sql, "now_sql", lambda: str(self.now))
+
+    def set(self, instant):
+        self.now = timing.parse_instant(instant)
+
+    def advance(self, duration):
+        self.now += timing.parse_duration(duration)
+
+
+class LocalApi:
+    def __init__(self, app_name):
+        self.app, self.key, self.signing_secret = apps.create_app(app_name, "a test")
+        self.actor = Actor(self.app, "a test")
+        self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
+
+    def request(self, method, path, body=None):
+        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        path = path if "/api/v1/" in path else f"/api/v1{path}"
+        return self.client.generic(method, path, data, "application/json")
+
+    def get(self, path):
+        return self.request("GET", path)
+
+    def post(self, path, body=None):
+        return self.request("POST", path, body)
+
+    def put(self, path, body=None):
+        return self.request("PUT", path, body)
+
+    def patch(self, path, body=None):
+        return self.request("PATCH", path, body)
+
+    def delete(self, path):
+        return self.request("DELETE", path)
+
+    def set(self, name, schedule, **fields):
+        response = self.put(f"/timers/{name}", {"schedule": schedule, "target": {"url": URL}, **fields})
+        assert response.status_code in (200, 201), response.json()
+        return response.json()
+
+    def executions(self, query=""):
+        """Oldest first."""
+        page, found = {"next": f"/executions?limit=1000&{query}"}, []
+        while page["next"]:
+            page = self.get(page["next"]).json()
+            found += page["results"]
+        return found[::-1]
+
+    def states(self, query=""):
+        return [execution["state"] for execution in self.executions(query)]
+
+
+class Service:
+    """A dispatcher and a worker, without the threads, the broker or the network."""
+
+    def __init__(self, clock):
+        self.clock = clock
+
+    def plan(self, lookahead=10_000):
+        now, shards, hints = self.clock.now, range(64), []
+        while due := planning.find_due(shards, now, now + lookahead):
+            hints += planning.plan(due, now, now + lookahead)
+        return hints + planning.take_announcements(shards, now, now + lookahead)
+
+    def claim(self, room=256):
+        """Everything that may start now."""
+        claimed = []
+        for head in lanes.heads():
+            while head.state == State.PENDING:
+                pulled = claims.pull(head.lane, room, "worker@test")
+                claimed += pulled.claimed
+                if pulled.more_since is None:
+                    break
+        return claimed
+
+    def record(self, tickets, outcome=OK):
+        now = self.clock.now
+        return results.record(
+            [results.Result(ticket, outcome, ticket.started_at, 1) for ticket in tickets], now
+        )
+
+    def reap(self):
+        for head in lanes.heads():
+            if head.state != State.PENDING:
+                results.reap(head)
+
+    def fire(self, outcome=OK):
+        """Plan, and make every call that is due. Returns their tickets."""
+        self.plan()
+        fired = []
+        while tickets := self.claim():
+            self.record(tickets, outcome)
+            fired += tickets
+        return fired
+
+    def fire_at(self, instant, outcome=OK):
+        """The due times that are called at this instant."""
+        self.clock.set(instant)
+        return [timing.format_instant(ticket.scheduled_for) for ticket in self.fire(outcome)]

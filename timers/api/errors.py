@@ -1,0 +1,51 @@
+"""Refusals and outages as API errors."""
+
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, JsonResponse
+from drf_standardized_errors.handler import ExceptionHandler
+from rest_framework import exceptions
+
+from timers import errors
+from timers.sealing import WrongSecretKey
+from timers.store import sql
+
+
+class Conflict(exceptions.APIException):
+    status_code = 409
+    default_code = "conflict"
+
+
+def details(error: errors.Refusal) -> Any:
+    return {error.attr: [error.detail]} if error.attr else [error.detail]
+
+
+def plain_error(status: int, code: str, detail: str) -> JsonResponse:
+    kind = "server_error" if status >= 500 else "client_error"
+    return JsonResponse(
+        {"type": kind, "errors": [{"code": code, "detail": detail, "attr": None}]}, status=status
+    )
+
+
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return plain_error(404, "not_found", "There is no such route. /api/docs lists them.")
+
+
+class Handler(ExceptionHandler):
+    def should_not_handle(self, exc: Exception) -> bool:
+        # These reach `outage.OutageMiddleware`, which answers for the admin too.
+        return isinstance(exc, (*sql.DatabaseAway, WrongSecretKey))
+
+    def convert_known_exceptions(self, exc: Exception) -> Exception:
+        if isinstance(exc, errors.Invalid):
+            return exceptions.ValidationError(details(exc))
+        if isinstance(exc, errors.InvalidBatch):
+            return exceptions.ValidationError({"put": {str(n): details(e) for n, e in exc.problems.items()}})
+        if isinstance(exc, errors.Conflict):
+            return Conflict(details(exc))
+        if isinstance(exc, errors.NotFound):
+            return exceptions.NotFound(exc.detail)
+        if isinstance(exc, SuspiciousOperation):
+            return exceptions.ParseError("The request is malformed, or has too many parameters.")
+        return super().convert_known_exceptions(exc)

@@ -1,0 +1,197 @@
+"""The routes under /executions."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from timers import timing
+from timers.api.base import Route
+from timers.api.pages import PageQuery, page, page_of
+from timers.definition.fields import Body, Instant, Strict, Text, Word
+from timers.models import App, Execution, State
+from timers.store import by_hand, clock, listing, lookup, results
+
+
+class AttemptSerializer(serializers.Serializer):
+    number = serializers.IntegerField()
+    started_at = serializers.DateTimeField()
+    duration_ms = serializers.IntegerField(allow_null=True)
+    status_code = serializers.IntegerField(allow_null=True)
+    error = serializers.CharField(allow_null=True)
+    response = serializers.CharField(allow_blank=True, help_text="The first 1 KiB.")
+    worker = serializers.CharField()
+
+
+class ExecutionSerializer(serializers.Serializer):
+    id = serializers.CharField(help_text="Also the callback's `webhook-id`.")
+    timer = serializers.CharField()
+    scheduled_for = serializers.DateTimeField()
+    state = serializers.ChoiceField(State.values)
+    reason = serializers.CharField(allow_null=True)
+    attempt_count = serializers.IntegerField()
+    next_attempt_at = serializers.DateTimeField(allow_null=True)
+    lateness_ms = serializers.IntegerField(allow_null=True, help_text="Of the first attempt.")
+    part_index = serializers.IntegerField(allow_null=True)
+    part_count = serializers.IntegerField(allow_null=True)
+    part = serializers.CharField(allow_null=True)
+
+
+class ExecutionDetailSerializer(ExecutionSerializer):
+    attempts = AttemptSerializer(many=True)
+
+
+class CountSerializer(serializers.Serializer):
+    count = serializers.IntegerField()
+
+
+def present(some: list[Execution]) -> list[dict[str, Any]]:
+    names, lateness, reasons = (
+        listing.timer_names(some),
+        listing.lateness(some),
+        listing.reasons(some, clock.now()),
+    )
+    return [
+        {
+            "id": each.pk,
+            "timer": names.get(each.timer_id, ""),
+            "scheduled_for": timing.format_instant(each.scheduled_for),
+            "state": each.state,
+            "reason": reasons[each.pk] or None,
+            "attempt_count": each.attempt_count,
+            "next_attempt_at": (
+                timing.format_instant(each.ready_at)
+                if each.state == State.PENDING and not each.held
+                else None
+            ),
+            "lateness_ms": lateness.get(each.pk),
+            "part_index": each.part_index if each.part_count else None,
+            "part_count": each.part_count,
+            "part": each.part,
+        }
+        for each in some
+    ]
+
+
+def reply(app: App, execution_id: str, status: int = 200) -> Response:
+    execution = lookup.execution(app, execution_id)
+    attempts = [
+        {
+            "number": attempt.number,
+            "started_at": timing.format_instant(attempt.started_at),
+            "duration_ms": attempt.duration_ms,
+            "status_code": attempt.status_code,
+            "error": attempt.error or None,
+            "response": attempt.response,
+            "worker": attempt.worker,
+        }
+        for attempt in execution.attempts.order_by("number")
+    ]
+    return Response({**present([execution])[0], "attempts": attempts}, status)
+
+
+class Filters(Strict):
+    timer = Text(required=False, max_length=200, help_text="A timer's name.")
+    state = Word(State.values, required=False)
+    since = Instant(required=False, help_text="Due at or after this instant.")
+    until = Instant(required=False, help_text="Due at or before this instant.")
+    host = Text(required=False, max_length=260, help_text="The destination, with or without its port.")
+
+    def validate_host(self, host: str) -> str:
+        return host.strip().lower()
+
+
+class ExecutionQuery(Filters, PageQuery):
+    pass
+
+
+class ReplaySerializer(Filters):
+    state = Word(["failed"], required=False)
+    dry_run = serializers.BooleanField(default=False)
+    per_second = serializers.IntegerField(required=False, min_value=1, max_value=10**6, help_text="The pace.")
+
+
+class HeartbeatSerializer(Strict):
+    attempt = serializers.IntegerField(min_value=1, max_value=10**9, help_text="From `xtimer-attempt`.")
+    ok = serializers.BooleanField(default=True)
+    message = Body(default="", allow_null=True)
+
+
+class ReportSerializer(HeartbeatSerializer):
+    ok = serializers.BooleanField()
+
+
+@extend_schema(tags=["executions"], parameters=[ExecutionQuery], responses=page_of(ExecutionSerializer))
+class ExecutionList(Route):
+    @extend_schema(operation_id="list_executions")
+    def get(self, request: Request) -> Response:
+        """Executions, the latest due time first. Those of the next few seconds are already there."""
+        query = ExecutionQuery().run_validation(request.query_params)
+        filters = {key: value for key, value in query.items() if key not in ("limit", "cursor")}
+        return page(request, query, listing.executions(self.actor.app, **filters), "-id", present)
+
+
+@extend_schema(tags=["executions"], request=ReplaySerializer, responses=CountSerializer)
+class Replay(Route):
+    @extend_schema(operation_id="replay_executions")
+    def post(self, request: Request) -> Response:
+        """Send failed executions again, under their old ids."""
+        asked = self.body()
+        if isinstance(asked, dict):  # a filter in the query string must not be ignored: that would replay all
+            asked = {**request.query_params.dict(), **asked}
+        filters = ReplaySerializer().run_validation(asked)
+        dry_run, per_second = filters.pop("dry_run"), filters.pop("per_second", None)
+        found = listing.executions(self.actor.app, **filters)
+        count = (
+            by_hand.replayable(found).count() if dry_run else by_hand.replay(self.actor, found, per_second)
+        )
+        return Response({"count": count})
+
+
+one_execution = extend_schema(tags=["executions"], request=None, responses=ExecutionDetailSerializer)
+
+
+@one_execution
+class ExecutionDetail(Route):
+    @extend_schema(operation_id="get_execution")
+    def get(self, request: Request, id: str) -> Response:
+        return reply(self.actor.app, id)
+
+
+@one_execution
+class Retry(Route):
+    @extend_schema(operation_id="retry_execution")
+    def post(self, request: Request, id: str) -> Response:
+        """Send a finished execution again, with expiry and the retry budget afresh."""
+        by_hand.retry(self.actor, id)
+        return reply(self.actor.app, id)
+
+
+@one_execution
+class Cancel(Route):
+    @extend_schema(operation_id="cancel_execution")
+    def post(self, request: Request, id: str) -> Response:
+        """A call that is under way ends by itself, and is not retried."""
+        by_hand.cancel(self.actor, id)
+        return reply(self.actor.app, id)
+
+
+@one_execution
+class Complete(Route):
+    @extend_schema(operation_id="complete_execution", request=ReportSerializer)
+    def post(self, request: Request, id: str) -> Response:
+        """The receiver's report on a long job. One from a stale attempt is 409."""
+        report = ReportSerializer().run_validation(self.body())
+        results.complete(self.actor.app, id, report["attempt"], report["ok"], report["message"] or "")
+        return reply(self.actor.app, id)
+
+
+@one_execution
+class Heartbeat(Route):
+    @extend_schema(operation_id="heartbeat_execution", request=HeartbeatSerializer)
+    def post(self, request: Request, id: str) -> Response:
+        """Restart a long job's `complete_within`."""
+        results.heartbeat(self.actor.app, id, HeartbeatSerializer().run_validation(self.body())["attempt"])
+        return reply(self.actor.app, id)

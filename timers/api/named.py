@@ -1,0 +1,101 @@
+"""The routes under /calendars and /throttles."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+
+from timers.api.base import Route
+from timers.api.pages import PageQuery, page, page_of
+from timers.definition.named import (
+    CalendarSerializer,
+    ThrottleSerializer,
+    clean_calendar,
+    clean_name,
+    clean_throttle,
+)
+from timers.models import Calendar, Throttle
+from timers.store import named
+
+
+def _present(row: Calendar | Throttle) -> dict[str, Any]:
+    if isinstance(row, Calendar):
+        return {"name": row.name, **row.days}
+    return {key: getattr(row, key) for key in ("name", "per_second", "max_in_flight", "paused")}
+
+
+class NamedList(Route):
+    model: Any
+
+    def get(self, request: Request) -> Response:
+        query = PageQuery().run_validation(request.query_params)
+        rows = self.model.objects.filter(app=self.actor.app)
+        return page(request, query, rows, "name", lambda found: list(map(_present, found)))
+
+
+class NamedDetail(Route):
+    model: Any
+
+    def save(self, name: str) -> tuple[Calendar | Throttle, bool]:
+        raise NotImplementedError
+
+    def get(self, request: Request, name: str) -> Response:
+        return Response(_present(named.get(self.model, self.actor.app, name)))
+
+    def put(self, request: Request, name: str) -> Response:
+        row, created = self.save(clean_name(name))
+        return Response(_present(row), 201 if created else 200)
+
+    def delete(self, request: Request, name: str) -> Response:
+        """Refused with 409 while a timer uses it."""
+        named.delete(self.model, self.actor, name)
+        return Response(status=204)
+
+
+def _list_schema(kind: str, item: type[Serializer]) -> Any:
+    return extend_schema(
+        operation_id=f"list_{kind}s", tags=[f"{kind}s"], parameters=[PageQuery], responses=page_of(item)
+    )
+
+
+def _detail_schema(kind: str, item: type[Serializer]) -> Any:
+    tags = [f"{kind}s"]
+    return extend_schema_view(
+        get=extend_schema(operation_id=f"get_{kind}", tags=tags, responses=item),
+        put=extend_schema(
+            operation_id=f"set_{kind}", tags=tags, request=item, responses={200: item, 201: item}
+        ),
+        delete=extend_schema(operation_id=f"delete_{kind}", tags=tags, responses={204: None}),
+    )
+
+
+@extend_schema_view(get=_list_schema("calendar", CalendarSerializer))
+class CalendarList(NamedList):
+    model = Calendar
+
+
+@_detail_schema("calendar", CalendarSerializer)
+class CalendarDetail(NamedDetail):
+    """A country's working days, with the app's own exceptions. A change re-plans its timers."""
+
+    model = Calendar
+
+    def save(self, name: str) -> tuple[Calendar, bool]:
+        return named.put_calendar(self.actor, name, clean_calendar(self.body()))
+
+
+@extend_schema_view(get=_list_schema("throttle", ThrottleSerializer))
+class ThrottleList(NamedList):
+    model = Throttle
+
+
+@_detail_schema("throttle", ThrottleSerializer)
+class ThrottleDetail(NamedDetail):
+    """A limit over the whole cluster. Its calls start in due order."""
+
+    model = Throttle
+
+    def save(self, name: str) -> tuple[Throttle, bool]:
+        return named.put_throttle(self.actor, name, clean_throttle(self.body()))

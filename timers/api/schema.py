@@ -1,0 +1,56 @@
+"""What the OpenAPI description cannot read from the routes."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema as BaseSchema
+from drf_spectacular.utils import OpenApiResponse
+from rest_framework import serializers
+
+from timers.targets import target_type, type_names
+
+
+class KeyScheme(OpenApiAuthenticationExtension):
+    target_class = "timers.api.base.KeyAuthentication"
+    name = "key"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer", "description": "The app's API key."}
+
+
+class ErrorSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    detail = serializers.CharField()
+    attr = serializers.CharField(allow_null=True, help_text="The field at fault, such as `schedule.cron`.")
+
+
+class ErrorsSerializer(serializers.Serializer):
+    type = serializers.ChoiceField(["validation_error", "client_error", "server_error"])
+    errors = ErrorSerializer(many=True)  # type: ignore[assignment]
+
+
+class AutoSchema(BaseSchema):
+    def _get_response_bodies(self, direction: Any = "response") -> dict[str, Any]:
+        errors = {"4XX": "Refused, and nothing was changed.", "503": "The database is away. Send it again."}
+        return super()._get_response_bodies(direction) | {
+            code: self._get_response_for_code(OpenApiResponse(ErrorsSerializer, text), code)
+            for code, text in errors.items()
+        }
+
+
+def add_target_types(result: dict[str, Any], generator: Any, **_: Any) -> dict[str, Any]:
+    """`Target` is any of the installed types, plugins included."""
+    mapper, schemas = BaseSchema(), result["components"]["schemas"]
+    mapper.registry, mapper.method = generator.registry, "POST"
+    mapper.view = type("View", (), {"request": None})()
+    choices = []
+    for name in type_names():
+        schema = mapper._map_serializer(target_type(name).fields, "request")
+        schema["properties"] = {"type": {"type": "string", "enum": [name]}, **schema.get("properties", {})}
+        if name != "http":
+            schema["required"] = ["type", *schema.get("required", [])]
+        title = f"{name.title()}Target"
+        schemas[title] = schema
+        choices.append({"$ref": f"#/components/schemas/{title}"})
+    schemas["Target"] = {"anyOf": choices}
+    return result

@@ -1,0 +1,220 @@
+"""The routes under /timers, and /batch."""
+
+from collections import Counter
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from timers import timing
+from timers.api import executions
+from timers.api.base import Route
+from timers.api.pages import PageQuery, page, page_of
+from timers.definition.fields import BoundedList, Name, Strict, Text, Word
+from timers.definition.timer import (
+    BackfillSerializer,
+    Definition,
+    TimerSerializer,
+    clean_backfill,
+    clean_timer,
+)
+from timers.models import Timer
+from timers.store import by_hand, clock, definitions, listing, lookup, timers
+
+MAX_BATCH = 1000
+DELETE_OUTCOMES = ["cancelled", "in_flight", "already_fired"]
+
+
+def present(some: list[Timer]) -> list[dict[str, Any]]:
+    throttles, progress = definitions.throttle_names(some), listing.progress(some)
+    shown = []
+    for timer in some:
+        state, next_run_at = progress[timer.pk]
+        shown.append(
+            {
+                **definitions.masked_definition(timer, throttles.get(timer.throttle_id)),
+                "state": state,
+                "next_run_at": None if next_run_at is None else timing.format_instant(next_run_at),
+                "created_at": timing.format_instant(timer.created_at),
+                "updated_at": timing.format_instant(timer.updated_at),
+            }
+        )
+    return shown
+
+
+def _reply(timer: Timer, created: bool = False) -> Response:
+    return Response(present([timer])[0], 201 if created else 200)
+
+
+class TimerQuery(PageQuery):
+    state = Word(["active", "paused", "finished"], required=False)
+    prefix = Text(required=False, allow_blank=True, max_length=200, help_text="The start of the name.")
+    label = BoundedList(child=Text(max_length=264), required=False, max_length=20, help_text="key:value")
+    source = Text(required=False, max_length=100)
+
+    def validate_label(self, labels: list[str]) -> list[list[str]]:
+        if not all(":" in label for label in labels):
+            raise ValidationError("Write it as key:value.")
+        return [label.split(":", 1) for label in labels]
+
+
+@extend_schema(tags=["timers"])
+class TimerList(Route):
+    @extend_schema(operation_id="list_timers", parameters=[TimerQuery], responses=page_of(TimerSerializer))
+    def get(self, request: Request) -> Response:
+        """The app's timers, by name."""
+        query = TimerQuery().run_validation(request.query_params)
+        found = Timer.objects.filter(app=self.actor.app, tombstone=0)
+        if "state" in query:
+            found = listing.timers_in_state(found, query["state"])
+        if query.get("prefix"):
+            found = listing.timers_with_prefix(found, query["prefix"])
+        if "source" in query:
+            found = found.filter(source=query["source"])
+        for key, value in query.get("label", []):
+            found = listing.timers_with_label(found, key, value)
+        return page(request, query, found, "name", present)
+
+    @extend_schema(
+        operation_id="create_timer",
+        request=TimerSerializer,
+        responses={200: TimerSerializer, 201: TimerSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        """Create a timer once. The same name and definition again is 200; another definition is 409."""
+        saved = timers.create(self.actor, clean_timer(self.body(), clock.now()))
+        return _reply(saved.timer, saved.outcome == "created")
+
+
+@extend_schema(tags=["timers"], request=TimerSerializer, responses=TimerSerializer)
+class TimerDetail(Route):
+    def _definition(self, name: str, partial: bool) -> Definition:
+        body = self.body()
+        definition = clean_timer(
+            {"name": name, **body} if isinstance(body, dict) else body, clock.now(), partial
+        )
+        if definition["name"] != name:
+            raise ValidationError({"name": ["Differs from the name in the URL. A timer cannot be renamed."]})
+        return definition
+
+    @extend_schema(operation_id="get_timer")
+    def get(self, request: Request, name: str) -> Response:
+        return _reply(lookup.timer(self.actor.app, name))
+
+    @extend_schema(operation_id="set_timer", responses={200: TimerSerializer, 201: TimerSerializer})
+    def put(self, request: Request, name: str) -> Response:
+        """Set the alarm. An unchanged schedule keeps its next run; `after` counts anew."""
+        saved = timers.put(self.actor, self._definition(name, partial=False))
+        return _reply(saved.timer, saved.outcome == "created")
+
+    @extend_schema(operation_id="patch_timer")
+    def patch(self, request: Request, name: str) -> Response:
+        """Replace the given top-level fields."""
+        return _reply(timers.patch(self.actor, name, self._definition(name, partial=True)))
+
+    @extend_schema(
+        operation_id="delete_timer",
+        responses={200: inline_serializer("Deleted", {"outcome": serializers.ChoiceField(DELETE_OUTCOMES)})},
+    )
+    def delete(self, request: Request, name: str) -> Response:
+        """`cancelled` means that no call is under way, and none will start."""
+        return Response({"outcome": timers.delete(self.actor, name)})
+
+
+@extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
+class Pause(Route):
+    @extend_schema(operation_id="pause_timer")
+    def post(self, request: Request, name: str) -> Response:
+        """Due times inside a pause never run. Executions due before it are held."""
+        return _reply(timers.pause(self.actor, name))
+
+
+@extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
+class Resume(Route):
+    @extend_schema(operation_id="resume_timer")
+    def post(self, request: Request, name: str) -> Response:
+        """Held executions go on, and an overdue one-shot fires."""
+        return _reply(timers.resume(self.actor, name))
+
+
+@extend_schema(tags=["timers"], request=None, responses={201: executions.ExecutionDetailSerializer})
+class Run(Route):
+    @extend_schema(operation_id="run_timer")
+    def post(self, request: Request, name: str) -> Response:
+        """One extra execution now. The schedule is left alone."""
+        return executions.reply(self.actor.app, by_hand.run_now(self.actor, name), 201)
+
+
+@extend_schema(tags=["timers"], request=BackfillSerializer, responses=executions.CountSerializer)
+class Backfill(Route):
+    @extend_schema(operation_id="backfill_timer")
+    def post(self, request: Request, name: str) -> Response:
+        """Run up to 10,000 past due times."""
+        asked = clean_backfill(self.body(), lookup.timer(self.actor.app, name).schedule["timezone"])
+        return Response({"count": by_hand.backfill(self.actor, name, **asked)})
+
+
+@extend_schema_field(TimerSerializer)
+class UncheckedTimer(serializers.Field):
+    def to_internal_value(self, data: Any) -> Any:
+        return data
+
+
+class BatchSerializer(Strict):
+    put = BoundedList(child=UncheckedTimer(), default=list, max_length=MAX_BATCH)
+    delete = BoundedList(child=Name(), default=list, max_length=MAX_BATCH)
+    dry_run = serializers.BooleanField(default=False)
+
+    def validate_put(self, raw_timers: list[Any]) -> list[Definition]:
+        now, cleaned, problems = clock.now(), [], {}
+        for position, raw in enumerate(raw_timers):
+            try:
+                cleaned.append(clean_timer(raw, now))
+            except ValidationError as error:
+                problems[str(position)] = error.detail
+        if problems:
+            raise ValidationError(problems)
+        return cleaned
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if len(attrs["put"]) + len(attrs["delete"]) > MAX_BATCH:
+            raise ValidationError({"put": [f"With 'delete', at most {MAX_BATCH:,} items."]}, "max_length")
+        seen = Counter(attrs["delete"])
+        for position, definition in enumerate(attrs["put"]):
+            if "name" in definition:
+                if seen[definition["name"]]:
+                    raise ValidationError({f"put.{position}.name": ["This name is in the batch twice."]})
+                seen[definition["name"]] += 1
+        return attrs
+
+
+class BatchResultSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    outcome = serializers.ChoiceField(["created", "updated", "unchanged", *DELETE_OUTCOMES, "not_found"])
+    changes = serializers.ListField(
+        child=serializers.DictField(),
+        required=False,
+        help_text="For `updated`: each `field`, `from` and `to`.",
+    )
+
+
+@extend_schema(
+    tags=["timers"],
+    request=BatchSerializer,
+    responses=inline_serializer("BatchResults", {"results": BatchResultSerializer(many=True)}),
+)
+class Batch(Route):
+    @extend_schema(operation_id="batch")
+    def post(self, request: Request) -> Response:
+        """Set and delete up to 1,000 timers, all or nothing."""
+        asked = BatchSerializer().run_validation(self.body())
+        saved, deleted = timers.batch(self.actor, asked["put"], asked["delete"], asked["dry_run"])
+        results = [
+            {"name": timer.name, "outcome": outcome, **({"changes": changes} if changes else {})}
+            for timer, outcome, changes in saved
+        ]
+        results += [{"name": name, "outcome": deleted.get(name, "not_found")} for name in asked["delete"]]
+        return Response({"results": results})

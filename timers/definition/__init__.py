@@ -1,0 +1,1 @@
+"""Validation of what users send, shared by the API and the admin."""

@@ -1,0 +1,51 @@
+"""Validation of the named settings that timers refer to: calendars and throttles."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+
+from timers import timing
+from timers.definition.fields import Name, Strict, timing_problem
+
+
+class CalendarSerializer(serializers.Serializer):
+    # For the API's description only: `timing.clean_calendar` does the checking.
+    name = Name(read_only=True)
+    country = serializers.CharField(required=False, allow_null=True, help_text="ISO code, such as CN.")
+    off = serializers.ListField(child=serializers.DateField(), required=False, help_text="Extra days off.")
+    on = serializers.ListField(child=serializers.DateField(), required=False, help_text="Extra workdays.")
+
+
+class ThrottleSerializer(Strict):
+    name = Name(read_only=True)
+    per_second = serializers.FloatField(required=False, allow_null=True, min_value=0.00001, max_value=1e6)
+    max_in_flight = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=10**6)
+    paused = serializers.BooleanField(required=False, help_text="Stays as it is unless given.")
+
+    def validate_per_second(self, value: float | None) -> float | None:
+        if value != value:
+            raise ValidationError("Must be a number.")
+        return value
+
+
+def clean_name(name: str) -> str:
+    try:
+        return Name().run_validation(name)
+    except ValidationError as error:
+        raise ValidationError({"name": error.detail}) from None
+
+
+def clean_calendar(raw: Any) -> dict[str, Any]:
+    if isinstance(raw, dict):
+        raw = {key: value for key, value in raw.items() if key != "name"}
+    try:
+        return timing.clean_calendar(raw)
+    except timing.TimingError as error:
+        raise ValidationError(timing_problem(error)) from None
+
+
+def clean_throttle(raw: Any) -> dict[str, Any]:
+    if not isinstance(raw, dict):
+        raise ValidationError("A throttle must be a JSON object.")
+    return {"per_second": None, "max_in_flight": None, **ThrottleSerializer().run_validation(raw)}

@@ -1,0 +1,1 @@
+"""Plans what falls due in the next seconds, and tells the workers."""

@@ -1,0 +1,40 @@
+"""The ways in which a request can be refused. The API and the admin each word them in their own form."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Refusal(Exception):
+    def __init__(self, detail: str, attr: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.attr = attr
+
+
+class Invalid(Refusal):
+    """The input is wrong; `attr` names the field, such as `schedule.cron`."""
+
+
+class Conflict(Refusal):
+    """The input is fine, but not in the present state."""
+
+
+class NotFound(Refusal):
+    pass
+
+
+class InvalidBatch(Exception):
+    """Everything that is wrong in a batch, by each timer's position in it."""
+
+    def __init__(self, problems: dict[int, Invalid]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+
+@contextmanager
+def inside(field: str) -> Iterator[None]:
+    """Report what is invalid as part of `field`."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.detail, f"{field}.{error.attr}" if error.attr else field) from None

@@ -1,0 +1,30 @@
+"""The tables. Every instant is in Unix milliseconds and every duration in milliseconds."""
+
+from timers.models.app import ApiKey, App, Broker, Calendar, Throttle
+from timers.models.cluster import Lease, Marker, Node
+from timers.models.execution import FINISHED, UNFINISHED, Attempt, Execution, Origin, State
+from timers.models.history import AuditEntry, Tally
+from timers.models.timer import SHARDS, Label, Phase, Timer
+
+__all__ = [
+    "FINISHED",
+    "SHARDS",
+    "UNFINISHED",
+    "ApiKey",
+    "App",
+    "Attempt",
+    "AuditEntry",
+    "Broker",
+    "Calendar",
+    "Execution",
+    "Label",
+    "Lease",
+    "Marker",
+    "Node",
+    "Origin",
+    "Phase",
+    "State",
+    "Tally",
+    "Throttle",
+    "Timer",
+]

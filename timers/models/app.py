@@ -1,0 +1,74 @@
+"""A calling service, and what it owns besides timers."""
+
+from django.conf import settings
+from django.db import models
+
+from timers.models.fields import AsciiText, ExactText, Instant, JsonText, Sealed
+
+NAME_LENGTH = 200
+
+
+class App(models.Model):
+    name = ExactText(max_length=NAME_LENGTH, unique=True)
+    # One secret, or two separated by a space during a rotation, the newest first.
+    signing_secrets = Sealed()
+    # One apprise URL a line.
+    alert_urls = Sealed(blank=True, default="")
+    max_timers = models.PositiveIntegerField(null=True, blank=True)
+    max_requests_per_second = models.PositiveIntegerField(null=True, blank=True)
+    # The time up to which the request allowance is spent.
+    requests_spent_until = models.FloatField(default=0)
+    people = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="xtimer_apps")
+    created_at = Instant()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ApiKey(models.Model):
+    app = models.ForeignKey(App, models.CASCADE, related_name="keys")
+    digest = AsciiText(max_length=64, unique=True)
+    # The key's first characters, to tell keys apart in the admin and the audit log.
+    hint = AsciiText(max_length=16)
+    label = models.CharField(max_length=100, blank=True)
+    created_at = Instant()
+    revoked_at = Instant(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.hint}… ({self.label})" if self.label else f"{self.hint}…"
+
+
+class NamedInApp(models.Model):
+    app = models.ForeignKey(App, models.CASCADE)
+    name = ExactText(max_length=NAME_LENGTH)
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["app", "name"], name="%(class)s_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Calendar(NamedInApp):
+    # As `timing.clean_calendar` returns it.
+    days = JsonText()
+
+
+class Throttle(NamedInApp):
+    per_second = models.FloatField(null=True, blank=True)
+    max_in_flight = models.PositiveIntegerField(null=True, blank=True)
+    paused = models.BooleanField(default=False)
+    # When `per_second` next allows a call, in Unix milliseconds with a fraction.
+    next_start_at = models.FloatField(default=0)
+
+
+class Broker(models.Model):
+    """A Redis or RabbitMQ server that the operator lets some apps send messages to."""
+
+    name = ExactText(max_length=NAME_LENGTH, unique=True)
+    url = Sealed()
+    apps = models.ManyToManyField(App, blank=True, related_name="brokers")
+
+    def __str__(self) -> str:
+        return self.name

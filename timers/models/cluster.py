@@ -1,0 +1,36 @@
+"""Which processes are alive, and which of them does what."""
+
+from django.db import models
+
+from timers.models.fields import AsciiText, ExactText, Instant, JsonText
+
+
+class Node(models.Model):
+    name = ExactText(max_length=100, primary_key=True)
+    role = AsciiText(max_length=10)
+    # The [address, port] pairs that it listens on, which no callback may reach.
+    endpoints = JsonText()
+    started_at = Instant()
+    alive_until = Instant()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Lease(models.Model):
+    name = AsciiText(max_length=20, primary_key=True)
+    holder = ExactText(max_length=100)
+    expires_at = Instant()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Marker(models.Model):
+    """A fact about the whole installation, such as the zone data that its next times were computed with."""
+
+    name = AsciiText(max_length=40, primary_key=True)
+    value = models.TextField()
+
+    def __str__(self) -> str:
+        return self.name

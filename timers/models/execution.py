@@ -1,0 +1,132 @@
+from django.db import models
+from django.db.models import Q
+
+from timers.models.app import App
+from timers.models.fields import AsciiText, ExactText, Instant, Link
+from timers.models.timer import HOST_LENGTH, Timer
+
+REASON_LENGTH = 500
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (State.PENDING, State.RUNNING, State.WAITING)
+FINISHED = (State.SUCCEEDED, State.FAILED, State.SKIPPED, State.CANCELLED)
+
+
+class Origin(models.TextChoices):
+    SCHEDULE = "schedule"
+    RUN = "run"  # run now
+    BACKFILL = "backfill"
+    RETRY = "retry"  # retried or replayed by hand
+
+
+def execution_id(due: int, timer_id: int, revision: int, part_index: int) -> str:
+    """The same whoever plans it, and in due order. The parts of a due time differ in the last 3 digits."""
+    return f"{due:011x}{timer_id:010x}{revision:08x}{part_index:03x}"
+
+
+def revision_of(execution_id: str) -> int:
+    return int(execution_id[21:29], 16)
+
+
+def first_id_at(instant: int) -> str:
+    """Sorts before every execution due at `instant` or later, and after all earlier ones."""
+    return f"{max(instant, 0):011x}"
+
+
+class Execution(models.Model):
+    id = AsciiText(max_length=32, primary_key=True)
+    app = Link(App, related_name="executions")
+    timer = Link(Timer, related_name="executions")
+    shard = models.SmallIntegerField()
+    origin = AsciiText(max_length=8, choices=Origin)
+    scheduled_for = Instant()
+    # Which of its timer's due times this is, so that round robin can take turns.
+    turn = models.BigIntegerField(db_default=0)
+    part_index = models.SmallIntegerField(db_default=0)
+    part_count = models.SmallIntegerField(null=True)
+    part = models.CharField(max_length=200, null=True)
+
+    # Copied from the timer. The lane is empty once finished.
+    lane = ExactText(max_length=HOST_LENGTH + 22)
+    host = ExactText(max_length=HOST_LENGTH)
+    # Starting it depends on other rows (a throttle, overlap, `latest`), so it is claimed under locks.
+    ruled = models.BooleanField(db_default=False)
+    paused = models.BooleanField(db_default=False)
+
+    state = AsciiText(max_length=10, choices=State)
+    reason = models.CharField(max_length=REASON_LENGTH, db_default="")
+    # Goes up with every change, also of the timer: a claim made from an older reading fails.
+    version = models.BigIntegerField()
+    # The due time with its jitter, or when it was sent again by hand. Expiry counts from here.
+    due_at = Instant()
+    # The next attempt may not start before this.
+    ready_at = Instant()
+    # When someone must look at this row next; null once finished, so that nothing can be forgotten.
+    wake_at = Instant(null=True)
+    # When set, a dispatcher has yet to tell the workers about this time.
+    announce_at = Instant(null=True)
+    # Waits for a resume or for another due time, and is woken by it.
+    held = models.BooleanField(db_default=False)
+
+    attempt_count = models.IntegerField(db_default=0)
+    # Failed attempts that count against `retry.max_attempts`.
+    failures = models.IntegerField(db_default=0)
+    # Some attempt was cut off, so the receiver may have acted on it.
+    lost = models.BooleanField(db_default=False)
+    # Set while an attempt is under way: why it must not be retried.
+    stop_reason = models.CharField(max_length=100, db_default="")
+    claim = models.BigIntegerField(null=True)
+    worker = models.CharField(max_length=100, db_default="")
+    started_at = Instant(null=True)
+    finished_at = Instant(null=True)
+
+    class Meta:
+        indexes = [
+            # Claims, expired claims, calls in flight; and, as lane and wake_at are then the same in
+            # every row, finished executions of one state in id order.
+            models.Index(fields=["state", "lane", "wake_at"], name="execution_by_state"),
+            models.Index(fields=["timer", "finished_at"], name="execution_unfinished"),
+            models.Index(fields=["timer", "id"], name="execution_of_timer"),
+            models.Index(fields=["app", "id"], name="execution_of_app"),
+            models.Index(fields=["announce_at"], name="execution_to_announce"),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="unfinished_has_wake_at",
+                condition=Q(state__in=UNFINISHED, wake_at__isnull=False, finished_at__isnull=True)
+                | Q(state__in=FINISHED, wake_at__isnull=True, finished_at__isnull=False),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Attempt(models.Model):
+    execution = Link(Execution, related_name="attempts")
+    number = models.IntegerField()
+    started_at = Instant()
+    lateness_ms = models.BigIntegerField()
+    duration_ms = models.BigIntegerField(null=True)
+    status_code = models.SmallIntegerField(null=True)
+    error = models.CharField(max_length=REASON_LENGTH)
+    response = models.CharField(max_length=1024)
+    worker = models.CharField(max_length=100)
+    # What the receiver reported through the API, if it did.
+    reported_ok = models.BooleanField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["execution", "number"], name="attempt_number")]
+
+    def __str__(self) -> str:
+        return f"{self.execution_id} #{self.number}"

@@ -1,0 +1,62 @@
+"""Column types that behave alike on MySQL, MariaDB and SQLite."""
+
+import json
+from typing import Any
+
+from django.db import models
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+class Instant(models.BigIntegerField):
+    """Unix milliseconds: no zone can change their meaning, and they are cheap to read in bulk."""
+
+
+class ExactText(models.CharField):
+    """Compared exactly. MySQL's default collations treat `abc`, `ABC` and `abc ` as one key."""
+
+    def db_type(self, connection: Any) -> str:
+        column = f"varchar({self.max_length})"
+        if connection.vendor != "mysql":
+            return column
+        collation = "utf8mb4_nopad_bin" if connection.mysql_is_mariadb else "utf8mb4_0900_bin"
+        return f"{column} CHARACTER SET utf8mb4 COLLATE {collation}"
+
+
+class AsciiText(models.CharField):
+    """For indexed words of our own, which are cheapest to compare as bytes."""
+
+    def db_type(self, connection: Any) -> str:
+        column = f"varchar({self.max_length})"
+        return f"{column} CHARACTER SET ascii COLLATE ascii_bin" if connection.vendor == "mysql" else column
+
+
+class JsonText(models.Field):
+    """JSON kept as text, because MySQL's JSON type reorders keys and rounds large numbers."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else to_json(value)
+
+
+class Sealed(models.TextField):
+    """Ciphertext from `timers.sealing`. Rotating the secret key finds these columns by their type."""
+
+
+class Link(models.ForeignKey):
+    """A foreign key that the database does not enforce.
+
+    Enforcing it would make every insert lock its parent row, so one edit could stall a whole batch.
+    The store keeps links whole, and each table declares the indexes that it needs.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.update(on_delete=models.DO_NOTHING, db_constraint=False, db_index=False)
+        super().__init__(*args, **kwargs)

@@ -1,0 +1,92 @@
+from django.db import models
+
+from timers.models.app import NAME_LENGTH, App, Calendar, Throttle
+from timers.models.fields import AsciiText, ExactText, Instant, JsonText, Link, Sealed
+
+SHARDS = 64
+HOST_LENGTH = 120
+
+
+class Phase(models.TextChoices):
+    """How far a timer has come. Its public state is derived, so that a finishing call need not lock it."""
+
+    SCHEDULED = "scheduled"  # has due times that are not planned yet
+    ENDING = "ending"  # all planned; some execution may be unfinished
+    FINISHED = "finished"
+    DELETED = "deleted"
+
+
+class Timer(models.Model):
+    app = Link(App, related_name="timers")
+    name = ExactText(max_length=NAME_LENGTH)
+    # 0 while the timer lives, its own id once deleted: that frees the name and keeps the history.
+    tombstone = models.BigIntegerField(default=0)
+
+    schedule = JsonText()
+    # The `after` that was asked for, to recognise the same request when it is sent again.
+    after = models.BigIntegerField(null=True)
+    calendar = Link(Calendar, null=True, related_name="timers")
+    # The target with its secrets masked; `secrets` holds the fields that masking changed.
+    target = JsonText()
+    secrets = Sealed(default="")
+    retry = JsonText()
+    expires_after = models.BigIntegerField(null=True)
+    catch_up = AsciiText(max_length=8)
+    overlap = AsciiText(max_length=8)
+    throttle = Link(Throttle, null=True, related_name="timers")
+    parts = JsonText(null=True)
+    labels = JsonText()
+    source = ExactText(max_length=100, null=True)
+    paused = models.BooleanField(default=False)
+
+    # Derived from the definition, so that planning and claiming need not read the target.
+    host = ExactText(max_length=HOST_LENGTH)
+    weight = models.SmallIntegerField(default=1)
+    shard = models.SmallIntegerField()
+
+    phase = AsciiText(max_length=10, choices=Phase)
+    # Counts changes and manual runs. New schedules and manual runs number their executions from it.
+    revision = models.IntegerField(default=0)
+    schedule_revision = models.IntegerField(default=0)
+    # Where the grid of an interval without a `start` begins.
+    anchor = Instant()
+    # The planning cursor: the first due time that has no execution yet, and how many came before it.
+    next_due = Instant(null=True)
+    runs = models.BigIntegerField(default=0)
+    # When a dispatcher must look at this timer; null while paused or without a next due time.
+    plan_at = Instant(null=True)
+    plan_error = models.CharField(max_length=300, default="")
+
+    created_at = Instant()
+    updated_at = Instant()
+    ended_at = Instant(null=True)
+
+    class Meta:
+        # Also serves lists in name order and prefix searches.
+        constraints = [models.UniqueConstraint(fields=["app", "name", "tombstone"], name="timer_name")]
+        indexes = [
+            models.Index(fields=["plan_at", "shard"], name="timer_to_plan"),
+            # Lists by state, an app's quota, settling and retention.
+            models.Index(fields=["phase", "app", "paused"], name="timer_by_phase"),
+            # Re-planning after a calendar changes, and refusing to delete what is in use.
+            models.Index(fields=["calendar"], name="timer_by_calendar"),
+            models.Index(fields=["throttle"], name="timer_by_throttle"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Label(models.Model):
+    """A copy of `Timer.labels` that can be searched by index."""
+
+    timer = Link(Timer, related_name="label_rows")
+    key = ExactText(max_length=63)
+    value = ExactText(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["timer", "key"], name="label_of_timer")]
+        indexes = [models.Index(fields=["key", "value", "timer"], name="label_search")]
+
+    def __str__(self) -> str:
+        return f"{self.key}:{self.value}"

@@ -1,0 +1,28 @@
+"""Who changed what. Entries are written in the transaction of the change."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from timers.models import App
+from timers.store import sql
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Someone acting on one app: an API key, a person in the admin, or a command."""
+
+    app: App
+    name: str
+
+
+def log_many(actor: Actor, now: int, entries: Iterable[tuple[str, str, str]]) -> None:
+    """Each entry is an action, its subject and a detail."""
+    rows = [
+        (now, actor.app.pk, actor.name[:200], action, subject, detail[:500])
+        for action, subject, detail in entries
+    ]
+    sql.insert("timers_auditentry", ("at", "app_id", "actor", "action", "subject", "detail"), rows)
+
+
+def log(actor: Actor, now: int, action: str, subject: str, detail: str = "") -> None:
+    log_many(actor, now, [(action, subject, detail)])

@@ -1,0 +1,166 @@
+"""Running, retrying and cancelling by hand."""
+
+from collections.abc import Sequence
+
+from django.db.models import QuerySet
+
+from timers import timing
+from timers.errors import Conflict, Invalid
+from timers.models import FINISHED, Execution, Origin, Phase, State, Timer
+from timers.models.execution import first_id_at
+from timers.store import audit, clock, lanes, listing, lookup, planning, sql, tickets, transitions
+from timers.store.audit import Actor
+from timers.store.tickets import Ticket
+from timers.store.transitions import Transitions
+
+MAX_BACKFILL_TIMES = 10_000
+MAX_BACKFILL_EXECUTIONS = 100_000
+REPLAY_BATCH = 1000
+PACE_STEP = 100
+
+
+def _reopen(timer_ids: Sequence[int]) -> None:
+    Timer.objects.filter(pk__in=timer_ids, phase=Phase.FINISHED).update(phase=Phase.ENDING, ended_at=None)
+
+
+def _restart(finished: Sequence[tuple[Ticket, int]], origin: Origin, now: int) -> None:
+    """Each locked ticket comes with the time at which to send it again."""
+    timers = {timer.id: timer for timer in planning.read(list({ticket.timer_id for ticket, _ in finished}))}
+    changes = Transitions(now)
+    for ticket, at in finished:
+        timer = timers[ticket.timer_id]
+        lane = lanes.lane_of(timer.app_id, timer.host, timer.throttle_id)
+        # One that was cancelled ahead of its time still must not ring early.
+        changes.restart(ticket, lane, timer.host, planning.is_ruled(timer), max(at, ticket.due_at), origin)
+    changes.write()
+    _reopen(list(timers))
+
+
+@sql.transaction
+def run_now(actor: Actor, name: str) -> str:
+    """Returns the execution's id; with parts, the first one's. It runs even while the timer is paused."""
+    timer = lookup.lock_timer(actor.app, name)
+    now, revision = clock.now(), timer.revision + 1
+    Timer.objects.filter(pk=timer.pk).update(revision=revision)
+    rows = planning.rows_for(
+        planning.read([timer.pk])[0], now, now, revision, Origin.RUN.value, revision, True
+    )
+    planning.insert(rows)
+    _reopen([timer.pk])
+    audit.log(actor, now, "timer.run", name)
+    return rows[0][0]
+
+
+def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
+    calendar = planning.load_calendars([timer.calendar_id]).get(timer.calendar_id)
+    schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendar)
+    times, due = [], schedule.next_after(start - 1)
+    while due is not None and due <= end:
+        if len(times) == MAX_BACKFILL_TIMES:
+            raise Invalid(
+                f"A backfill takes at most {MAX_BACKFILL_TIMES:,} due times. Shorten the span.", "start"
+            )
+        times.append(due)
+        due = schedule.next_after(due)
+    parts = len(timer.parts) if isinstance(timer.parts, list) else timer.parts or 1
+    if len(times) * parts > MAX_BACKFILL_EXECUTIONS:
+        raise Invalid(
+            f"With its parts, a backfill takes at most {MAX_BACKFILL_EXECUTIONS:,} executions.", "start"
+        )
+    return times
+
+
+@sql.transaction
+def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> int:
+    """Run the past due times from `start` to `end`. One that has an execution keeps its id."""
+    timer = lookup.lock_timer(actor.app, name)
+    now = clock.now()
+    times = _past_due_times(timer, start, min(end, now))
+    if dry_run or not times:
+        return len(times)
+    planning.plan_overdue([timer.pk], now)
+    span = Execution.objects.filter(
+        timer=timer, pk__gte=first_id_at(times[0]), pk__lt=first_id_at(times[-1] + 1)
+    )
+    known = {
+        (due, part_index): execution_id
+        for execution_id, due, part_index in span.order_by("pk").values_list(
+            "pk", "scheduled_for", "part_index"
+        )
+    }
+    Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1)
+    planned, rows, again = planning.read([timer.pk])[0], [], []
+    for turn, due in enumerate(times):
+        parts = planning.rows_for(
+            planned, due, now, turn, Origin.BACKFILL.value, timer.schedule_revision, True
+        )
+        again += [known[due, index] for index in range(len(parts)) if (due, index) in known]
+        rows += [row for index, row in enumerate(parts) if (due, index) not in known]
+    for chunk in sql.chunks(rows):
+        planning.insert(chunk)
+    _restart([(t, now) for t in tickets.lock_and_load(again) if t.state in FINISHED], Origin.BACKFILL, now)
+    _reopen([timer.pk])
+    span_text = f"{timing.format_instant(times[0])} to {timing.format_instant(times[-1])}"
+    audit.log(actor, now, "timer.backfill", name, f"{len(times)} due times, {span_text}")
+    return len(times)
+
+
+@sql.transaction
+def retry(actor: Actor, execution_id: str) -> None:
+    timer, ticket = lookup.lock_execution(actor.app, execution_id)
+    if timer.tombstone:
+        raise Conflict("This execution's timer was deleted, so it cannot be sent again.")
+    if ticket.state not in FINISHED:
+        raise Conflict(f"This execution is {ticket.state}; only a finished one can be retried.")
+    now = clock.now()
+    _restart([(ticket, now)], Origin.RETRY, now)
+    audit.log(actor, now, "execution.retry", timer.name, execution_id)
+
+
+@sql.transaction
+def cancel(actor: Actor, execution_id: str) -> None:
+    timer, ticket = lookup.lock_execution(actor.app, execution_id)
+    if ticket.state == State.CANCELLED:
+        return
+    if ticket.state in FINISHED:
+        raise Conflict(f"This execution has already ended as {ticket.state}.")
+    changes = Transitions(clock.now())
+    if ticket.state == State.WAITING:
+        changes.finish(ticket, State.CANCELLED, "Cancelled by hand.")
+    else:
+        changes.cancel(ticket, "Cancelled by hand.")
+    changes.write()
+    audit.log(actor, changes.now, "execution.cancel", timer.name, execution_id)
+
+
+@sql.transaction
+def resolve(actor: Actor, execution_id: str) -> None:
+    """Take a failed execution off the list of failures, because someone did its work another way."""
+    timer, ticket = lookup.lock_execution(actor.app, execution_id)
+    if ticket.state != State.FAILED:
+        raise Conflict(f"This execution is {ticket.state}; only a failed one can be marked as resolved.")
+    transitions.update([ticket.id], state=State.CANCELLED.value, reason=f"Resolved by hand by {actor.name}.")
+    audit.log(actor, clock.now(), "execution.resolve", timer.name, execution_id)
+
+
+def replayable(executions: QuerySet[Execution]) -> QuerySet[Execution]:
+    return listing.executions_in_state(executions, State.FAILED).filter(timer__tombstone=0)
+
+
+def replay(actor: Actor, executions: QuerySet[Execution], per_second: float | None = None) -> int:
+    """Send the failed ones among the app's `executions` again, oldest first. Returns how many."""
+    ids = list(replayable(executions).filter(app=actor.app).order_by("pk").values_list("pk", flat=True))
+    start, interval = clock.now(), 1000 / per_second if per_second else 0
+    times = [(pk, start + int(n * interval) // PACE_STEP * PACE_STEP) for n, pk in enumerate(ids)]
+    return sum(_replay(actor, dict(chunk)) for chunk in sql.chunks(times, REPLAY_BATCH))
+
+
+@sql.transaction
+def _replay(actor: Actor, times: dict[str, int]) -> int:
+    timer_ids = tickets.lock_timers({ticket.timer_id for ticket in tickets.load(list(times))})
+    live = set(Timer.objects.filter(pk__in=timer_ids, tombstone=0).values_list("pk", flat=True))
+    failed = [t for t in tickets.lock_and_load(list(times)) if t.state == State.FAILED and t.timer_id in live]
+    now = clock.now()
+    _restart([(ticket, times[ticket.id]) for ticket in failed], Origin.RETRY, now)
+    audit.log_many(actor, now, [("execution.replay", ticket.name, ticket.id) for ticket in failed])
+    return len(failed)

@@ -1,0 +1,90 @@
+"""Moving the planning cursors of locked timers, for edits, pauses and new calendars."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+
+from timers import timing
+from timers.models import Phase, Timer
+from timers.models.execution import first_id_at, revision_of
+from timers.models.fields import JsonText, to_json
+from timers.store import clock, planning, sql, tickets
+
+CURSOR_COLUMNS = ("next_due", "runs", "plan_at", "plan_error", "phase", "ended_at", "revision")
+_FIELDS = Timer._meta.concrete_fields
+_COLUMNS = [field.attname for field in _FIELDS]
+_JSON_POSITIONS = [position for position, field in enumerate(_FIELDS) if isinstance(field, JsonText)]
+_values = operator.attrgetter(*_COLUMNS)
+
+
+def save(timers: Sequence[Timer], columns: Sequence[str] = _COLUMNS[1:]) -> None:
+    """Insert new timers, or write locked ones, in one statement."""
+    rows = [list(_values(timer)) for timer in timers]
+    for row in rows:
+        for position in _JSON_POSITIONS:
+            row[position] = None if row[position] is None else to_json(row[position])
+    # New rows have no key to meet, so that a name created meanwhile is an error and not an update.
+    key = ["id"] if timers and timers[0].pk else []
+    sql.insert("timers_timer", _COLUMNS, rows, key, replace=columns)
+
+
+def move(timer: Timer, next_due: int | None) -> None:
+    timer.next_due, timer.plan_error = next_due, ""
+    timer.plan_at = None if timer.paused else next_due
+    if next_due is not None or timer.phase == Phase.SCHEDULED:
+        timer.phase, timer.ended_at = (Phase.ENDING if next_due is None else Phase.SCHEDULED).value, None
+
+
+def rewind(timers: Sequence[Timer]) -> int:
+    """Plan what these timers already owe, and take back what was planned ahead. Returns the time.
+
+    So a change during an outage loses nothing, and one just before a due time wins over it.
+    The timers are changed in memory; the caller moves their cursors and saves them.
+    """
+    by_id = {timer.pk: timer for timer in timers}
+    ids = list(by_id)
+    # The time is read after locking, so no execution that is still ahead by it can have started.
+    tickets.lock(tickets.unfinished_ids(ids))
+    now = clock.now()
+    if not ids:
+        return now
+    planning.plan_overdue(ids, now)
+    ahead = sql.fetch(
+        f"SELECT id, timer_id, scheduled_for, state FROM timers_execution {sql.using('execution_of_timer')} "
+        f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s",
+        [*ids, first_id_at(now + 1)],
+    )
+    taken_back: dict[int, set[int]] = defaultdict(set)
+    for execution_id, timer_id, due, _ in ahead:
+        if revision_of(execution_id) == by_id[timer_id].schedule_revision:
+            taken_back[timer_id].add(due)
+    for chunk in sql.chunks([row[0] for row in ahead if row[3] == "pending"]):
+        sql.execute(f"DELETE FROM timers_execution WHERE id IN {sql.marks(chunk)}", chunk)
+    query = f"SELECT id, next_due, runs, phase FROM timers_timer WHERE id IN {sql.marks(ids)}"
+    for timer_id, next_due, runs, phase in sql.fetch(query, ids):
+        timer, dues = by_id[timer_id], taken_back[timer_id]
+        timer.runs, timer.phase = runs - len(dues), phase
+        timer.revision += 1
+        move(timer, min(dues, default=next_due))
+    return now
+
+
+def seek(timer: Timer, schedule: timing.Schedule, now: int) -> None:
+    """Point a rewound timer at the first due time that it has left."""
+    used_up = timer.runs >= (1 if schedule.one_shot else schedule.max_runs or float("inf"))
+    move(timer, None if used_up else schedule.first_due(now))
+
+
+def replan(timer_ids: Sequence[int], calendar: timing.Calendar | None = None) -> None:
+    """Compute next due times afresh, with a changed calendar or else with new zone and holiday data."""
+    tickets.lock_timers(set(timer_ids))
+    timers = list(Timer.objects.filter(pk__in=timer_ids, tombstone=0))
+    now = rewind(timers)
+    calendars = planning.load_calendars(timer.calendar_id for timer in timers)
+    for timer in timers:
+        try:
+            days = calendar or calendars.get(timer.calendar_id)
+            seek(timer, timing.Schedule.load(timer.schedule, timer.anchor, days), now)
+        except timing.TimingError as error:  # a zone or country that the new data no longer has
+            timer.plan_error = str(error)[:300]
+    save(timers, CURSOR_COLUMNS)

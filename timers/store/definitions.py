@@ -1,0 +1,114 @@
+"""Between a timer's row and its definition: secrets, and the names of what it refers to."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from timers import timing
+from timers.definition.timer import Definition
+from timers.errors import Invalid, inside
+from timers.models import App, Calendar, Throttle, Timer
+from timers.models.fields import to_json
+from timers.models.timer import HOST_LENGTH
+from timers.sealing import seal, unseal
+from timers.targets import Target, target_type
+
+# A worker's room is counted in small HTTP calls. A large body or a thread takes the room of several.
+BYTES_PER_WEIGHT = 32 * 1024
+THREAD_WEIGHT = 16
+
+
+def throttle_names(timers: Sequence[Timer]) -> dict[int | None, str]:
+    ids = {timer.throttle_id for timer in timers if timer.throttle_id}
+    return dict(Throttle.objects.filter(pk__in=ids).values_list("pk", "name")) if ids else {}
+
+
+def masked_definition(timer: Timer, throttle: str | None) -> Definition:
+    return {
+        "name": timer.name,
+        "schedule": timer.schedule,
+        "target": timer.target,
+        "paused": timer.paused,
+        "retry": timer.retry,
+        "expires_after": None if timer.expires_after is None else timing.to_seconds(timer.expires_after),
+        "catch_up": timer.catch_up,
+        "overlap": timer.overlap,
+        "throttle": throttle,
+        "parts": timer.parts,
+        "labels": timer.labels,
+        "source": timer.source,
+    }
+
+
+def open_target(timer: Timer) -> Target:
+    return {**timer.target, **json.loads(unseal(timer.secrets) or "{}")}
+
+
+def unmask(target: Target, previous: Target | None) -> Target:
+    same_type = previous if previous and previous["type"] == target["type"] else None
+    with inside("target"):
+        return target_type(target["type"]).unmask(target, same_type)
+
+
+class References:
+    """The calendars and throttles that some definitions name, locked so that they stay as they are."""
+
+    def __init__(self, app: App, definitions: Sequence[Definition]) -> None:
+        self.app, self._definitions = app, definitions
+
+    def _lock(self, model: Any, names: set[str | None]) -> dict[str, Any]:
+        rows = model.objects.select_for_update().filter(app=self.app, name__in=names - {None})
+        return {row.name: row for row in rows}
+
+    @cached_property
+    def _calendars(self) -> dict[str, tuple[int, timing.Calendar]]:
+        rows = self._lock(Calendar, {each["schedule"].get("calendar") for each in self._definitions})
+        return {name: (row.pk, timing.Calendar.load(row.days)) for name, row in rows.items()}
+
+    @cached_property
+    def _throttles(self) -> dict[str, Throttle]:
+        return self._lock(Throttle, {each["throttle"] for each in self._definitions})
+
+    def calendar(self, schedule: dict[str, Any]) -> tuple[int, timing.Calendar] | tuple[None, None]:
+        if (name := schedule.get("calendar")) is None:
+            return None, None
+        if name not in self._calendars:
+            raise no_such("calendar", name, "schedule.calendar")
+        return self._calendars[name]
+
+    def throttle_id(self, name: str | None) -> int | None:
+        if name is not None and name not in self._throttles:
+            raise no_such("throttle", name, "throttle")
+        return None if name is None else self._throttles[name].pk
+
+
+def no_such(kind: str, name: str, attr: str) -> Invalid:
+    return Invalid(f"There is no {kind} named '{name}'. Create it first, with PUT /{kind}s/{name}.", attr)
+
+
+def columns_for(definition: Definition, references: References, target_changed: bool) -> dict[str, Any]:
+    """The columns that hold a definition whose target is unmasked. Raises Invalid."""
+    expires_after = definition["expires_after"]
+    columns = {
+        **{key: definition[key] for key in ("schedule", "retry", "catch_up", "overlap", "parts", "labels")},
+        **{key: definition[key] for key in ("after", "paused", "source")},
+        "expires_after": None if expires_after is None else round(expires_after * 1000),
+        "calendar_id": references.calendar(definition["schedule"])[0],
+        "throttle_id": references.throttle_id(definition["throttle"]),
+    }
+    if target_changed:
+        target = definition["target"]
+        kind = target_type(target["type"])
+        with inside("target"):
+            kind.check(target, references.app)
+        masked = kind.mask(target)
+        secrets = {key: value for key, value in target.items() if masked.get(key) != value}
+        weight = 1 + len(to_json(target).encode()) // BYTES_PER_WEIGHT
+        columns.update(
+            target=masked,
+            secrets=seal(to_json(secrets)) if secrets else "",
+            host=kind.destination(target)[:HOST_LENGTH],
+            weight=weight if kind.shares_event_loop else max(weight, THREAD_WEIGHT),
+        )
+    return columns

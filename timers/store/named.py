@@ -1,0 +1,69 @@
+"""Calendars and throttles: what an app's timers refer to by name."""
+
+from typing import Any, TypeVar
+
+from timers import timing
+from timers.errors import Conflict, NotFound
+from timers.models import App, Calendar, Throttle
+from timers.store import audit, clock, cursors, definitions, sql
+from timers.store.audit import Actor
+
+Named = TypeVar("Named", Calendar, Throttle)
+
+
+def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
+    rows = model.objects.filter(app=app, name=name)
+    for row in rows.select_for_update() if lock else rows:
+        return row
+    raise NotFound(f"There is no {model._meta.verbose_name} named '{name[:200]}'.")
+
+
+def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Schedule:
+    if (name := stored.get("calendar")) is None:
+        return timing.Schedule.load(stored, anchor)
+    for calendar in Calendar.objects.filter(app=app, name=name):
+        return timing.Schedule.load(stored, anchor, timing.Calendar.load(calendar.days))
+    raise definitions.no_such("calendar", name, "schedule.calendar")
+
+
+@sql.transaction
+def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calendar, bool]:
+    """Returns the calendar, and whether it is new."""
+    calendar, created = Calendar.objects.select_for_update().get_or_create(
+        app=actor.app, name=name, defaults={"days": days}
+    )
+    if not created:
+        if calendar.days == days:
+            return calendar, False
+        # Before saving, so that what is already due is planned by the old days.
+        for ids in sql.chunks(list(calendar.timers.order_by("pk").values_list("pk", flat=True)), 1000):
+            cursors.replan(ids, timing.Calendar.load(days))
+        calendar.days = days
+        calendar.save()
+    audit.log(actor, clock.now(), "calendar.set", name)
+    return calendar, created
+
+
+@sql.transaction
+def put_throttle(actor: Actor, name: str, limits: dict[str, Any]) -> tuple[Throttle, bool]:
+    """Returns the throttle, and whether it is new."""
+    throttle, created = Throttle.objects.select_for_update().get_or_create(app=actor.app, name=name)
+    if created or any(getattr(throttle, key) != value for key, value in limits.items()):
+        now = clock.now()
+        if limits["per_second"] != throttle.per_second:
+            # A raised rate must not wait out the old one's gap.
+            throttle.next_start_at = min(throttle.next_start_at, now + 1000 / (limits["per_second"] or 1000))
+        for key, value in limits.items():
+            setattr(throttle, key, value)
+        throttle.save()
+        audit.log(actor, now, "throttle.set", name, ", ".join(f"{k}: {v}" for k, v in limits.items()))
+    return throttle, created
+
+
+@sql.transaction
+def delete(model: type[Named], actor: Actor, name: str) -> None:
+    row = get(model, actor.app, name, lock=True)
+    if users := list(row.timers.values_list("name", flat=True)[:3]):
+        raise Conflict(f"Timers still use this {model._meta.verbose_name}, such as: {', '.join(users)}.")
+    row.delete()
+    audit.log(actor, clock.now(), f"{model._meta.model_name}.delete", name)

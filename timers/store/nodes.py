@@ -1,0 +1,94 @@
+"""Who is alive, and the leases that share out work among them.
+
+Leases only spare processes from doing the same work. Nothing is lost or doubled if two dispatchers
+believe that they hold one shard, because planning locks each timer and gives executions fixed ids.
+"""
+
+import os
+import secrets
+import socket
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.db.models import Q, QuerySet
+
+from timers.models import SHARDS, Lease, Node
+from timers.models.fields import to_json
+from timers.store import sql
+
+# How long a heartbeat and a lease last. They are renewed every second.
+LEASE = 5000
+SHARD_LEASES = [f"shard-{shard:02}" for shard in range(SHARDS)]
+
+
+def new_name(role: str) -> str:
+    return f"{role}@{socket.gethostname()[:60]}:{os.getpid()}:{secrets.token_hex(2)}"
+
+
+def heartbeat(name: str, now: int, endpoints: Sequence[tuple[str, int]] = ()) -> None:
+    row = (name, name.partition("@")[0], to_json(endpoints), now, now + LEASE)
+    columns = ("name", "role", "endpoints", "started_at", "alive_until")
+    sql.insert("timers_node", columns, [row], key=["name"], replace=["alive_until"])
+
+
+def leave(name: str) -> None:
+    Node.objects.filter(name=name).delete()
+
+
+def alive(now: int) -> QuerySet[Node]:
+    return Node.objects.filter(alive_until__gt=now).order_by("name")
+
+
+def own_endpoints() -> set[tuple[str, int]]:
+    """Where xtimer's own servers listen, or lately did."""
+    return {
+        (address, port)
+        for endpoints in Node.objects.exclude(endpoints=[]).values_list("endpoints", flat=True)
+        for address, port in endpoints
+    }
+
+
+def _create_leases(names: Sequence[str]) -> None:
+    sql.insert("timers_lease", ("name", "holder", "expires_at"), [(name, "", 0) for name in names], ["name"])
+
+
+def _takeable(holder: str, now: int) -> QuerySet[Lease]:
+    return Lease.objects.filter(Q(holder=holder) | Q(expires_at__lte=now))
+
+
+def hold(lease: str, holder: str, now: int) -> bool:
+    """Take or renew a lease that only one process should hold."""
+    if _takeable(holder, now).filter(name=lease).update(holder=holder, expires_at=now + LEASE):
+        return True
+    _create_leases([lease])
+    return False
+
+
+def release(lease: str, holder: str) -> None:
+    Lease.objects.filter(name=lease, holder=holder).update(expires_at=0)
+
+
+def shard_holders(now: int) -> dict[int, str]:
+    held = sql.fetch("SELECT name, holder FROM timers_lease WHERE expires_at > %s", [now])
+    return {int(name[-2:]): holder for name, holder in held if name.startswith("shard-")}
+
+
+def share_shards(dispatcher: str, now: int) -> list[int]:
+    """Renew this dispatcher's shards, and hand those that it holds or finds free to whose share they are."""
+    holders = shard_holders(now)
+    if len(holders) < SHARDS:
+        _create_leases(SHARD_LEASES)
+    live = sql.column(
+        "SELECT name FROM timers_node WHERE role = 'dispatcher' AND alive_until > %s ORDER BY name", [now]
+    )
+    shares: dict[str, list[int]] = defaultdict(list)
+    for shard in range(SHARDS):
+        if holders.get(shard, dispatcher) == dispatcher:
+            shares[live[shard % len(live)] if live else ""].append(shard)
+    for holder, shards in shares.items():
+        sql.execute(
+            f"UPDATE timers_lease SET holder = %s, expires_at = %s WHERE name IN {sql.marks(shards)} "
+            "AND (holder = %s OR expires_at <= %s)",
+            [holder, now + LEASE if holder else 0, *(SHARD_LEASES[s] for s in shards), dispatcher, now],
+        )
+    return shares[dispatcher]

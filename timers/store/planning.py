@@ -1,0 +1,235 @@
+"""Turning due times into executions.
+
+One transaction holds the timers' locks, inserts their executions and moves their cursors, so a due time
+is planned exactly once, whoever crashes.
+"""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from timers import timing
+from timers.models import Calendar, Origin, Phase, State, Timer
+from timers.models.execution import execution_id
+from timers.store import lanes, sql, tickets
+from timers.store.transitions import Transitions
+
+log = logging.getLogger(__name__)
+
+# Of the due times that were missed and never planned, only the newest get executions.
+CATCH_UP_LIMIT = 1000
+BATCH_TIMERS = 1000
+BATCH_EXECUTIONS = 2000
+RETRY_UNPLANNABLE = 60_000
+
+COLUMNS = (
+    *("id", "app_id", "timer_id", "shard", "origin", "scheduled_for", "turn"),
+    *("part_index", "part_count", "part", "lane", "host", "ruled"),
+    *("state", "version", "due_at", "ready_at", "wake_at", "announce_at"),
+)
+
+
+class Planned(NamedTuple):
+    """What planning reads of a timer."""
+
+    id: int
+    app_id: int
+    shard: int
+    schedule: str
+    anchor: int
+    calendar_id: int | None
+    revision: int
+    schedule_revision: int
+    next_due: int
+    runs: int
+    parts: str | None
+    host: str
+    throttle_id: int | None
+    overlap: str
+    catch_up: str
+
+
+class Hint(NamedTuple):
+    """Tells the workers when to look at an execution."""
+
+    at: int
+    id: str
+
+
+def is_ruled(timer: Timer | Planned) -> bool:
+    return timer.throttle_id is not None or timer.overlap != "allow" or timer.catch_up != "all"
+
+
+def load_calendars(ids: Iterable[int | None]) -> dict[int | None, timing.Calendar]:
+    wanted = {calendar_id for calendar_id in ids if calendar_id is not None}
+    rows = Calendar.objects.filter(pk__in=wanted).values_list("pk", "days") if wanted else []
+    return {pk: timing.Calendar.load(days) for pk, days in rows}
+
+
+def read(timer_ids: Sequence[int], condition: str = "1 = 1", lock: str = "") -> list[Planned]:
+    rows = sql.fetch(
+        f"SELECT {', '.join(Planned._fields)} FROM timers_timer {sql.using()} "
+        f"WHERE id IN {sql.marks(timer_ids)} AND {condition} {lock}",
+        timer_ids,
+    )
+    return [Planned._make(row) for row in rows]
+
+
+def rows_for(
+    timer: Planned, due: int, due_at: int, turn: int, origin: str, revision: int, announce: bool
+) -> list[tuple[Any, ...]]:
+    """The executions of one due time, as values for COLUMNS."""
+    parts = json.loads(timer.parts) if timer.parts else [None]
+    if isinstance(parts, int):
+        parts = [str(index) for index in range(parts)]
+    count = len(parts) if timer.parts else None
+    lane, ruled = lanes.lane_of(timer.app_id, timer.host, timer.throttle_id), is_ruled(timer)
+    # A rewind deletes rows that come back under the same ids. They must not match a reading of the old ones.
+    version = timer.revision << 24
+    return [
+        (
+            *(execution_id(due, timer.id, revision, index), timer.app_id, timer.id, timer.shard, origin),
+            *(due, turn, index, count, part, lane, timer.host, ruled),
+            *("pending", version, due_at, due_at, due_at, due_at if announce else None),
+        )
+        for index, part in enumerate(parts)
+    ]
+
+
+def insert(rows: Sequence[tuple[Any, ...]]) -> None:
+    # A row can exist already: one that was cancelled by hand survives a rewind.
+    sql.insert("timers_execution", COLUMNS, rows, key=["id"])
+
+
+@dataclass
+class _Plan:
+    """The writes of one transaction."""
+
+    now: int
+    horizon: int
+    # Whether the caller publishes `hints`. If not, a dispatcher announces the new rows later.
+    publishing: bool
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+    hints: list[Hint] = field(default_factory=list)
+    # The executions that stand for missed due times which do not run, and what they say.
+    dropped: dict[str, str] = field(default_factory=dict)
+    # Timers by how far their cursor moves and how many runs that takes, so that most share a statement.
+    moves: dict[tuple[int | None, int], list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, timer: Planned, calendar: timing.Calendar | None) -> None:
+        schedule = timing.Schedule.load(json.loads(timer.schedule), timer.anchor, calendar)
+        delay = timing.jitter_delay(timer.id, schedule.jitter) if schedule.jitter else 0
+        runs_left = None if schedule.max_runs is None else schedule.max_runs - timer.runs
+        due: int | None = timer.next_due
+        runs, rows, hints, missed = 0, [], [], None
+        # Due times are a second apart or more, so a shorter delay cannot hold too many.
+        if not schedule.one_shot and self.now - timer.next_due >= CATCH_UP_LIMIT * 1000:
+            missed = schedule.missed(timer.next_due, self.now, CATCH_UP_LIMIT, runs_left)
+            due, runs = missed.resume_at, missed.dropped
+        while due is not None and due <= self.horizon and len(rows) < BATCH_EXECUTIONS:
+            publish = self.publishing and due + delay <= self.horizon
+            turn, revision = timer.runs + runs, timer.schedule_revision
+            new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, revision, not publish)
+            rows += new
+            if publish:
+                hints += [Hint(due + delay, row[0]) for row in new]
+            runs += 1
+            due = None if schedule.one_shot or runs == runs_left else schedule.next_after(due)
+        # Only now that nothing can raise does this timer join the plan.
+        if missed and missed.last_dropped is not None:
+            span = f"{timing.format_instant(timer.next_due)} to {timing.format_instant(missed.last_dropped)}"
+            reason = (
+                f"{missed.dropped} due times from {span} were missed; only the newest {CATCH_UP_LIMIT} run."
+            )
+            first = timer.next_due
+            rows += rows_for(timer, first, first, 0, Origin.SCHEDULE.value, timer.schedule_revision, False)[
+                :1
+            ]
+            self.dropped[rows[-1][0]] = reason
+        self.rows += rows
+        self.hints += hints
+        self.moves[None if due is None else due - timer.next_due, runs].append(timer.id)
+
+    def write(self) -> None:
+        insert(self.rows)
+        for (step, runs), ids in self.moves.items():
+            # plan_at comes first: MySQL would let it see the new next_due, and SQLite would not.
+            sql.execute(
+                f"UPDATE timers_timer {sql.using()} SET plan_at = next_due + %s, next_due = next_due + %s, "
+                f"runs = runs + %s, phase = %s, plan_error = '' WHERE id IN {sql.marks(ids)}",
+                [step, step, runs, (Phase.ENDING if step is None else Phase.SCHEDULED).value, *ids],
+            )
+        transitions = Transitions(self.now)
+        for ticket in tickets.lock_and_load(list(self.dropped)):
+            transitions.finish(ticket, State.SKIPPED, self.dropped[ticket.id])
+        transitions.write()
+
+
+def _plan(timers: list[Planned], now: int, horizon: int, publishing: bool) -> list[Hint]:
+    plan = _Plan(now, horizon, publishing)
+    calendars = load_calendars(timer.calendar_id for timer in timers)
+    for timer in timers:
+        if len(plan.rows) >= BATCH_EXECUTIONS:
+            break
+        try:
+            plan.add(timer, calendars.get(timer.calendar_id))
+        except Exception as error:  # one timer that cannot be planned must not hold up its shard
+            log.exception("Timer %s cannot be planned", timer.id)
+            Timer.objects.filter(pk=timer.id).update(
+                plan_at=horizon + RETRY_UNPLANNABLE, plan_error=(str(error) or repr(error))[:300]
+            )
+    plan.write()
+    return plan.hints
+
+
+def _mine_or_overdue(column: str, shards: Sequence[int], now: int, horizon: int) -> str:
+    # Any dispatcher takes what is overdue, so a shard whose holder died does not wait for its lease.
+    mine = ",".join(map(str, shards)) or "NULL"
+    return f"{column} <= {horizon:d} AND (shard IN ({mine}) OR {column} < {now:d})"
+
+
+def find_due(shards: Sequence[int], now: int, horizon: int) -> list[int]:
+    return sql.column(
+        f"SELECT id FROM timers_timer {sql.using('timer_to_plan')} "
+        f"WHERE {_mine_or_overdue('plan_at', shards, now, horizon)} ORDER BY plan_at LIMIT {BATCH_TIMERS}"
+    )
+
+
+@sql.transaction
+def plan(timer_ids: Sequence[int], now: int, horizon: int) -> list[Hint]:
+    """Plan a batch of these timers up to `horizon`, passing over those that someone else has locked."""
+    timers = read(timer_ids, f"plan_at <= {horizon:d}", sql.for_update(skip_locked=True))
+    return _plan(sorted(timers, key=lambda timer: timer.next_due), now, horizon, publishing=True)
+
+
+def plan_overdue(timer_ids: Sequence[int], now: int) -> None:
+    """Plan all that these locked timers already owe, so that changing them loses none of it."""
+    while timers := read(timer_ids, f"plan_at <= {now:d}"):
+        _plan(timers, now, now, publishing=False)
+
+
+def take_announcements(shards: Sequence[int], now: int, horizon: int) -> list[Hint]:
+    """Retries and other times that were set after planning. A lost one is left to the safety net."""
+    rows = sql.fetch(
+        f"SELECT announce_at, id FROM timers_execution {sql.using('execution_to_announce')} "
+        f"WHERE {_mine_or_overdue('announce_at', shards, now, horizon)} "
+        f"ORDER BY announce_at LIMIT {BATCH_EXECUTIONS}"
+    )
+    return _take_announcements([row[1] for row in rows], horizon) if rows else []
+
+
+@sql.transaction
+def _take_announcements(ids: list[str], horizon: int) -> list[Hint]:
+    rows = sql.fetch(
+        f"SELECT announce_at, id FROM timers_execution {sql.using()} "
+        f"WHERE id IN {sql.marks(ids)} AND announce_at <= {horizon:d} {sql.for_update(skip_locked=True)}",
+        ids,
+    )
+    taken = [row[1] for row in rows]
+    sql.execute(
+        f"UPDATE timers_execution {sql.using()} SET announce_at = NULL WHERE id IN {sql.marks(taken)}", taken
+    )
+    return [Hint._make(row) for row in rows]

@@ -1,0 +1,132 @@
+"""How attempts end: with the worker's result, the receiver's report, or silence."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+
+from timers.errors import Conflict
+from timers.models import App, Attempt, State
+from timers.models.execution import REASON_LENGTH
+from timers.store import clock, lanes, lookup, sql, tickets
+from timers.store.tickets import Ticket
+from timers.store.transitions import Transitions
+from timers.targets import Outcome
+
+REAP_BATCH = 1000
+
+
+class Result(NamedTuple):
+    ticket: Ticket
+    outcome: Outcome | None  # None if the worker made no call
+    started_at: int
+    duration: int
+
+
+def _lock_ordered_timers(some: Sequence[Ticket]) -> None:
+    tickets.lock_timers({ticket.timer_id for ticket in some if ticket.overlap != "allow"})
+
+
+def _current_attempt(ticket: Ticket) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(execution_id=ticket.id, number=ticket.attempt_count)
+
+
+@sql.transaction
+def record(results: Sequence[Result], now: int) -> Transitions:
+    """Safe to repeat. A result whose claim has been taken over changes nothing."""
+    _lock_ordered_timers([result.ticket for result in results])
+    versions = tickets.lock([result.ticket.id for result in results])
+    changed = {r.ticket.id for r in results if versions.get(r.ticket.id) != r.ticket.version}
+    fresh = {ticket.id: ticket for ticket in tickets.load(list(changed))}
+    transitions = Transitions(now)
+    for claimed, outcome, started_at, duration in results:
+        ticket = fresh.get(claimed.id) if claimed.id in changed else claimed
+        if ticket is None or ticket.claim != claimed.claim or ticket.state != State.RUNNING:
+            if outcome is not None and outcome.wait_for_report:  # the report overtook its 202
+                reported = _current_attempt(claimed).exclude(reported_ok=None)
+                reported.update(status_code=outcome.status_code, duration_ms=duration)
+        elif outcome is None:
+            transitions.unclaim(ticket)
+        else:
+            transitions.log_attempt(ticket, outcome, started_at, duration)
+            if outcome.error:
+                transitions.fail_attempt(ticket, outcome)
+            elif outcome.wait_for_report:
+                transitions.wait(ticket, outcome.wait_for_report)
+            else:
+                transitions.finish(ticket, State.SUCCEEDED)
+    transitions.write()
+    return transitions
+
+
+@sql.transaction
+def reap(head: lanes.LaneHead) -> Transitions:
+    """End a lane's attempts whose claim, or wait for a report, has run out."""
+    transitions = Transitions(clock.now())
+    query = (
+        f"SELECT id FROM timers_execution {sql.using('execution_by_state')} "
+        f"WHERE state = %s AND lane = %s AND wake_at <= %s ORDER BY wake_at LIMIT {REAP_BATCH}"
+    )
+    params = [head.state, head.lane, transitions.now]
+    seen = tickets.load(sql.column(query, params))
+    _lock_ordered_timers(seen)
+    ids = {ticket.id for ticket in seen}
+    tickets.lock(list(ids))
+    # Asked again under the locks, since a renewal or heartbeat may have come in between.
+    for ticket in tickets.load(list(ids.intersection(sql.column(query, params)))):
+        if ticket.state == State.RUNNING:
+            transitions.lose_attempt(ticket)
+        else:
+            error = "The receiver answered 202, but sent no report or heartbeat within complete_within."
+            _current_attempt(ticket).update(error=error)
+            transitions.fail_attempt(ticket, Outcome(error))
+    transitions.write()
+    return transitions
+
+
+def _lock_for_report(app: App, execution_id: str, attempt: int) -> tuple[Ticket, int]:
+    timer, ticket = lookup.lock_execution(app, execution_id)
+    within = timer.target.get("complete_within")
+    if within is None and ticket.state == State.RUNNING:
+        raise Conflict("This timer's target has no 'complete_within', so it takes no reports.")
+    if attempt != ticket.attempt_count:
+        raise Conflict(
+            f"Attempt {attempt} is not the current one, which is {ticket.attempt_count}.", "attempt"
+        )
+    return ticket, round((within or 0) * 1000)
+
+
+def _over(ticket: Ticket) -> Conflict:
+    return Conflict(f"Attempt {ticket.attempt_count} is over; the execution is {ticket.state}.", "attempt")
+
+
+@sql.transaction
+def complete(app: App, execution_id: str, attempt: int, ok: bool, message: str) -> None:
+    ticket, _ = _lock_for_report(app, execution_id, attempt)
+    transitions = Transitions(clock.now())
+    error = "" if ok else f"The receiver reported a failure: {message or 'no message'}"[:REASON_LENGTH]
+    outcome = Outcome(error, response=message)
+    if ticket.state == State.RUNNING:
+        transitions.log_attempt(ticket, outcome, ticket.started_at, None, reported_ok=ok)
+    elif ticket.state == State.WAITING:
+        _current_attempt(ticket).update(error=error, reported_ok=ok)
+    elif _current_attempt(ticket).filter(reported_ok=ok).exists():
+        return  # the same report again
+    else:
+        raise _over(ticket)
+    if ok:
+        transitions.finish(ticket, State.SUCCEEDED, message)
+    else:
+        transitions.fail_attempt(ticket, outcome)
+    transitions.write()
+
+
+@sql.transaction
+def heartbeat(app: App, execution_id: str, attempt: int) -> None:
+    ticket, within = _lock_for_report(app, execution_id, attempt)
+    if ticket.state not in (State.RUNNING, State.WAITING):
+        raise _over(ticket)
+    if ticket.state == State.WAITING and within:
+        transitions = Transitions(clock.now())
+        transitions.wait(ticket, within)
+        transitions.write()

@@ -1,0 +1,147 @@
+"""Whether a due execution may start: expiry, pauses, `catch_up: latest` and overlap.
+
+All of it is judged when claiming, never when planning, so it comes out the same whichever part was down.
+The parts of one due time count as one.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from timers import timing
+from timers.models import Origin, State
+from timers.models.execution import first_id_at
+from timers.store import sql, tickets
+from timers.store.tickets import Ticket
+from timers.store.transitions import Transitions
+
+
+def looks_at_siblings(ticket: Ticket) -> bool:
+    return ticket.overlap != "allow" or ticket.catch_up == "latest"
+
+
+def may_start_alone(ticket: Ticket, now: int) -> bool:
+    """True if nothing but its time stands between this execution and an attempt."""
+    return not (ticket.ruled or ticket.paused or ticket.is_expired(now) or _out_of_attempts(ticket))
+
+
+def _out_of_attempts(ticket: Ticket) -> bool:
+    return ticket.failures > 0 and ticket.failures >= ticket.policy.max_attempts
+
+
+@dataclass
+class _Siblings:
+    """The due times of a timer's other executions."""
+
+    oldest_unfinished: int
+    under_way: set[int] = field(default_factory=set)
+    newest_due: int = 0
+
+
+class Judge:
+    """Judges the tickets of one transaction, which holds their locks and those of their timers."""
+
+    def __init__(self, due: Sequence[Ticket], transitions: Transitions) -> None:
+        self.transitions, self.now = transitions, transitions.now
+        self._ended: set[str] = set()
+        self._siblings: dict[int, _Siblings] = {}
+        self._read_siblings(sorted({ticket.timer_id for ticket in due if looks_at_siblings(ticket)}))
+        if latest := [ticket for ticket in due if ticket.catch_up == "latest"]:
+            self._supersede(latest)
+
+    def admits(self, ticket: Ticket) -> bool:
+        """If not, the execution is ended or held, with the reason."""
+        if ticket.id in self._ended:
+            return False
+        if ticket.is_expired(self.now):
+            limit = timing.format_duration(ticket.expires_after or 0)
+            tried = ticket.failures or ticket.lost
+            reason = f"Expired: no attempt may start more than {limit} after the due time."
+            self._end(ticket, State.FAILED if tried else State.SKIPPED, reason)
+        elif _out_of_attempts(ticket):
+            self._end(ticket, State.FAILED, "No attempts are left under the changed retry.max_attempts.")
+        elif ticket.paused:
+            self.transitions.hold(ticket, "Held while the timer is paused.")
+        else:
+            return ticket.overlap == "allow" or self._has_its_turn(ticket)
+        return False
+
+    def note_start(self, ticket: Ticket) -> None:
+        if ticket.overlap != "allow":
+            self._siblings[ticket.timer_id].under_way.add(ticket.scheduled_for)
+
+    def _end(self, ticket: Ticket, state: State, reason: str) -> None:
+        if ticket.id not in self._ended:
+            self._ended.add(ticket.id)
+            self.transitions.finish(ticket, state, reason)
+
+    def _has_its_turn(self, ticket: Ticket) -> bool:
+        siblings = self._siblings[ticket.timer_id]
+        others = siblings.under_way - {ticket.scheduled_for}
+        if ticket.overlap == "queue" and siblings.oldest_unfinished < ticket.scheduled_for:
+            self.transitions.hold(ticket, "Queued behind an earlier due time.")
+        elif not others:
+            return True
+        elif not (ticket.overlap == "skip" and self._skip(ticket, min(others))):
+            self.transitions.hold(ticket, "Held while another due time is running.")
+        return False
+
+    def _skip(self, ticket: Ticket, running: int) -> bool:
+        # What has begun, or was sent again by hand, waits for its turn instead.
+        if running > ticket.scheduled_for or ticket.origin not in (Origin.SCHEDULE, Origin.RUN):
+            return False
+        parts = [ticket]
+        if ticket.part_count:
+            parts = tickets.lock_and_load([f"{ticket.id[:-3]}{n:03x}" for n in range(ticket.part_count)])
+        if any(part.attempt_count for part in parts):
+            return False
+        for part in parts:
+            if part.state == State.PENDING:
+                reason = f"Overlap: the run due at {timing.format_instant(running)} was still going."
+                self._end(part, State.SKIPPED, reason)
+        return True
+
+    def _read_siblings(self, timer_ids: list[int]) -> None:
+        if not timer_ids:
+            return
+        for timer_id, state, oldest, newest in sql.fetch(
+            "SELECT timer_id, state, MIN(scheduled_for), MAX(scheduled_for) "
+            f"FROM timers_execution {sql.using('execution_unfinished')} "
+            f"WHERE timer_id IN {sql.marks(timer_ids)} AND finished_at IS NULL GROUP BY timer_id, state",
+            timer_ids,
+        ):
+            siblings = self._siblings.setdefault(timer_id, _Siblings(oldest))
+            siblings.oldest_unfinished = min(siblings.oldest_unfinished, oldest)
+            if state != State.PENDING:
+                siblings.under_way |= {oldest, newest}
+
+    def _supersede(self, latest: list[Ticket]) -> None:
+        """End every run that still waits although a newer one is due."""
+        timer_ids = sorted({ticket.timer_id for ticket in latest})
+        newest_planned = sql.fetch(
+            f"SELECT timer_id, MAX(scheduled_for) FROM timers_execution {sql.using('execution_of_timer')} "
+            f"WHERE timer_id IN {sql.marks(timer_ids)} AND id >= %s AND origin = 'schedule' AND due_at <= %s "
+            "GROUP BY timer_id",
+            [*timer_ids, first_id_at(min(ticket.scheduled_for for ticket in latest)), self.now],
+        )
+        for timer_id, due in [*newest_planned, *self._due_but_unplanned(timer_ids)]:
+            self._siblings[timer_id].newest_due = max(self._siblings[timer_id].newest_due, due)
+        behind = [t for t in timer_ids if self._siblings[t].oldest_unfinished < self._siblings[t].newest_due]
+        for older in tickets.lock_unfinished(behind, f"origin = 'schedule' AND due_at <= {self.now:d}"):
+            newest = self._siblings[older.timer_id].newest_due
+            if older.state == State.PENDING and older.scheduled_for < newest:
+                reason = f"Superseded by the run due at {timing.format_instant(newest)} (catch_up: latest)."
+                self._end(older, State.SKIPPED, reason)
+
+    def _due_but_unplanned(self, timer_ids: list[int]) -> list[tuple[int, int]]:
+        overdue = sql.fetch(
+            f"SELECT id, next_due, schedule FROM timers_timer WHERE id IN {sql.marks(timer_ids)} "
+            "AND plan_at <= %s",
+            [*timer_ids, self.now],
+        )
+        return [
+            (timer_id, due)
+            for timer_id, due, schedule in overdue
+            if due + timing.jitter_delay(timer_id, round(json.loads(schedule).get("jitter", 0) * 1000))
+            <= self.now
+        ]

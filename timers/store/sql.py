@@ -1,0 +1,151 @@
+"""Transactions, and the few statements that differ between MySQL and SQLite.
+
+The firing path uses plain SQL: at thousands of rows a second, the ORM would cost more than the calls.
+"""
+
+import functools
+import random
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ParamSpec, TypeVar
+
+from django.db import DatabaseError, IntegrityError, InterfaceError, OperationalError, connection
+from django.db.transaction import atomic
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DatabaseAway = (OperationalError, InterfaceError)
+
+# A process frozen inside a transaction keeps its locks, so the server ends it after this many seconds.
+IDLE_TRANSACTION_SECONDS = 4
+IDLE_CONNECTION_SECONDS = 8 * 3600
+LOCK_WAIT_TIMEOUT, DEADLOCK = 1205, 1213
+TRIES = 5
+
+
+class LostRace(IntegrityError):
+    """Raised inside a transaction to have it run again."""
+
+
+def is_mysql() -> bool:
+    return connection.vendor == "mysql"
+
+
+def now_sql() -> str:
+    """The database's time in Unix milliseconds: the only clock that xtimer trusts."""
+    if is_mysql():
+        return "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)"
+    return "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)"
+
+
+def for_update(skip_locked: bool = False) -> str:
+    if not is_mysql():
+        return ""  # a SQLite transaction holds the one write lock
+    return "FOR UPDATE SKIP LOCKED" if skip_locked else "FOR UPDATE"
+
+
+def using(index: str = "PRIMARY") -> str:
+    """Pin a query to an index. Statistics lag behind a burst, and a scan would lock far more rows."""
+    if is_mysql():
+        return f"FORCE INDEX ({index})"
+    return "" if index == "PRIMARY" else f"INDEXED BY {index}"
+
+
+def marks(values: Collection[Any]) -> str:
+    return f"({','.join(['%s'] * len(values))})" if values else "(NULL)"
+
+
+def chunks(items: Sequence[T], size: int = 2000) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def fetch(query: str, params: Sequence[Any] = ()) -> Sequence[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, params)
+        return cursor.fetchall()
+
+
+def column(query: str, params: Sequence[Any] = ()) -> list[Any]:
+    return [row[0] for row in fetch(query, params)]
+
+
+def execute(statement: str, params: Sequence[Any] = ()) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, params)
+        return cursor.rowcount
+
+
+def insert(
+    table: str,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    key: Sequence[str] = (),
+    replace: Sequence[str] = (),
+    add: Sequence[str] = (),
+) -> None:
+    """Insert in bulk. A row whose `key` exists is kept, but for the columns to `replace` or `add` to."""
+    if not rows:
+        return
+    quote = connection.ops.quote_name
+    statement = f"INSERT INTO {table} ({','.join(map(quote, columns))}) VALUES {marks(columns)}"
+    if key:
+        new = "VALUES({})" if is_mysql() else "excluded.{}"
+        changes = [f"{name}={new.format(name)}" for name in map(quote, replace)]
+        changes += [f"{name}={name}+{new.format(name)}" for name in map(quote, add)]
+        # Not INSERT IGNORE, which would also swallow truncation and other errors.
+        conflict = "ON DUPLICATE KEY UPDATE" if is_mysql() else f"ON CONFLICT ({','.join(key)}) DO UPDATE SET"
+        statement += f" {conflict} {','.join(changes) or f'{key[0]}={key[0]}'}"
+    with connection.cursor() as cursor:
+        if is_mysql():
+            cursor.cursor.cursor.max_stmt_length = 2 << 20  # the driver would split at 64 KiB
+        cursor.executemany(statement, rows)
+
+
+@contextmanager
+def _ended_if_frozen() -> Iterator[None]:
+    if not is_mysql():
+        yield
+        return
+    # `idle_transaction_timeout` would be simpler, but only MariaDB has it.
+    execute(f"SET SESSION wait_timeout = {IDLE_TRANSACTION_SECONDS}")
+    try:
+        yield
+    finally:
+        if connection.connection is not None:
+            with suppress(*DatabaseAway):  # must not turn a commit into an error
+                execute(f"SET SESSION wait_timeout = {IDLE_CONNECTION_SECONDS}")
+
+
+def _lost_a_race(error: DatabaseError) -> bool:
+    # Two requests that create one name meet at the unique index; the second try finds the row.
+    return isinstance(error, IntegrityError) or error.args[0] in (LOCK_WAIT_TIMEOUT, DEADLOCK)
+
+
+def transaction(function: Callable[P, T]) -> Callable[P, T]:
+    """Run `function` in one transaction, and again if it loses a race. It must make no network call."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if connection.in_atomic_block:
+            with atomic():
+                return function(*args, **kwargs)
+        tries = 0
+        while True:
+            try:
+                with _ended_if_frozen(), atomic():
+                    return function(*args, **kwargs)
+            except DatabaseError as error:
+                tries += 1
+                if tries == TRIES or not _lost_a_race(error):
+                    raise
+                time.sleep(random.random() * 0.01 * tries)
+
+    return run
+
+
+def disconnect() -> None:
+    """Drop this thread's connection, so that the next query opens a new one. A dead one stays dead."""
+    with suppress(DatabaseError, InterfaceError):
+        connection.close()

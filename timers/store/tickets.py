@@ -1,0 +1,127 @@
+"""A ticket is one reading of an unfinished execution, with all that is needed to judge and send it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from timers.models import UNFINISHED
+from timers.store import sql
+
+
+class RetryPolicy(NamedTuple):
+    max_attempts: int
+    backoff: int
+    max_backoff: int
+    stop_on: frozenset[int]
+
+
+@lru_cache(maxsize=1000)
+def _policy(stored: str) -> RetryPolicy:
+    retry = json.loads(stored)
+    backoff, max_backoff = round(retry["backoff"] * 1000), round(retry["max_backoff"] * 1000)
+    return RetryPolicy(retry["max_attempts"], backoff, max_backoff, frozenset(retry["stop_on"]))
+
+
+@dataclass(slots=True)
+class Ticket:
+    id: str
+    app_id: int
+    timer_id: int
+    origin: str
+    scheduled_for: int
+    turn: int
+    part_index: int
+    part_count: int | None
+    part: str | None
+    lane: str
+    host: str
+    ruled: bool
+    paused: bool
+    state: str
+    version: int
+    due_at: int
+    ready_at: int
+    attempt_count: int
+    failures: int
+    lost: bool
+    stop_reason: str
+    claim: int | None
+    worker: str
+    started_at: int
+    # From its app and its timer:
+    app_name: str
+    name: str
+    retry: str
+    expires_after: int | None
+    catch_up: str
+    overlap: str
+    weight: int
+    target: str | None
+    secrets: str | None
+    # Filled in by `claims`:
+    signing_secrets: tuple[str, ...] = ()
+    rescued: bool = False
+
+    @property
+    def policy(self) -> RetryPolicy:
+        return _policy(self.retry)
+
+    def is_expired(self, now: int) -> bool:
+        return self.expires_after is not None and now > self.due_at + self.expires_after
+
+
+_NAMES = Ticket.__slots__
+_EXECUTION = ", ".join(f"e.{name}" for name in _NAMES[: _NAMES.index("app_name")])
+_TIMER = "a.name, t.name, t.retry, t.expires_after, t.catch_up, t.overlap, t.weight"
+
+
+def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
+    """In id order, which is due order. Targets can be large, so each caller says which ones it needs."""
+    found = []
+    for chunk in sql.chunks(sorted(ids)):
+        found += sql.fetch(
+            f"SELECT {_EXECUTION}, {_TIMER}, CASE WHEN {targets_where} THEN t.target END, "
+            f"CASE WHEN {targets_where} THEN t.secrets END "
+            f"FROM timers_execution e {sql.using()} LEFT JOIN timers_timer t ON t.id = e.timer_id "
+            f"LEFT JOIN timers_app a ON a.id = e.app_id WHERE e.id IN {sql.marks(chunk)} ORDER BY e.id",
+            chunk,
+        )
+    return [Ticket(*row) for row in found]
+
+
+def lock(ids: Sequence[str]) -> dict[str, int]:
+    """Lock executions, and return their versions."""
+    versions: dict[str, int] = {}
+    for chunk in sql.chunks(sorted(ids)):
+        query = f"SELECT id, version FROM timers_execution {sql.using()} WHERE id IN {sql.marks(chunk)}"
+        versions.update(sql.fetch(f"{query} {sql.for_update()}", chunk))
+    return versions
+
+
+def lock_and_load(ids: Sequence[str]) -> list[Ticket]:
+    # Two statements, because MariaDB cannot lock just one side of a join.
+    return load(list(lock(ids)))
+
+
+def lock_timers(timer_ids: set[int], skip_locked: bool = False) -> set[int]:
+    if not timer_ids:
+        return set()
+    query = f"SELECT id FROM timers_timer {sql.using()} WHERE id IN {sql.marks(timer_ids)}"
+    return set(sql.column(f"{query} {sql.for_update(skip_locked)}", sorted(timer_ids)))
+
+
+def unfinished_ids(timer_ids: Sequence[int], condition: str = "1 = 1") -> list[str]:
+    if not timer_ids:
+        return []
+    return sql.column(
+        f"SELECT id FROM timers_execution {sql.using('execution_unfinished')} "
+        f"WHERE timer_id IN {sql.marks(timer_ids)} AND finished_at IS NULL AND {condition}",
+        timer_ids,
+    )
+
+
+def lock_unfinished(timer_ids: Sequence[int], condition: str = "1 = 1") -> list[Ticket]:
+    locked = lock_and_load(unfinished_ids(timer_ids, condition))
+    return [ticket for ticket in locked if ticket.state in UNFINISHED]  # one may have ended meanwhile

@@ -1,0 +1,207 @@
+"""Every state change of an execution but its claim.
+
+    pending ──claim──▶ running ──▶ succeeded | failed | cancelled
+     │  ▲                │ │
+     │  └──── retry ─────┘ └─202─▶ waiting ──▶ pending | succeeded | failed | cancelled
+     └──▶ skipped | failed | cancelled
+
+The caller locks the rows and reads them, names what happens to each, and writes once: rows that change
+alike share a statement.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from timers import timing
+from timers.models import Origin, State
+from timers.models.execution import REASON_LENGTH
+from timers.store import sql
+from timers.store.tallies import Tallies
+from timers.store.tickets import Ticket
+from timers.targets import Outcome
+
+# A held row is woken by what it waits for. This is only the backstop.
+RECHECK_HELD = 300_000
+# Backoff jitter comes in steps, so that a burst of failures still needs few statements.
+JITTER_STEPS = 8
+ATTEMPT_COLUMNS = (
+    *("execution_id", "number", "started_at", "lateness_ms", "duration_ms"),
+    *("status_code", "error", "response", "worker", "reported_ok"),
+)
+
+
+class Failure(NamedTuple):
+    """An execution that failed for good."""
+
+    id: str
+    app: str
+    timer: str
+    reason: str
+
+
+def update(ids: Sequence[str], **values: Any) -> None:
+    assignments = "".join(f", {column} = %s" for column in values)
+    for chunk in sql.chunks(ids):
+        sql.execute(
+            f"UPDATE timers_execution {sql.using()} SET version = version + 1{assignments} "
+            f"WHERE id IN {sql.marks(chunk)}",
+            [*values.values(), *chunk],
+        )
+
+
+def wake(ids: Sequence[str]) -> None:
+    """Have these pending rows judged again as soon as they are ready."""
+    for chunk in sql.chunks(ids):
+        sql.execute(
+            f"UPDATE timers_execution {sql.using()} SET version = version + 1, "
+            "reason = CASE WHEN held THEN '' ELSE reason END, held = FALSE, wake_at = ready_at, "
+            f"announce_at = ready_at WHERE id IN {sql.marks(chunk)} AND state = 'pending'",
+            chunk,
+        )
+
+
+class Transitions:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.failures: list[Failure] = []
+        # Lanes in which these changes may have made room for a row that waits.
+        self.freed_lanes: set[str] = set()
+        self._updates: dict[tuple[tuple[str, Any], ...], list[str]] = defaultdict(list)
+        self._attempts: list[tuple[Any, ...]] = []
+        self._ordered_timers: set[int] = set()
+        self._tallies = Tallies()
+
+    def _set(self, ticket: Ticket, **values: Any) -> None:
+        self._updates[tuple(values.items())].append(ticket.id)
+
+    def _make_way(self, ticket: Ticket) -> None:
+        if ticket.ruled:
+            self.freed_lanes.add(ticket.lane)
+            if ticket.overlap != "allow":
+                self._ordered_timers.add(ticket.timer_id)
+
+    def finish(self, ticket: Ticket, state: State, reason: str = "") -> None:
+        reason = reason[:REASON_LENGTH]
+        self._set(
+            ticket,
+            state=state.value,
+            reason=reason,
+            finished_at=self.now,
+            lane="",
+            wake_at=None,
+            announce_at=None,
+            held=False,
+        )
+        self._tallies.add(ticket.app_id, ticket.host, state.value)
+        self._make_way(ticket)
+        if state is State.FAILED:
+            self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason))
+
+    def hold(self, ticket: Ticket, reason: str, recheck: int = RECHECK_HELD) -> None:
+        self._set(ticket, held=True, reason=reason, wake_at=self.now + recheck, announce_at=None)
+
+    def cancel(self, ticket: Ticket, reason: str) -> None:
+        """An attempt that is under way cannot be taken back: it ends by itself, and is not retried."""
+        if ticket.state == State.PENDING:
+            self.finish(ticket, State.CANCELLED, reason)
+        else:
+            self._set(ticket, stop_reason=reason)
+
+    def wait(self, ticket: Ticket, within: int) -> None:
+        self._set(
+            ticket, state="waiting", reason="Waiting for the receiver's report.", wake_at=self.now + within
+        )
+
+    def _pend(self, ticket: Ticket, at: int, reason: str, **values: Any) -> None:
+        if ticket.stop_reason:
+            self.finish(ticket, State.CANCELLED, f"{ticket.stop_reason} {reason}".strip())
+            return
+        reason = reason[:REASON_LENGTH]
+        self._set(ticket, state="pending", reason=reason, ready_at=at, wake_at=at, announce_at=at, **values)
+        self._make_way(ticket)
+
+    def fail_attempt(self, ticket: Ticket, outcome: Outcome) -> None:
+        self._tallies.add(ticket.app_id, ticket.host, "failed_attempts")
+        policy, failures = ticket.policy, ticket.failures + 1
+        chance = random.randrange(JITTER_STEPS) / JITTER_STEPS
+        at = self.now + timing.retry_delay(
+            failures, policy.backoff, policy.max_backoff, outcome.retry_after, chance
+        )
+        if ticket.stop_reason:
+            self.finish(ticket, State.CANCELLED, f"{ticket.stop_reason} {outcome.error}")
+        elif outcome.status_code in policy.stop_on:
+            self.finish(ticket, State.FAILED, f"Not retried, as retry.stop_on asks. {outcome.error}")
+        elif failures >= policy.max_attempts:
+            self.finish(
+                ticket, State.FAILED, f"Gave up after attempt {ticket.attempt_count}. {outcome.error}"
+            )
+        elif ticket.is_expired(at):
+            self.finish(ticket, State.FAILED, f"Expires before it could be tried again. {outcome.error}")
+        else:
+            self._pend(ticket, at, outcome.error, failures=failures)
+
+    def lose_attempt(self, ticket: Ticket) -> None:
+        """Our own crash does not count against the retry budget."""
+        error = "The worker stopped answering during the attempt, so its result is unknown."
+        self.log_attempt(ticket, Outcome(error), ticket.started_at, None)
+        self._tallies.add(ticket.app_id, ticket.host, "lost_attempts")
+        self._pend(ticket, ticket.ready_at, error, lost=True)
+
+    def unclaim(self, ticket: Ticket) -> None:
+        """The worker made no call after all."""
+        self._pend(ticket, ticket.ready_at, "", attempt_count=ticket.attempt_count - 1)
+
+    def restart(self, ticket: Ticket, lane: str, host: str, ruled: bool, at: int, origin: Origin) -> None:
+        """Send a finished execution again under its id, with expiry and the retry budget afresh."""
+        self._set(
+            ticket,
+            state="pending", reason="", finished_at=None, origin=origin.value,
+            lane=lane, host=host, ruled=ruled, paused=False,
+            due_at=at, ready_at=at, wake_at=at, announce_at=at,
+            failures=0, lost=False, stop_reason="",
+        )
+
+    def log_attempt(
+        self,
+        ticket: Ticket,
+        outcome: Outcome,
+        started_at: int,
+        duration: int | None,
+        reported_ok: bool | None = None,
+    ) -> None:
+        lateness = max(0, started_at - ticket.ready_at)
+        self._attempts.append(
+            (
+                *(ticket.id, ticket.attempt_count, started_at, lateness, duration, outcome.status_code),
+                *(outcome.error[:REASON_LENGTH], outcome.response[:1024], ticket.worker, reported_ok),
+            )
+        )
+        self._tallies.add(ticket.app_id, ticket.host, "attempts")
+        if ticket.attempt_count == 1:
+            self._tallies.add_lateness(ticket.app_id, ticket.host, lateness)
+        if ticket.rescued:
+            self._tallies.add(ticket.app_id, ticket.host, "rescued")
+
+    def write(self) -> None:
+        for values, ids in self._updates.items():
+            update(ids, **dict(values))
+        sql.insert("timers_attempt", ATTEMPT_COLUMNS, self._attempts)
+        if self._ordered_timers:
+            self._wake_next_in_line(sorted(self._ordered_timers))
+        self._tallies.write(self.now)
+
+    def _wake_next_in_line(self, timer_ids: list[int]) -> None:
+        # The timers' locks keep a claim from holding a row behind one that is ending here.
+        index = sql.using("execution_unfinished")
+        wake(
+            sql.column(
+                f"SELECT e.id FROM (SELECT timer_id, MIN(scheduled_for) AS due FROM timers_execution {index} "
+                f"WHERE timer_id IN {sql.marks(timer_ids)} AND finished_at IS NULL AND held AND NOT paused "
+                f"GROUP BY timer_id) earliest JOIN timers_execution e {index} "
+                "ON e.timer_id = earliest.timer_id AND e.finished_at IS NULL "
+                "WHERE e.scheduled_for = earliest.due AND e.held",
+                timer_ids,
+            )
+        )

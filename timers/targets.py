@@ -1,0 +1,104 @@
+"""What a target type must offer, and the registry of them. This is the interface for plugins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from rest_framework.serializers import Serializer
+
+from timers.errors import Invalid
+from timers.models import App
+
+ENTRY_POINT_GROUP = "xtimer.targets"
+MASK = "********"
+
+Target = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Call:
+    """One attempt, as handed to a target type."""
+
+    id: str  # the execution's: the same on every retry
+    app: str
+    timer: str
+    scheduled_for: int  # Unix milliseconds
+    started_at: int
+    attempt: int  # from 1
+    turn: int  # which of the timer's due times this is
+    part_index: int
+    part_count: int | None  # None without `parts`
+    part: str | None
+    target: Target  # with its secrets
+    signing_secrets: tuple[str, ...]
+    stop_on: frozenset[int]  # status codes after which nothing is tried again
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How an attempt went: it succeeded unless `error` says why not."""
+
+    error: str = ""
+    status_code: int | None = None
+    response: str = ""
+    retry_after: int | None = None  # milliseconds
+    wait_for_report: int | None = None  # milliseconds for which the receiver may take to report
+
+
+class TargetType(ABC):
+    # Validates the target's fields, without `type`. What it returns is stored, so it must be JSON.
+    fields: type[Serializer]
+    # Fields that are stored encrypted and read back masked.
+    secret_fields: tuple[str, ...] = ()
+    # Seconds after which a `send` that has not returned is a failed attempt.
+    time_limit: float = 30
+    # Each call runs on a thread of its own, where it may block. A type that never blocks can set this
+    # and be awaited on the worker's event loop, which is faster; it then keeps its own time limit.
+    shares_event_loop = False
+
+    @abstractmethod
+    def send(self, call: Call) -> Outcome | Awaitable[Outcome]:
+        """Make one attempt. May be `async`. An exception is a failed attempt."""
+
+    def destination(self, target: Target) -> str:
+        """Where calls go. Calls to one destination share a lane, and are counted and alerted together."""
+        return target["type"]
+
+    def check(self, target: Target, app: App) -> None:  # noqa: B027 (optional)
+        """Raise `Invalid` if this app may not use this target. Called when a timer is saved."""
+
+    def mask(self, target: Target) -> Target:
+        return {key: MASK if key in self.secret_fields else value for key, value in target.items()}
+
+    def unmask(self, target: Target, previous: Target | None) -> Target:
+        """Put back the secrets that were sent as MASK, from the timer's previous target of this type."""
+        kept = {key: (previous or {}).get(key) for key in self.secret_fields if target.get(key) == MASK}
+        for key, value in kept.items():
+            if value is None:
+                raise Invalid(f"{MASK} keeps the stored value, but none is stored. Give the value.", key)
+        return {**target, **kept}
+
+    async def open(self) -> None:  # noqa: B027 (optional)
+        """Get ready when a worker starts, so that no call is late. Only with `shares_event_loop`."""
+
+    async def close(self) -> None:  # noqa: B027 (optional)
+        """Release what `open` took, when the worker stops. Only with `shares_event_loop`."""
+
+
+@cache
+def type_names() -> tuple[str, ...]:
+    return tuple(sorted({point.name for point in entry_points(group=ENTRY_POINT_GROUP)}))
+
+
+@cache
+def target_type(name: str) -> TargetType:
+    """The one instance of a type in this process."""
+    for point in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        try:
+            return point.load()()
+        except Exception as error:
+            raise Invalid(f"The target type '{name}' could not be loaded: {error!r}.", "type") from error
+    raise Invalid(f"Unknown target type '{name[:50]}'. Installed: {', '.join(type_names())}.", "type")

@@ -1,0 +1,46 @@
+"""The `xtimer` command."""
+
+import os
+import sys
+
+USAGE = """usage: xtimer COMMAND [--help]
+
+  up                  everything on one machine
+  migrate             create or upgrade the database
+  web, dispatch, work, beat, flower
+                      one role of a cluster; any number of each may run
+  status              the cluster at a glance; fails when timers cannot fire
+  app                 create apps; manage their keys, secrets and caps
+  broker              define the brokers that celery and queue targets use
+  rekey               encrypt stored secrets with the current XTIMER_SECRET_KEY
+  createsuperuser     add someone who may log in to the admin
+  apply, export       keep timers in a YAML file
+  import              turn a crontab or a Celery beat schedule into such a file
+"""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or arguments in (["-h"], ["--help"]):
+        print(USAGE, end="")
+        return
+    if arguments[0] in ("apply", "export", "import"):  # clients of the API, which need no server settings
+        from timerfiles import cli
+
+        sys.exit(cli.main(arguments))
+
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from timers.sealing import WrongSecretKey
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "xtimer_project.settings"
+    try:
+        django.setup()
+        execute_from_command_line(["xtimer", *arguments])
+    except (ImproperlyConfigured, WrongSecretKey) as error:
+        sys.exit(f"xtimer: {error}")
+    except OperationalError as error:
+        sys.exit(f"xtimer: the database cannot be used ({error.args[-1]}); check XTIMER_DATABASE_URL.")

@@ -1,0 +1,125 @@
+"""Reading the XTIMER_* variables. A wrong one stops startup with a sentence that says what to do."""
+
+import os
+import secrets
+import ssl
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+T = TypeVar("T")
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(f"XTIMER_{name}", "").strip() or default
+
+
+def read(name: str, parse: Callable[[str], T], default: str, expected: str) -> T:
+    """The message never quotes the value, which may hold a password."""
+    try:
+        return parse(text(name, default))
+    except (ValueError, OSError):
+        raise ImproperlyConfigured(f"XTIMER_{name} is not valid: set it to {expected}.") from None
+
+
+def positive(value: float) -> Any:
+    if value <= 0:
+        raise ValueError(value)
+    return value
+
+
+def generated_secret(path: Path) -> str:
+    """Made on first use. Two commands that start together get the same one."""
+    try:
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_urlsafe(48))
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.link(draft.name, path)
+        return path.read_text().strip()
+    except OSError as error:
+        problem = f"{path.parent} cannot be used ({error.strerror})"
+        raise ImproperlyConfigured(
+            f"{problem}: set XTIMER_DATA_DIR to a folder that you can write."
+        ) from None
+
+
+def sqlite_database(directory: Path) -> dict[str, Any]:
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": directory / "xtimer.sqlite3",
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 20,
+            # FULL, so that an accepted timer survives a power cut.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        },
+    }
+
+
+def mysql_database(url: str) -> dict[str, Any]:
+    parts = urlsplit(url)
+    if parts.scheme not in ("mysql", "mariadb") or not parts.hostname or len(parts.path) < 2:
+        raise ValueError
+    if not find_spec("MySQLdb"):
+        raise ImproperlyConfigured("MySQL needs its driver: install xtimer with the 'mysql' extra.")
+    import environ
+
+    database = environ.Env.db_url_config(parts._replace(scheme="mysql").geturl())
+    database["PORT"] = parts.port or 3306
+    database["OPTIONS"] = {
+        "charset": "utf8mb4",
+        # A hung server must become an error. A lock is waited for less long, and then tried again.
+        "connect_timeout": 2,
+        "read_timeout": 4,
+        "write_timeout": 4,
+        "init_command": (
+            "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES', innodb_lock_wait_timeout = 2, "
+            "wait_timeout = 28800, net_read_timeout = 4, net_write_timeout = 4"
+        ),
+        **database.get("OPTIONS", {}),
+    }
+    return database
+
+
+def broker_url(urls: str) -> str:
+    for url in map(urlsplit, urls.split(";")):
+        if url.scheme not in ("redis", "rediss", "sentinel", "memory") or not url.hostname or url.port == 0:
+            raise ValueError
+    # Celery would otherwise take any certificate.
+    if urls.startswith("rediss:") and "ssl_cert_reqs" not in urls:
+        return f"{urls}{'&' if '?' in urls else '?'}ssl_cert_reqs=required"
+    return urls
+
+
+def broker_transport_options(url: str) -> dict[str, Any]:
+    if url.startswith("memory:"):
+        return {"polling_interval": 0.05}
+    timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
+    # Messages are only hints, so nothing is kept to deliver again, and a hung server is given up at once.
+    options: dict[str, Any] = {**timeouts, "socket_keepalive": True, "max_retries": 0, "ack_emulation": False}
+    if url.startswith("sentinel:"):
+        options["master_name"] = text("BROKER_MASTER", "mymaster")
+        options["sentinel_kwargs"] = {**timeouts, "password": text("SENTINEL_PASSWORD") or None}
+    return options
+
+
+def web_address(url: str) -> str:
+    if url and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
+        raise ValueError
+    return url.rstrip("/")
+
+
+def certificates(path: str) -> str:
+    if path:
+        ssl.create_default_context(cafile=path)
+    return path

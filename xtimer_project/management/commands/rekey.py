@@ -1,0 +1,11 @@
+from typing import Any
+
+from timers.store import secret_key
+from xtimer_project import startup
+
+
+class Command(startup.Command):
+    help = "Encrypt all stored secrets with XTIMER_SECRET_KEY, so that its fallbacks can be removed."
+
+    def handle(self, **options: Any) -> str:
+        return f"{secret_key.reseal_all()} secrets are now encrypted with XTIMER_SECRET_KEY."

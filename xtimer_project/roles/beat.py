@@ -1,0 +1,53 @@
+"""django-celery-beat under a lease, since two beats would both send."""
+
+import logging
+import threading
+from contextlib import suppress
+
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+from django_celery_beat.schedulers import DatabaseScheduler
+
+from timers import process
+from timers.store import clock, nodes, sql
+from xtimer_project.celery_app import app
+
+log = logging.getLogger(__name__)
+
+# Each task with its name in the admin and its period in seconds.
+HOUSEKEEPING = {
+    "xtimer.retention": ("Delete what is past its retention", 60),
+    "xtimer.time_data": ("Correct next times after new zone or holiday data", 3600),
+}
+
+
+def install_schedules() -> None:
+    """Only those that are missing, so that what an operator changed in the admin stays."""
+    for task, (name, seconds) in HOUSEKEEPING.items():
+        if not PeriodicTask.objects.filter(task=task).exists():
+            interval = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)
+            PeriodicTask.objects.create(name=name, task=task, interval=interval, expire_seconds=seconds)
+
+
+class Beat:
+    def __init__(self) -> None:
+        self.name = nodes.new_name("beat")
+        self._scheduler: DatabaseScheduler | None = None
+
+    def tick(self) -> float:
+        now = clock.now()
+        nodes.heartbeat(self.name, now)
+        scheduler, self._scheduler = self._scheduler, None  # after an error or a lost lease, read afresh
+        if nodes.hold("beat", self.name, now):
+            scheduler = scheduler or DatabaseScheduler(app, sync_every_tasks=1)
+            scheduler.tick()
+            self._scheduler = scheduler
+        return 1
+
+
+def run(stop: threading.Event) -> None:
+    beat = Beat()
+    log.info("%s is ready", beat.name)
+    process.run("Beat", beat.tick, stop)
+    with suppress(*sql.DatabaseAway):
+        nodes.release("beat", beat.name)
+        nodes.leave(beat.name)

@@ -1,0 +1,43 @@
+"""What the roles that serve HTTP share."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.core.management import CommandError
+from tornado.netutil import bind_sockets
+
+from callbacks.guard import local_addresses
+from timers import process
+from timers.store import clock, nodes, sql
+
+
+def listen(host: str, port: int, option: str = "--port") -> list[socket.socket]:
+    try:
+        return bind_sockets(port, host, backlog=1024)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port} ({error}): choose another {option}.") from None
+
+
+@contextmanager
+def registered(role: str, host: str, port: int) -> Iterator[None]:
+    """Tell the cluster where this role listens, so that no callback is let through to it."""
+    found = {str(info[4][0]) for info in socket.getaddrinfo(host, port)}
+    addresses = local_addresses() if found & {"0.0.0.0", "::"} else found
+    name, stop = nodes.new_name(role), threading.Event()
+
+    def heartbeat() -> float:
+        nodes.heartbeat(name, clock.now(), [(address, port) for address in sorted(addresses)])
+        return 2
+
+    heartbeat()
+    sql.disconnect()
+    thread = process.start(f"The {role} heartbeat", heartbeat, stop)
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(1)
+        with suppress(*sql.DatabaseAway):
+            nodes.leave(name)

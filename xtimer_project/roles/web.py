@@ -1,0 +1,58 @@
+"""Serving the API and the admin."""
+
+import asyncio
+import logging
+import multiprocessing
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from django.conf import settings
+from granian import Granian
+from granian.constants import Interfaces
+from tornado.httpserver import HTTPServer
+from tornado.wsgi import WSGIContainer
+
+from xtimer_project.roles.listening import listen, registered
+
+log = logging.getLogger(__name__)
+
+# Each keeps a database connection.
+THREADS = 8
+
+
+def run(host: str, port: int, processes: int) -> None:
+    """For a cluster. Granian handles the signals, and replaces a process that dies."""
+    for probe in listen(host, port):  # Granian would share a port that is in use
+        probe.close()
+    multiprocessing.set_start_method("spawn")  # this process has a thread and a connection of its own
+    server = Granian(
+        "xtimer_project.wsgi:application",
+        address=host,
+        port=port,
+        interface=Interfaces.WSGI,
+        workers=processes,
+        blocking_threads=THREADS,
+        backpressure=1024,
+        websockets=False,
+        respawn_failed_workers=True,
+        workers_kill_timeout=10,
+        log_enabled=False,
+    )
+    with registered("web", host, port):
+        log.info("The web server is ready on %s:%d", host, port)
+        server.serve()
+
+
+def run_embedded(sockets: list[socket.socket], stop: threading.Event) -> None:
+    """Granian serves WSGI only from processes of its own, so `up` uses the Tornado that Flower brings."""
+    from xtimer_project.wsgi import application
+
+    async def serve() -> None:
+        container = WSGIContainer(application, ThreadPoolExecutor(THREADS, "Web"))
+        # Room for a request past the limit, so that it gets the API's own refusal.
+        HTTPServer(container, max_body_size=8 * settings.MAX_REQUEST_BYTES).add_sockets(sockets)
+        await asyncio.to_thread(stop.wait)
+
+    with registered("web", *sockets[0].getsockname()[:2]):
+        asyncio.new_event_loop().run_until_complete(serve())

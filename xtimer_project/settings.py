@@ -1,0 +1,137 @@
+"""Django's settings. What operators set is read from XTIMER_* variables: see docs/settings.md."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from callbacks.networks import Networks
+from timers.timing import parse_duration
+from xtimer_project import environment as env
+
+DATA_DIR = Path(env.text("DATA_DIR", ".xtimer")).expanduser().resolve()
+EMBEDDED = not env.text("DATABASE_URL")
+
+if not EMBEDDED and not env.text("SECRET_KEY"):
+    raise ImproperlyConfigured("Set XTIMER_SECRET_KEY to a long random text, the same in every process.")
+SECRET_KEY = env.text("SECRET_KEY") or env.generated_secret(DATA_DIR / "secret_key")
+SECRET_KEY_FALLBACKS = [key.strip() for key in env.text("SECRET_KEY_FALLBACKS").split(",") if key.strip()]
+
+if EMBEDDED:
+    _database = env.read(
+        "DATA_DIR", lambda _: env.sqlite_database(DATA_DIR), "", "a folder that you can write"
+    )
+else:
+    _database = env.read("DATABASE_URL", env.mysql_database, "", "mysql://user:password@host:port/name")
+DATABASES = {"default": {**_database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+BROKER_URL = env.read(
+    "BROKER_URL", env.broker_url, "memory://localhost/", "redis://, rediss:// or sentinel://…"
+)
+BROKER_TRANSPORT_OPTIONS = env.broker_transport_options(BROKER_URL)
+
+CALLBACK_NETWORKS = env.read(
+    "CALLBACK_NETWORKS",
+    Networks.parse,
+    "public,private,loopback" if EMBEDDED else "public,private",
+    "a list of the words public, private and loopback, and of ranges such as 10.1.0.0/16",
+)
+CALLBACK_CA_FILE = env.read("CALLBACK_CA_FILE", env.certificates, "", "a PEM file of CA certificates")
+RETENTION = env.read(
+    "RETENTION", lambda text: env.positive(parse_duration(text)), "7d", "a duration such as 7d"
+)
+LANE_CALLS = env.read("LANE_CALLS", lambda text: env.positive(int(text)), "256", "a whole number from 1")
+SHUTDOWN_GRACE_SECONDS = env.read("SHUTDOWN_GRACE", parse_duration, "30s", "a duration such as 30s") / 1000
+PUBLIC_URL = env.read("PUBLIC_URL", env.web_address, "", "where people open xtimer, such as https://host")
+FLOWER_URL = env.read("FLOWER_URL", env.web_address, "", "where people open Flower, such as https://host")
+FLOWER_PASSWORD = env.text("FLOWER_PASSWORD")
+METRICS_TOKEN = env.text("METRICS_TOKEN")
+MAX_REQUEST_BYTES = 8 << 20
+
+INSTALLED_APPS = [
+    "xtimer_project",
+    "monitoring",
+    "timers",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "timers.api.outage.OutageMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "xtimer_project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+# Served from the installed packages, so there is no collectstatic step.
+WHITENOISE_USE_FINDERS = True
+TIME_ZONE = "UTC"
+
+# Services reach the API under any name, and nothing trusts the Host header.
+ALLOWED_HOSTS = ["*"]
+if PUBLIC_URL:
+    CSRF_TRUSTED_ORIGINS = ["{0.scheme}://{0.netloc}".format(urlsplit(PUBLIC_URL))]
+if PUBLIC_URL.startswith("https:"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    # Probes and services inside the network do not pass the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/", r"^(healthz|readyz|statusz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+REST_FRAMEWORK = {
+    "EXCEPTION_HANDLER": "drf_standardized_errors.handler.exception_handler",
+    "DEFAULT_SCHEMA_CLASS": "timers.api.schema.AutoSchema",
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "UNAUTHENTICATED_USER": None,
+}
+DRF_STANDARDIZED_ERRORS = {"EXCEPTION_HANDLER_CLASS": "timers.api.errors.Handler"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "xtimer",
+    "DESCRIPTION": "Set an alarm with one request, and xtimer calls back: at least once, and never early.",
+    "VERSION": "1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "POSTPROCESSING_HOOKS": ["timers.api.schema.add_target_types"],
+    "SORT_OPERATIONS": False,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        **{name: {"level": "INFO"} for name in ("timers", "callbacks", "monitoring", "xtimer_project")},
+        "django": {"handlers": [], "level": "ERROR"},
+        "tornado.access": {"level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,89 @@
+"""What every command checks before it works, and how a role's process begins and ends."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from timers import process
+from timers.store import secret_key
+
+log = logging.getLogger(__name__)
+
+# After a power cut, the database may still be starting when a role does.
+WAIT_FOR_DATABASE_SECONDS = 15
+CANNOT_CONNECT = (2002, 2003, 2006, 2013)
+
+
+def wait_for_database() -> None:
+    deadline = time.monotonic() + WAIT_FOR_DATABASE_SECONDS
+    while True:
+        try:
+            return connection.ensure_connection()
+        except OperationalError as error:
+            if error.args[0] not in CANNOT_CONNECT or time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def require_broker() -> None:
+    if settings.BROKER_URL.startswith("memory:"):
+        raise CommandError("Separate roles need Redis: set XTIMER_BROKER_URL, or run 'xtimer up'.")
+
+
+class Command(BaseCommand):
+    """A command that needs a migrated database and the right secret key."""
+
+    requires_system_checks: Any = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+    waits_for_database = False
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if self.waits_for_database:
+            wait_for_database()
+        if not is_migrated():
+            raise CommandError("The database is not migrated: run 'xtimer migrate' first.")
+        secret_key.check()
+        return super().execute(*args, **options)
+
+
+class RoleCommand(Command):
+    waits_for_database = True
+
+
+def run_roles(*roles: Callable[[threading.Event], None]) -> NoReturn:
+    """Run each role on a thread until a signal comes, or until one of them fails."""
+    stop, failed = process.stop_on_signal(), threading.Event()
+
+    def run(role: Callable[[threading.Event], None]) -> None:
+        try:
+            role(stop)
+        except Exception:
+            log.exception("A role failed, so this process stops")
+            failed.set()
+            stop.set()
+
+    threads = [threading.Thread(target=run, args=[role], daemon=True) for role in roles]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    sys.stdout.flush()
+    # Everything is recorded by now. A normal exit would wait for Celery's and plugins' blocked threads.
+    os._exit(int(failed.is_set()))
