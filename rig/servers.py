@@ -48,7 +48,7 @@ class Database(Server):
 
     user = "xtimer"
 
-    def __init__(self, buffer_pool: str = "256M", options: tuple[str, ...] = ()) -> None:
+    def __init__(self, buffer_pool: str = "256M") -> None:
         try:
             import MySQLdb
         except ImportError:
@@ -75,7 +75,6 @@ class Database(Server):
             "--character-set-server=utf8mb4",
             "--skip-name-resolve",
             *([] if self.is_mariadb else ["--mysqlx=OFF"]),
-            *options,
         ]
 
     def prepare(self) -> None:

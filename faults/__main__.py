@@ -1,0 +1,99 @@
+"""Break a real cluster under load, and check that it keeps its promises."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from faults import sabotage, table
+from faults.injections import FAULTS
+from faults.judge import judge, repeats
+from faults.ledger import Ledger
+from faults.trial import random_faults, run_trial
+from rig import Missing
+
+EXAMPLES = 5
+
+
+def report(ledger: Ledger) -> bool:
+    violations = judge(ledger)
+    print(
+        f"{len(ledger.runs()):,} executions, {len(ledger.outages)} faults, "
+        f"{len(list(repeats(ledger)))} repeated calls, {len(ledger.refusals)} answers of 503: "
+        f"{f'{len(violations)} violations' if violations else 'every invariant held'}"
+    )
+    for invariant, count in Counter(violation.invariant for violation in violations).items():
+        print(f"  {invariant}: {count}")
+        for detail in [detail for name, detail in violations if name == invariant][:EXAMPLES]:
+            print(f"    {detail}")
+    return not violations
+
+
+def run_table(options: argparse.Namespace) -> bool:
+    faults = [FAULTS[name] for name in options.only]
+    rows, ledgers = table.measure(faults, options.repeats, options.seed, options.rate, options.logs)
+    print(table.HEAD, *rows, "", sep="\n")
+    return all([*map(report, ledgers), *(row.holds for row in rows)])
+
+
+def run_random(options: argparse.Namespace) -> bool:
+    faults = random_faults(options.seed)
+    with run_trial(faults, options.seed, options.rate, logs=options.logs) as trial:
+        done = 0
+        # The second test ends the run of a cluster that has stopped firing.
+        while done < options.executions:
+            for outage in trial.inject_at_random(faults, longest=20):
+                print(
+                    f"{outage.began:.3f} {outage.fault}, {outage.ended - outage.began:.1f} s", file=sys.stderr
+                )
+            if len(trial.ledger.runs()) == done:
+                trial.settle()
+                if len(trial.ledger.runs()) == done:
+                    break
+            done = len(trial.ledger.runs())
+    return report(trial.ledger)
+
+
+def run_sabotage(options: argparse.Namespace) -> bool:
+    caught = []
+    for removal in sabotage.REMOVALS:
+        print(f"Without {removal.name}:")
+        ledger = sabotage.run_without(removal, options.seed, options.rate, options.logs)
+        report(ledger)
+        caught.append(any(violation.invariant == removal.breaks for violation in judge(ledger)))
+        print(f"{'Caught' if caught[-1] else 'NOT caught'} by {removal.breaks}.\n")
+    return all(caught)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m faults", description=__doc__)
+    modes = parser.add_subparsers(required=True)
+
+    def mode(name: str, summary: str, rate: int) -> argparse.ArgumentParser:
+        sub = modes.add_parser(name, help=summary, description=summary)
+        sub.add_argument("--seed", type=int, default=1)
+        sub.add_argument("--rate", type=int, default=rate, help=f"executions per second (default {rate})")
+        sub.add_argument("--logs", type=Path, help="keep the roles' logs in this folder")
+        return sub
+
+    each = mode("table", "each fault by itself: the worst lateness against its bound", rate=100)
+    each.add_argument("--repeats", type=int, default=1, help="how often to inject each fault")
+    each.add_argument(
+        "--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT", help="%(choices)s"
+    )
+    each.set_defaults(run=run_table)
+    mixed = mode("random", "random faults, often two at once: the invariants only", rate=550)
+    mixed.add_argument("--executions", type=int, default=100_000)
+    mixed.set_defaults(run=run_random)
+    mode(
+        "sabotage", "show that the suite can fail, on a copy with a safeguard removed", rate=50
+    ).set_defaults(run=run_sabotage)
+    options = parser.parse_args()
+    try:
+        sys.exit(0 if options.run(options) else 1)
+    except Missing as missing:
+        sys.exit(str(missing))
+
+
+if __name__ == "__main__":
+    main()

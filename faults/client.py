@@ -1,0 +1,47 @@
+"""A caller that behaves as a careful app would: it repeats a request until the API gives an answer."""
+
+import threading
+import time
+from typing import Any
+
+import httpx
+
+from faults.ledger import Ledger, Reply
+from rig.api import Api
+
+CONNECTIONS = 4
+PATIENCE_SECONDS = 120
+
+
+class Client:
+    def __init__(self, api: Api, ledger: Ledger) -> None:
+        self.api = api
+        self.ledger = ledger
+        self._connections = threading.Semaphore(CONNECTIONS)
+        self.closed = threading.Event()
+
+    def ask(self, method: str, path: str, body: Any = None, also: tuple[int, ...] = ()) -> Reply:
+        """The first answer that is not a 5xx. Any but 200, 201 and those in `also` is held against xtimer."""
+        first = reply = self._once(method, path, body)
+        while not 200 <= reply.status < 500:
+            if reply.status:
+                (self.ledger.refusals if reply.status == 503 else self.ledger.surprises).append(reply)
+            if self.closed.wait(0.5) or time.time() > first.sent + PATIENCE_SECONDS:
+                raise TimeoutError(f"{reply.request} got no answer but {reply.status or reply.body}")
+            reply = self._once(method, path, body)
+        reply.sent, reply.repeated = first.sent, reply is not first
+        if reply.status not in (200, 201, *also):
+            self.ledger.surprises.append(reply)
+        return reply
+
+    def _once(self, method: str, path: str, body: Any) -> Reply:
+        with self._connections:
+            sent = time.time()
+            try:
+                if self.closed.is_set():
+                    raise TimeoutError("the run is over")
+                response = self.api.request(method, path, body)
+            except httpx.TransportError as error:
+                return Reply(f"{method} {path}", sent, time.time(), 0, repr(error))
+        answer = response.json() if "json" in response.headers.get("content-type", "") else response.text
+        return Reply(f"{method} {path}", sent, time.time(), response.status_code, answer)

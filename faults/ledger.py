@@ -1,0 +1,98 @@
+"""The evidence of one run: what the API promised, what the receiver saw, and what was broken when.
+
+Due times are whole Unix milliseconds, so that they compare exactly. Other times are Unix seconds.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rig.receiver import Call
+
+
+class Run(NamedTuple):
+    """One execution, named without trusting xtimer's id for it."""
+
+    timer: str
+    due: int
+    part: int = 0
+
+
+@dataclass
+class Reply:
+    """One request, repeated until it got an answer. It took effect between `sent` and `answered`."""
+
+    request: str
+    sent: float
+    answered: float
+    status: int
+    body: Any = None
+    repeated: bool = False
+
+
+@dataclass
+class Promise:
+    """What the API's replies about one timer commit xtimer to."""
+
+    timer: str
+    must: set[int] = field(default_factory=set)
+    may: set[int] = field(default_factory=set)  # a change raced with these, so either outcome is right
+    parts: int = 1
+    owed_from: float = 0  # lateness counts from here, if that is after the due time
+    held_until: float = 0
+    cancelled_at: float | None = None
+    body: bytes | None = None
+    overlap: str = "allow"
+    max_in_flight: int | None = None  # shared by all timers that have one
+    complete_within: float | None = None
+
+    @property
+    def waits_its_turn(self) -> bool:
+        return self.overlap != "allow" or self.max_in_flight is not None
+
+
+@dataclass
+class Outage:
+    fault: str
+    began: float
+    ended: float
+    cuts_calls: bool = False
+    freezes: bool = False
+
+
+@dataclass
+class Ledger:
+    calls: list[Call] = field(default_factory=list)
+    promises: dict[str, Promise] = field(default_factory=dict)
+    outages: list[Outage] = field(default_factory=list)
+    reports: dict[str, float] = field(default_factory=dict)  # when each long job's report was accepted
+    refusals: list[Reply] = field(default_factory=list)  # each 503
+    surprises: list[Reply] = field(default_factory=list)  # answers that the contract does not allow
+    unfinished: list[str] = field(default_factory=list)  # what the API still listed at the end
+    deaths: list[str] = field(default_factory=list)
+    _runs: dict[Run, list[Call]] = field(default_factory=lambda: defaultdict(list))
+    _sorted: int = 0
+
+    def runs(self) -> dict[Run, list[Call]]:
+        """The calls so far, by execution, in order of arrival."""
+        fresh = self.calls[self._sorted :]
+        self._sorted += len(fresh)
+        for call in fresh:
+            part = int(call.headers.get("xtimer-part-index", 0))
+            self._runs[Run(call.timer, round(call.due * 1000), part)].append(call)
+        return self._runs
+
+    def owed(self) -> list[Run]:
+        """The executions that were promised and have not succeeded yet."""
+        runs = self.runs()
+        promised = (
+            Run(promise.timer, due, part)
+            for promise in list(self.promises.values())
+            for due in promise.must
+            for part in range(promise.parts)
+        )
+        return [
+            run
+            for run in promised
+            if not any(call.status == 200 or call.id in self.reports for call in runs.get(run, ()))
+        ]

@@ -1,0 +1,76 @@
+"""The cluster under test, with the servers that it stands on."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig import Missing
+from rig.cluster import SOURCE, Cluster
+from rig.process import Process
+from rig.servers import Database, Redis, Sentinels
+
+DATABASE = "xtimer"
+# libfaketime 0.9.10 makes the system call behind Python's time.sleep fail with EINVAL.
+SLEEP_BY_SELECT = (
+    "import select, time\ntime.sleep = lambda seconds: select.select([], [], [], seconds) and None\n"
+)
+
+
+class FakeClock:
+    """Moves the wall clock of the processes started under it, while they run."""
+
+    def __init__(self, directory: Path) -> None:
+        libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+        if not libraries:
+            raise Missing("libfaketime was not found: install faketime")
+        self._file = directory / "clock"
+        self.set(0)
+        (directory / "sitecustomize.py").write_text(SLEEP_BY_SELECT)
+        self.env = {
+            "PYTHONPATH": str(directory),
+            "LD_PRELOAD": libraries[0],
+            "FAKETIME_TIMESTAMP_FILE": str(self._file),
+            "FAKETIME_CACHE_DURATION": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+
+    def set(self, seconds_ahead: int) -> None:
+        draft = self._file.with_suffix(".new")
+        draft.write_text(f"{seconds_ahead:+d}\n")
+        draft.replace(self._file)
+
+
+@dataclass
+class Stage:
+    database: Database
+    broker: Redis | Sentinels
+    cluster: Cluster
+    clock: FakeClock | None
+
+    @property
+    def redis(self) -> Redis:
+        return self.broker.current_master() if isinstance(self.broker, Sentinels) else self.broker
+
+    @property
+    def servers(self) -> list[Process]:
+        if isinstance(self.broker, Sentinels):
+            return [self.database, self.broker.master, self.broker.replica, *self.broker.sentinels]
+        return [self.database, self.broker]
+
+
+@contextmanager
+def set_stage(needs: set[str], source: Path = SOURCE) -> Iterator[Stage]:
+    """Two dispatchers, two workers, one web. `needs` may hold `sentinel` and `clock`."""
+    with ExitStack() as stack:
+        database = stack.enter_context(Database())
+        broker: Redis | Sentinels
+        broker = stack.enter_context(Sentinels()) if "sentinel" in needs else stack.enter_context(Redis())
+        cluster = Cluster(database.create(DATABASE), broker.url, source=source)
+        stack.callback(cluster.close)
+        clock = FakeClock(cluster.directory) if "clock" in needs else None
+        if clock:
+            for role in (cluster.web, cluster.dispatchers[0], cluster.workers[0]):
+                role.env |= clock.env
+        yield Stage(database, broker, stack.enter_context(cluster), clock)
