@@ -27,6 +27,7 @@ class Step:
     entry: Entry | None = None
     changes: list[dict[str, Any]] = field(default_factory=list)
     note: str = ""
+    needs_write: bool = True
 
 
 def plan(service: Service, entries: list[Entry], source: str, prune: bool, progress: Progress) -> list[Step]:
@@ -38,20 +39,22 @@ def plan(service: Service, entries: list[Entry], source: str, prune: bool, progr
         for name, step in _check(service, pinned, progress).items():
             steps[name] = step
             step.note = "`after` counted from its first apply; write `at` to move it"
+    needs_list = prune or any(step.outcome == "unchanged" for step in steps.values())
+    owned = {timer["name"] for timer in service.timers(source=source)} if needs_list else set()
     now = int(time.time() * 1000)
-    for step in steps.values():
-        if step.outcome == "created" and step.entry and _is_stale(step.entry.timer["schedule"], now):
-            step.outcome, step.note = (
-                "skipped",
-                "its time passed over a day ago, and it may have fired already",
-            )
-    owned = (timer["name"] for timer in service.timers(source=source)) if prune else ()
-    return [*steps.values(), *(Step(name, "deleted") for name in owned if name not in steps)]
+    for entry in entries:
+        step = steps[entry.timer["name"]]
+        if step.outcome == "created" and _is_stale(entry.timer["schedule"], now):
+            step.outcome, step.needs_write = "skipped", False
+            step.note = "its time passed over a day ago, and it may have fired already"
+        elif step.outcome == "unchanged":
+            step.needs_write = step.name not in owned  # only to mark it with its source
+    gone = sorted(owned - steps.keys()) if prune else []
+    return [*steps.values(), *(Step(name, "deleted") for name in gone)]
 
 
 def carry_out(service: Service, steps: list[Step], progress: Progress) -> None:
-    # Unchanged timers go too, so that they are marked with their source.
-    entries = [step.entry for step in steps if step.entry and step.outcome != "skipped"]
+    entries = [step.entry for step in steps if step.entry and step.needs_write]
     names = [step.name for step in steps if step.outcome == "deleted"]
     done, total = 0, len(entries) + len(names)
     try:

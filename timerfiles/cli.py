@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
         options.run(options)
     except FileError as error:
         for line, message in error.mistakes:
-            _say(f"{options.file}, line {line}: {message}")
+            _say(f"{'standard input' if options.file == '-' else options.file}, line {line}: {message}")
         _say("Nothing was changed.")
         return 1
     except CommandError as error:
@@ -87,9 +87,7 @@ def _apply(options: argparse.Namespace) -> None:
     steps = applying.plan(service, entries, options.source, options.prune, _progress)
     if not options.dry_run:
         if steps and not entries and not options.yes:
-            _confirm(
-                f"{options.file} has no timers, so --prune would delete all {len(steps):,} applied before."
-            )
+            _confirm(f"The file has no timers, so --prune would delete all {len(steps):,} applied before.")
         applying.carry_out(service, steps, _progress)
     _print(f"{line}\n" for line in report.describe(steps, options.dry_run))
 

@@ -12,12 +12,16 @@ SECTION_DEFAULTS: dict[str, dict[str, Any]] = {
     "schedule": {"timezone": "UTC"},
     "retry": {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]},
 }
+HTTP_DEFAULTS = {"type": "http", "method": "POST", "timeout": 10, "headers": {}}
 
 
 def for_file(timer: dict[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in timer.items() if key not in NOT_FOR_FILES}
     for section, defaults in SECTION_DEFAULTS.items():
         kept[section] = _without(kept[section], defaults)
+    if kept["target"]["type"] == "http":
+        # Not `_without`: `json: null` is a body.
+        kept["target"] = {k: v for k, v in kept["target"].items() if (k, v) not in HTTP_DEFAULTS.items()}
     return variables.escape(_without(kept, DEFAULTS))
 
 

@@ -48,7 +48,7 @@ def verify(body: bytes, headers: Headers, secret: str) -> Callback:
             scheduled_for=datetime.fromisoformat(found["xtimer-scheduled-for"]),
             attempt=int(found["xtimer-attempt"]),
             body=body,
-            part=unquote(found["xtimer-part"]) if "xtimer-part" in found else None,
+            part=unquote(found.get("xtimer-part", "")) or None,
             part_index=int(found["xtimer-part-index"]) if has_parts else None,
             part_count=int(found["xtimer-part-count"]) if has_parts else None,
         )

@@ -10,7 +10,11 @@ from timerfiles.errors import CannotImport
 
 # Both programs wait far longer than a timer's default 10 s, and cron jobs tend to be slow.
 LONGEST_TIMEOUT = 300
-REFUSED_HEADERS = re.compile(r"(webhook|xtimer)-.*|host|connection|content-length|transfer-encoding", re.I)
+REFUSED_HEADERS = re.compile(
+    "(webhook|xtimer)-.*|(proxy-)?connection|content-length|expect|host|keep-alive|te|trailer"
+    "|transfer-encoding|upgrade",
+    re.IGNORECASE,
+)
 
 # What each spelling of an option means to us. A trailing = says that it takes a value.
 CURL = {

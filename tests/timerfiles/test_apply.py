@@ -1,0 +1,249 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rig.api import wait_for
+from rig.process import free_port
+from timerfiles.reading import read_timers
+
+CLEAN = (Path(__file__).parent / "samples/timers.yaml").read_text(encoding="utf-8")
+YEARLY = {"cron": "0 0 1 1 *"}
+TARGET = {"url": "http://127.0.0.1:9/"}
+
+
+def timer(name, **fields):
+    return {"name": name, "schedule": YEARLY, "target": TARGET, **fields}
+
+
+def file_of(*timers):
+    return json.dumps({"timers": timers}, indent=1)
+
+
+def names(api):
+    return sorted(timer["name"] for timer in api.all("/timers"))
+
+
+def test_applying_twice_changes_nothing(xtimer, api):
+    first = xtimer("apply", file=CLEAN)
+    before = api.all("/timers")
+    second = xtimer("apply", file=CLEAN)
+
+    assert first.out == "+ 每日报表\n+ new-year\n2 created, 0 updated, 0 deleted, 0 unchanged.\n"
+    assert second.out == "0 created, 0 updated, 0 deleted, 2 unchanged.\n"
+    assert api.all("/timers") == before
+    assert api.get("/timers/new-year").json()["next_run_at"] == "2099-01-01T00:00:00.000Z"
+
+
+AS_JSON = {"timers": [entry.timer for entry in read_timers(CLEAN, {})]}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        pytest.param(CLEAN.encode("utf-8-sig"), id="byte-order mark"),
+        pytest.param(CLEAN.encode("utf-16"), id="UTF-16"),
+        pytest.param(CLEAN.replace("\n", "\r\n"), id="Windows line ends"),
+        pytest.param("---\n" + CLEAN.replace("  - name", "\n  # 备注\n\n  - name") + "---\n", id="comments"),
+        pytest.param(json.dumps(AS_JSON), id="JSON"),
+        pytest.param(
+            json.dumps(AS_JSON, indent="\t", ensure_ascii=False).encode("utf-8-sig"), id="JSON, tabs"
+        ),
+    ],
+)
+def test_a_file_as_people_save_it_means_the_same(xtimer, api, saved):
+    xtimer("apply", file=CLEAN)
+
+    assert xtimer("apply", "--prune", file=saved).out == "0 created, 0 updated, 0 deleted, 2 unchanged.\n"
+
+
+def test_another_encoding_is_refused_with_the_line(xtimer):
+    run = xtimer("apply", file=CLEAN.replace("😀", "").encode("gbk"))
+
+    assert run.status == 1
+    assert "line 3: not UTF-8" in run.err
+
+
+def test_a_dry_run_shows_each_field_and_changes_nothing(xtimer, api):
+    xtimer("apply", file=file_of(timer("a"), timer("b")))
+    before = api.all("/timers")
+    edited = file_of(timer("a", schedule={"cron": "5 0 1 1 *"}), timer("c"))
+
+    assert xtimer("apply", "--dry-run", "--prune", file=edited).out.splitlines() == [
+        "~ a",
+        '    schedule.cron: "0 0 1 1 *" -> "5 0 1 1 *"',
+        "+ c",
+        "- b",
+        "Dry run, nothing applied: 1 created, 1 updated, 1 deleted, 0 unchanged.",
+    ]
+    assert api.all("/timers") == before
+
+
+def test_a_timer_paused_by_hand_stays_paused(xtimer, api):
+    xtimer("apply", file=file_of(timer("a")))
+    exported = xtimer("export").out
+    api.post("/timers/a/pause")
+
+    assert xtimer("apply", file=exported).status == 0
+    assert "1 updated" in xtimer("apply", file=file_of(timer("a", overlap="skip"))).out
+    assert api.get("/timers/a").json()["state"] == "paused"
+
+
+def test_after_counts_from_the_first_apply(xtimer, api):
+    file = file_of(timer("a", schedule={"after": "1h"}))
+    xtimer("apply", file=file)
+    before = api.all("/timers")
+    again = xtimer("apply", file=file)
+
+    assert "1 unchanged" in again.out
+    assert "`after` counted from its first apply" in again.out
+    assert api.all("/timers") == before
+
+
+def test_a_one_shot_long_past_is_not_fired_again(xtimer, api):
+    run = xtimer("apply", file=file_of(timer("old", schedule={"at": "2020-01-01T00:00:00Z"}), timer("a")))
+
+    assert "! old (skipped" in run.out
+    assert names(api) == ["a"]
+
+
+def test_prune_deletes_only_what_the_same_source_applied(xtimer, api):
+    for name in ("by-hand", "adopted"):
+        api.post("/timers", timer(name)).raise_for_status()
+    xtimer("apply", "--source", "other", file=file_of(timer("other-file")))
+    xtimer("apply", file=file_of(timer("kept"), timer("dropped"), timer("adopted")))
+    xtimer("apply", file=file_of(timer("kept")))
+    assert len(names(api)) == 5
+
+    xtimer("apply", "--prune", file=file_of(timer("kept")))
+    assert names(api) == ["by-hand", "kept", "other-file"]
+
+
+def test_an_empty_file_prunes_nothing_unless_confirmed(xtimer, api):
+    xtimer("apply", file=file_of(timer("a")))
+
+    assert xtimer("apply", "--prune", file="").status == 1
+    assert names(api) == ["a"]
+    assert xtimer("apply", "--prune", "--yes", file="").status == 0
+    assert names(api) == []
+
+
+def test_every_mistake_is_reported_with_its_line_before_anything_is_applied(xtimer, api):
+    good = [f"- {json.dumps(timer(f't{n}'))}" for n in range(1001)]
+    bad = ["- name: late", "  target: {url: 'http://127.0.0.1:9/'}", "  schedule:", "    cron: 61 * * * *"]
+    lines = ["timers:", f"- {json.dumps(timer('early', colour='red'))}", *good, *bad]
+    run = xtimer("apply", file="\n".join(lines))
+
+    assert run.status == 1
+    assert "line 2: early: colour:" in run.err
+    assert f"line {len(lines)}: late: schedule.cron:" in run.err
+    assert "Checking: 1,000 of 1,003" in run.err
+    assert names(api) == []
+
+
+def test_a_file_larger_than_one_request_is_applied(xtimer, api):
+    timers = [timer(f"t{n}", target={**TARGET, "body": "x" * 250_000}) for n in range(36)]
+
+    assert "36 created" in xtimer("apply", file=file_of(*timers)).out
+
+
+def test_secrets_come_from_the_environment_and_are_never_printed(xtimer, api, receiver, monkeypatch):
+    target = {"url": f"{receiver.url}/secret?key=${{TOKEN}}", "headers": {"X-Key": "${TOKEN}"}}
+    monkeypatch.setenv("TOKEN", "old-secret")
+    xtimer("apply", file=file_of(timer("a", target=target)))
+    monkeypatch.setenv("TOKEN", "new-secret")
+    rotated = xtimer("apply", file=file_of(timer("a", target=target)))
+    misplaced = xtimer("apply", file=file_of(timer("a", schedule={**YEARLY, "timezone": "${TOKEN}"})))
+    api.post("/timers/a/run")
+
+    assert "1 updated" in rotated.out
+    assert misplaced.status == 1
+    assert "-secret" not in rotated.out + rotated.err + misplaced.err
+    assert receiver.wait(path="/secret")[0].headers["X-Key"] == "new-secret"
+
+
+def test_export_then_apply_changes_nothing(xtimer, api, app, embedded, receiver):
+    embedded.run("broker", "set", app, "redis://127.0.0.1:9/0", "--grant", app)
+    api.put("/calendars/china", {"country": "CN"}).raise_for_status()
+    api.put("/throttles/slow", {"per_second": 5}).raise_for_status()
+    bounds = {
+        "start": "2098-01-01",
+        "end": "2099-12-31",
+        "max_runs": 9,
+        "jitter": "1.5s",
+        "calendar": "china",
+    }
+    payload = {"NO": [None, 1.1, 2**70, "010", "1e5", "${HOME}", "$${x}", "订单😀"], "": {}}
+    timers = [
+        timer(
+            "NO",
+            schedule={"cron": "0 15 10 ? * 6L", "dialect": "quartz", "timezone": "Asia/Shanghai", **bounds},
+            target={
+                "url": "http://me:p%40ss@127.0.0.1:9/a%3Ab",
+                "method": "put",
+                "headers": {"Authorization": "Bearer hunter2"},
+                "json": payload,
+                "timeout": "90s",
+                "complete_within": "1h",
+            },
+            paused=True,
+            retry={"max_attempts": 3, "backoff": "500ms", "max_backoff": "1m", "stop_on": []},
+            expires_after="1h",
+            catch_up="latest",
+            overlap="queue",
+            throttle="slow",
+            parts=["on", "010", "东"],
+            labels={"slot": "12:30", "null": "null"},
+        ),
+        timer(
+            "010",
+            schedule={"every": "2 days"},
+            target={
+                "urls": [TARGET["url"], "http://127.0.0.1:9/b"],
+                "route": "round_robin",
+                "body": " a\r\n\n",
+            },
+            parts=3,
+        ),
+        timer("null-payload", schedule={"after": "1h"}, target={**TARGET, "json": None}),
+        timer("${NAME}", target={"type": "queue", "broker": app, "queue": "q", "json": payload}),
+        timer(
+            "task", target={"type": "celery", "broker": app, "task": "a.b", "args": [1], "kwargs": {"a": "1"}}
+        ),
+        timer(
+            "finished", schedule={"at": "2020-01-01T00:00:00Z"}, target={"url": f"{receiver.url}/finished"}
+        ),
+    ]
+    created = api.post("/batch", {"put": timers})
+    assert created.status_code == 200, created.text
+    wait_for(lambda: api.get("/timers/finished").json()["state"] == "finished")
+    before = api.all("/timers")
+    exported = xtimer("export").out
+
+    assert xtimer("apply", "--prune", file=exported).out == "0 created, 0 updated, 0 deleted, 6 unchanged.\n"
+    assert api.all("/timers") == [{**timer, "source": "apply"} for timer in before]
+    assert xtimer("export").out == exported
+    assert "hunter2" not in exported
+
+
+def test_a_wrong_key_or_address_is_named(xtimer, api, monkeypatch):
+    monkeypatch.setenv("XTIMER_API_KEY", "wrong")
+    assert "XTIMER_API_KEY" in xtimer("export").err
+
+    monkeypatch.setenv("XTIMER_URL", f"http://127.0.0.1:{free_port()}")
+    run = xtimer("export")
+    assert (run.status, run.out) == (1, "")
+    assert "XTIMER_URL" in run.err
+
+
+def test_the_commands_need_no_server_settings(api, tmp_path):
+    env = {name: os.environ[name] for name in ("PATH", "XTIMER_URL", "XTIMER_API_KEY")}
+    env["XTIMER_DATABASE_URL"] = "mysql://127.0.0.1:9/none"
+    command = [sys.executable, "-m", "xtimer_project", "apply", "-"]
+    subprocess.run(command, input=CLEAN.encode(), env=env, cwd=tmp_path, check=True, capture_output=True)
+
+    assert names(api) == ["new-year", "每日报表"]
+    assert list(tmp_path.iterdir()) == []
