@@ -1,0 +1,1 @@
+"""Benchmarks on real servers and processes. `python -m benchmarks --help` lists them."""
