@@ -1,0 +1,129 @@
+"""Connections to one of the operator's brokers, with its failures put in words."""
+
+import asyncio
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import amqp.exceptions
+import redis
+from django.conf import settings
+from kombu import Connection, Producer
+
+from timers.definition.brokers import BrokerAddress
+from timers.targets import MASK
+
+CONNECTIONS = 8
+TIMEOUT_SECONDS = 5
+
+# In order: the first kind that matches an error, or what caused it, words it.
+FAILURES: list[tuple[Any, str]] = [
+    ((TimeoutError, redis.TimeoutError), f"did not answer within {TIMEOUT_SECONDS} s"),
+    ((redis.AuthenticationError, amqp.exceptions.AccessRefused), "refused the login, or this user's access"),
+    (amqp.exceptions.NotAllowed, "has no such virtual host for this user"),
+    (amqp.exceptions.MessageNacked, "rejected the message; its queue may be full"),
+    (ssl.SSLError, "could not be reached over TLS; check its certificate"),
+    (ConnectionRefusedError, "refused the connection"),
+    ((OSError, redis.ConnectionError, amqp.exceptions.ConnectionError), "could not be reached"),
+]
+
+
+class Undelivered(Exception):
+    """The text continues a sentence that begins with the broker's name."""
+
+
+class Link:
+    """One connection, used by one thread."""
+
+    def __init__(self, address: BrokerAddress) -> None:
+        self.is_redis = address.is_redis
+        self._returned: list[Any] = []
+        if self.is_redis:
+            timeouts = ("socket_timeout", "socket_connect_timeout")
+            options: dict[str, Any] = {"ack_emulation": False, "socket_keepalive": True}
+            tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+            tls["ssl_ca_certs"] = settings.CALLBACK_CA_FILE or None
+        else:
+            timeouts, options = ("read_timeout", "write_timeout"), {"confirm_publish": True}
+            tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": address.host}
+            tls["ca_certs"] = settings.CALLBACK_CA_FILE or None
+        self._connection = Connection(
+            transport="redis" if self.is_redis else "pyamqp",
+            hostname=f"[{address.host}]" if ":" in address.host and not self.is_redis else address.host,
+            port=address.port,
+            userid=address.user or None,
+            password=address.password or None,
+            virtual_host=address.space,
+            ssl=address.uses_tls and tls,
+            connect_timeout=TIMEOUT_SECONDS,
+            transport_options={**options, **dict.fromkeys(timeouts, TIMEOUT_SECONDS), "max_retries": 0},
+        )
+        self._producer = Producer(
+            self._connection.default_channel,
+            auto_declare=False,
+            on_return=None if self.is_redis else lambda *returned: self._returned.append(returned),
+        )
+
+    def publish(self, queue: str, body: Any, **properties: Any) -> None:
+        """Returns once the broker has the message. The queue is its owner's to declare."""
+        self._returned.clear()
+        if not self.is_redis:
+            properties.update(mandatory=True, timeout=TIMEOUT_SECONDS, confirm_timeout=TIMEOUT_SECONDS)
+        self._producer.publish(body, routing_key=queue, delivery_mode=2, **properties)
+        # RabbitMQ also confirms a message that no queue took, but it returns that one first.
+        if self._returned:
+            raise Undelivered(f"has no queue named '{queue}'")
+
+    def append(self, stream: str, fields: dict[str, Any]) -> None:
+        self._producer.channel.client.xadd(stream, fields)
+
+    def drop(self) -> None:
+        with suppress(Exception):  # unlike `close`, this does not wait for a hung broker
+            self._connection.collect()
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [] if error is None else [error, *_causes(error.__cause__ or error.__context__)]
+
+
+class Connections:
+    """A few threads with a connection each, so that a hung broker holds up no other."""
+
+    def __init__(self, address: BrokerAddress) -> None:
+        self.address = address
+        self._threads = ThreadPoolExecutor(CONNECTIONS, "Sending to a broker")
+        self._own = threading.local()
+
+    async def run(self, send: Callable[[Link], None]) -> None:
+        """Raises Undelivered."""
+        await asyncio.get_running_loop().run_in_executor(self._threads, self._run, send)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+    def _run(self, send: Callable[[Link], None]) -> None:
+        while True:
+            link = reused = getattr(self._own, "link", None)
+            try:
+                link = self._own.link = link or Link(self.address)
+                return send(link)
+            except Undelivered:
+                raise
+            except Exception as error:
+                self._own.link = None
+                if link:
+                    link.drop()
+                words = self._words(error)
+                # A connection that lay idle while the broker restarted must not cost an attempt.
+                if not reused or words == FAILURES[0][1]:
+                    raise Undelivered(words) from None
+
+    def _words(self, error: Exception) -> str:
+        for kinds, words in FAILURES:
+            if any(isinstance(cause, kinds) for cause in _causes(error)):
+                return words
+        answer = str(error).replace(self.address.password, MASK) if self.address.password else str(error)
+        return f"refused the message ({answer[:200]})"

@@ -1,0 +1,119 @@
+"""What the `celery` and `queue` targets share: the grant, the queue's name and the message's headers."""
+
+import asyncio
+import re
+import time
+from abc import abstractmethod
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rest_framework.exceptions import ValidationError
+
+from callbacks.worker.database import DatabaseThread
+from timers import timing
+from timers.definition.brokers import BrokerAddress
+from timers.definition.fields import Text
+from timers.errors import Invalid
+from timers.models import App
+from timers.store import brokers
+from timers.targets import Call, Outcome, Target, TargetType
+
+if TYPE_CHECKING:
+    from callbacks.targets.broker_connections import Connections, Link
+
+# A granted Redis may be xtimer's own under another address, so these keys are refused on every broker.
+RESERVED = re.compile(r"xtimer|unacked(_index|_mutex)?|(_kombu|celeryev|xtimer-events|amq)\..*|.*\.pidbox")
+# Short enough that a withdrawn grant, like any change, wins over what is due a second later.
+GRANTS_KEPT_SECONDS = 0.5
+
+Grants = dict[str, BrokerAddress]
+
+
+class QueueName(Text):
+    def to_internal_value(self, data: Any) -> str:
+        name = super().to_internal_value(data.strip() if isinstance(data, str) else data)
+        if len(name.encode()) > 255:
+            raise ValidationError("At most 255 bytes.", code="max_length")
+        if RESERVED.fullmatch(name):
+            raise ValidationError(f"'{name}' is kept for xtimer, Celery or the broker itself.")
+        return name
+
+
+def headers_of(call: Call) -> dict[str, str]:
+    headers = {
+        "xtimer-id": call.id,
+        "xtimer-timer": call.timer,
+        "xtimer-scheduled-for": timing.format_instant(call.scheduled_for),
+        "xtimer-attempt": str(call.attempt),
+    }
+    if call.part_count:
+        headers["xtimer-part-index"] = str(call.part_index)
+        headers["xtimer-part-count"] = str(call.part_count)
+        headers["xtimer-part"] = call.part or ""
+    return headers
+
+
+def _not_granted(broker: str) -> str:
+    return f"No broker named '{broker}' is granted to this app. The operator does that: xtimer broker set."
+
+
+class BrokeredTarget(TargetType):
+    shares_event_loop = True
+    time_limit = 15
+
+    def __init__(self) -> None:
+        self._database = DatabaseThread("Reading brokers")
+        self._grants: dict[str, tuple[float, asyncio.Future[Grants | None]]] = {}
+        self._connections: dict[str, Connections] = {}
+
+    @abstractmethod
+    def deliver(self, call: Call, link: "Link") -> None:
+        """Runs on the thread that owns `link`."""
+
+    def destination(self, target: Target) -> str:
+        return f"broker:{target['broker']}"
+
+    def check(self, target: Target, app: App) -> None:
+        if not app.brokers.filter(name=target["broker"]).exists():
+            raise Invalid(_not_granted(target["broker"]), "broker")
+
+    async def send(self, call: Call) -> Outcome:
+        from callbacks.targets.broker_connections import Undelivered  # the web server never needs it
+
+        name, grants = call.target["broker"], await self._grants_of(call.app)
+        if grants is None:
+            return Outcome("Not sent: xtimer could not read the broker's address from its database.")
+        if name not in grants:
+            return Outcome(_not_granted(name))
+        try:
+            async with asyncio.timeout(self.time_limit):
+                await self._connections_to(name, grants[name]).run(partial(self.deliver, call))
+        except Undelivered as error:
+            return Outcome(f"The broker '{name}' {error}.")
+        except TimeoutError:
+            return Outcome(f"The broker '{name}' did not answer within {self.time_limit:g} s.")
+        return Outcome()
+
+    def _grants_of(self, app: str) -> "asyncio.Future[Grants | None]":
+        """A burst shares one reading."""
+        if app not in self._grants or time.monotonic() > self._grants[app][0]:
+            self._grants[app] = time.monotonic() + GRANTS_KEPT_SECONDS, asyncio.ensure_future(self._read(app))
+        return self._grants[app][1]
+
+    async def _read(self, app: str) -> Grants | None:
+        grants = await self._database.run(brokers.granted, app)
+        # The first try may only have found that an idle connection was dead.
+        return await self._database.run(brokers.granted, app) if grants is None else grants
+
+    def _connections_to(self, name: str, address: BrokerAddress) -> "Connections":
+        from callbacks.targets.broker_connections import Connections
+
+        if (known := self._connections.get(name)) is None or known.address != address:
+            self._connections[name] = Connections(address)
+            if known:
+                known.close()
+        return self._connections[name]
+
+    async def close(self) -> None:
+        for connections in self._connections.values():
+            connections.close()

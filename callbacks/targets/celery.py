@@ -1,0 +1,57 @@
+"""The `celery` target: a task for the user's own Celery app."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from celery import Celery
+from rest_framework.exceptions import ValidationError
+
+from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
+from timers.definition.fields import Json, Name, Strict, Text
+from timers.models.fields import to_json
+from timers.targets import Call
+
+if TYPE_CHECKING:
+    from callbacks.targets.broker_connections import Link
+
+
+class CeleryTargetSerializer(Strict):
+    broker = Name()
+    task = Text(max_length=255, help_text="The name that the worker registers, such as shop.tasks.cancel.")
+    args = Json(required=False, allow_null=True)
+    kwargs = Json(required=False, allow_null=True)
+    queue = QueueName(required=False, allow_null=True, help_text="'celery' by default.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        given = {key: value for key, value in attrs.items() if value is not None}
+        target = {"args": [], "kwargs": {}, "queue": "celery", **given, "task": attrs["task"].strip()}
+        if not target["task"]:
+            raise ValidationError({"task": ["This field may not be blank."]})
+        if not isinstance(target["args"], list):
+            raise ValidationError({"args": ["Must be a list, such as [1042]."]})
+        if not isinstance(target["kwargs"], dict):
+            raise ValidationError({"kwargs": ['Must be an object, such as {"order": 1042}.']})
+        Json().run_validation([target["args"], target["kwargs"]])  # together they are the body
+        return target
+
+
+@cache
+def _protocol() -> Any:
+    """Only builds messages. Celery's own sending would let a variable or a route choose the broker."""
+    return Celery(set_as_current=False, fixups=[]).amqp
+
+
+class CeleryTarget(BrokeredTarget):
+    fields = CeleryTargetSerializer
+
+    def deliver(self, call: Call, link: "Link") -> None:
+        target = call.target
+        task = _protocol().as_task_v2(call.id, target["task"], target["args"], target["kwargs"])
+        link.publish(
+            target["queue"],
+            to_json(task.body).encode(),
+            content_type="application/json",
+            content_encoding="utf-8",
+            headers={**task.headers, **headers_of(call)},
+            **task.properties,
+        )

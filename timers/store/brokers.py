@@ -1,0 +1,57 @@
+"""The Redis and RabbitMQ servers that the operator lets apps send messages to."""
+
+from collections.abc import Iterable
+
+from rest_framework.exceptions import ValidationError
+
+from timers.definition.brokers import BrokerAddress
+from timers.definition.fields import Name
+from timers.errors import Invalid, NotFound
+from timers.models import App, AuditEntry, Broker
+from timers.sealing import seal, unseal
+from timers.store import clock, sql
+
+
+def _audit(by: str, action: str, name: str, detail: str = "") -> None:
+    # A broker belongs to no app, and so neither does the entry.
+    AuditEntry.objects.create(
+        at=clock.now(), actor=by[:200], action=action, subject=name, detail=detail[:500]
+    )
+
+
+@sql.transaction
+def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) -> Broker:
+    """Create or change a broker. None keeps the URL, or the apps that it is granted to."""
+    try:
+        name = Name().run_validation(name)
+    except ValidationError as error:
+        raise Invalid(str(*error.detail), "name") from None
+    broker = Broker.objects.select_for_update().filter(name=name).first() or Broker(name=name)
+    if url is not None:
+        BrokerAddress.parse(url)
+        broker.url = seal(url.strip())
+    elif broker.pk is None:
+        raise Invalid("A new broker needs a URL.", "url")
+    broker.save()
+    if apps is not None:
+        broker.apps.set(apps)
+    granted = ", ".join(sorted(app.name for app in broker.apps.all())) or "no app"
+    _audit(by, "broker.set", name, f"{address_of(broker)}, granted to {granted}")
+    return broker
+
+
+@sql.transaction
+def delete_broker(name: str, by: str) -> None:
+    """Timers that name it stay. Their attempts fail, as they do when a grant is withdrawn."""
+    if not Broker.objects.filter(name=name).delete()[0]:
+        raise NotFound(f"There is no broker named '{name[:200]}'.")
+    _audit(by, "broker.delete", name)
+
+
+def address_of(broker: Broker) -> BrokerAddress:
+    """Its `str` has no password."""
+    return BrokerAddress.parse(unseal(broker.url))
+
+
+def granted(app_name: str) -> dict[str, BrokerAddress]:
+    return {broker.name: address_of(broker) for broker in Broker.objects.filter(apps__name=app_name)}

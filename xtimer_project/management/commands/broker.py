@@ -1,0 +1,51 @@
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from timers.errors import NotFound, Refusal
+from timers.models import App, Broker
+from timers.store import brokers
+from xtimer_project import startup
+from xtimer_project.management.commands.app import BY, name
+
+
+def _apps(names: list[str]) -> list[App]:
+    found = {app.name: app for app in App.objects.filter(name__in=names)}
+    if unknown := [each for each in names if each not in found]:
+        raise NotFound(f"There is no app named '{unknown[0]}'.")
+    return list(found.values())
+
+
+def _line(broker: Broker) -> str:
+    granted = ", ".join(sorted(app.name for app in broker.apps.all())) or "no app"
+    return f"{broker.name}  {brokers.address_of(broker)}  granted to {granted}"
+
+
+class Command(startup.Command):
+    help = "Define the Redis and RabbitMQ servers that celery and queue targets send to."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        setting = actions.add_parser("set", help="create or change a broker; what is left out stays")
+        setting.add_argument("name", type=name)
+        setting.add_argument("url", nargs="?", help="redis://… or amqp://…; - reads it from standard input")
+        setting.add_argument(
+            "--grant", nargs="*", action="extend", type=name, metavar="APP", help="all apps that may use it"
+        )
+        actions.add_parser("list", help="print the brokers, without their passwords")
+        actions.add_parser("delete", help="delete a broker").add_argument("name", type=name)
+
+    def handle(self, action: str, **options: Any) -> str:
+        try:
+            if action == "set":
+                url = sys.stdin.readline() if options["url"] == "-" else options["url"]
+                apps = None if options["grant"] is None else _apps(options["grant"])
+                return _line(brokers.set_broker(options["name"], url, apps, BY))
+            if action == "delete":
+                brokers.delete_broker(options["name"], BY)
+                return f"Deleted {options['name']}."
+        except Refusal as error:
+            raise CommandError(error.detail) from None
+        return "\n".join(map(_line, Broker.objects.order_by("name"))) or "No broker is defined."
