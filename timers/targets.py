@@ -99,6 +99,6 @@ def target_type(name: str) -> TargetType:
     for point in entry_points(group=ENTRY_POINT_GROUP, name=name):
         try:
             return point.load()()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Invalid(f"The target type '{name}' could not be loaded: {error!r}.", "type") from error
     raise Invalid(f"Unknown target type '{name[:50]}'. Installed: {', '.join(type_names())}.", "type")

@@ -11,12 +11,14 @@ from typing import Any
 
 from timers.store import sql
 from timers.store.tickets import Ticket
-from timers.targets import Call, Outcome, TargetType, target_type, type_names
+from timers.targets import MASK, Call, Outcome, Target, TargetType, target_type, type_names
 
 log = logging.getLogger(__name__)
 
 # A thread cannot be ended from outside, so a lane whose calls never return stops getting new ones.
-MOST_THREADS_IN_A_LANE = 64
+MOST_BLOCKED_IN_A_LANE = 64
+OPEN_SECONDS = 10
+LONGEST_WAIT = 1 << 40
 
 
 def _call(ticket: Ticket, now: int) -> Call:
@@ -44,6 +46,10 @@ def _storable(text: object) -> str:
     return str(text).encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
+def _bounded(milliseconds: int) -> int:
+    return max(0, min(int(milliseconds), LONGEST_WAIT))
+
+
 def _checked(outcome: Any) -> Outcome:
     """One result that the database refused would block the recording of all others."""
     if not isinstance(outcome, Outcome):
@@ -51,38 +57,48 @@ def _checked(outcome: Any) -> Outcome:
     outcome.error = _storable(outcome.error) if outcome.error else ""
     outcome.response = _storable(outcome.response) if outcome.response else ""
     outcome.status_code = outcome.status_code and int(outcome.status_code) % 1000
-    outcome.retry_after = outcome.retry_after and int(outcome.retry_after)
-    outcome.wait_for_report = outcome.wait_for_report and min(int(outcome.wait_for_report), 1 << 40)
+    outcome.retry_after = outcome.retry_after and _bounded(outcome.retry_after)
+    outcome.wait_for_report = outcome.wait_for_report and _bounded(outcome.wait_for_report)
     return outcome
+
+
+def _raised(error: BaseException, kind: TargetType | None, target: Target) -> Outcome:
+    text = f"The target type raised {type(error).__name__}: {error}"
+    for field in kind.secret_fields if kind else ():
+        if isinstance(secret := target.get(field), str) and secret:
+            text = text.replace(secret, MASK)
+    return Outcome(_storable(text))
 
 
 class Attempts:
     def __init__(self) -> None:
         self._opened: list[TargetType] = []
-        self._threads: Counter[str] = Counter()
+        self._blocked: Counter[tuple[TargetType, str]] = Counter()
 
     async def open(self) -> None:
         for name in type_names():
             try:
                 if (kind := target_type(name)).shares_event_loop:
-                    await kind.open()
+                    await asyncio.wait_for(kind.open(), OPEN_SECONDS)
                     self._opened.append(kind)
-            except Exception:
+            except (Exception, SystemExit):
                 log.exception("The target type '%s' does not work, so its attempts will fail", name)
 
     async def make(self, ticket: Ticket, now: int) -> Outcome:
+        kind, target = None, {}
         try:
             call = _call(ticket, now)
-            kind = target_type(call.target["type"])
+            target = call.target
+            kind = target_type(target["type"])
             sending: Any = (
                 kind.send(call) if kind.shares_event_loop else self._on_thread(kind, call, ticket.lane)
             )
             return _checked(await sending)
-        except Exception as error:
-            return Outcome(_storable(f"The target type raised {type(error).__name__}: {error}"))
+        except (Exception, SystemExit) as error:
+            return _raised(error, kind, target)
 
     async def _on_thread(self, kind: TargetType, call: Call, lane: str) -> Outcome:
-        if self._threads[lane] >= MOST_THREADS_IN_A_LANE:
+        if self._blocked[kind, lane] >= MOST_BLOCKED_IN_A_LANE:
             return Outcome("Not tried: too many earlier calls to this destination are still blocked.")
         answer: Future[Any] = Future()
 
@@ -91,16 +107,18 @@ class Attempts:
                 outcome: Any = kind.send(call)
                 answer.set_result(asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome)
             except BaseException as error:  # even a plugin's sys.exit() is only a failed attempt
-                answer.set_result(Outcome(f"The target type raised {type(error).__name__}: {error}"))
+                answer.set_result(_raised(error, kind, call.target))
             finally:
                 sql.disconnect()
 
         threading.Thread(target=send, name=f"Calling {lane}", daemon=True).start()
-        self._threads[lane] += 1
         returned = asyncio.wrap_future(answer)
-        returned.add_done_callback(lambda _: self._threads.subtract([lane]))
         await asyncio.wait([returned], timeout=kind.time_limit)
-        return returned.result() if returned.done() else Outcome(f"No result within {kind.time_limit:g} s.")
+        if returned.done():
+            return returned.result()
+        self._blocked[kind, lane] += 1
+        returned.add_done_callback(lambda _: self._blocked.subtract([(kind, lane)]))
+        return Outcome(f"No result within {kind.time_limit:g} s.")
 
     async def close(self) -> None:
         closing = [asyncio.ensure_future(kind.close()) for kind in self._opened]
