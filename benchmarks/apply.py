@@ -10,9 +10,10 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from rig.cluster import XTIMER, Cluster, Deployment, Embedded
+from rig.cluster import XTIMER, Cluster, Embedded, Role
 from rig.servers import Database, Redis
 
 TARGET_SECONDS = 20
@@ -40,7 +41,8 @@ def write_file(path: Path, count: int, form: str) -> str:
     return str(path)
 
 
-def measure(label: str, env: dict[str, str], output: Path, *args: str, expect: str = "") -> bool:
+def measure(web: Role, env: dict[str, str], label: str, output: Path, *args: str, expect: str = "") -> bool:
+    web_before = web.cpu_seconds
     with output.open("w") as out, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         child = subprocess.Popen([*XTIMER, *args], env=env, stdout=out, stderr=errors)
@@ -50,8 +52,11 @@ def measure(label: str, env: dict[str, str], output: Path, *args: str, expect: s
             errors.seek(0)
             sys.exit(f"{label} failed:\n{output.read_text()[-500:]}{errors.read()[-2000:]}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    cpu = usage.ru_utime + usage.ru_stime
-    print(f"{label:<22}{seconds:>6.1f} s{cpu:>6.1f} s of own CPU{megabytes:>6.0f} MB", flush=True)
+    cpu, web_cpu = usage.ru_utime + usage.ru_stime, web.cpu_seconds - web_before
+    print(
+        f"{label:<22}{seconds:>6.1f} s{megabytes:>6.0f} MB   CPU: {cpu:.1f} s, service {web_cpu:.1f} s",
+        flush=True,
+    )
     return seconds <= TARGET_SECONDS and megabytes <= TARGET_MB
 
 
@@ -63,7 +68,7 @@ def main() -> int:
     count = options.timers
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        xtimer: Deployment
+        xtimer: Cluster | Embedded
         if options.mysql:
             database, redis = stack.enter_context(Database()), stack.enter_context(Redis())
             xtimer = Cluster(database.create("xtimer"), redis.url, dispatchers=1, workers=1)
@@ -74,11 +79,12 @@ def main() -> int:
         first, second = (write_file(folder / f"{form}.yaml", count, form) for form in ("pdf", "csv"))
         log, exported = folder / "log", folder / "exported.yaml"
         print(f"{count:,} timers, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+        run = partial(measure, xtimer.web, env)
         met = [
-            measure("apply, all new", env, log, "apply", first, expect=f"{count:,} created"),
-            measure("apply, all changed", env, log, "apply", second, expect=f"{count:,} updated"),
-            measure("export", env, exported, "export"),
-            measure("apply of the export", env, log, "apply", str(exported), expect=f"{count:,} unchanged"),
+            run("apply, all new", log, "apply", first, expect=f"{count:,} created"),
+            run("apply, all changed", log, "apply", second, expect=f"{count:,} updated"),
+            run("export", exported, "export"),
+            run("apply of the export", log, "apply", str(exported), expect=f"{count:,} unchanged"),
         ]
         print(f"The service's web process holds {xtimer.web.rss / 1e6:.0f} MB.")
     print(f"Target of {TARGET_SECONDS} s and {TARGET_MB} MB: {'met' if all(met) else 'MISSED'}")

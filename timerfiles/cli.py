@@ -25,9 +25,9 @@ def main(argv: list[str]) -> int:
     try:
         options.run(options)
     except FileError as error:
+        _say("Nothing was changed, because of these mistakes:")
         for line, message in error.mistakes:
             _say(f"{'standard input' if options.file == '-' else options.file}, line {line}: {message}")
-        _say("Nothing was changed.")
         return 1
     except CommandError as error:
         _say(str(error))

@@ -184,7 +184,7 @@ def test_export_then_apply_changes_nothing(xtimer, api, app, embedded, receiver)
             target={
                 "url": "http://me:p%40ss@127.0.0.1:9/a%3Ab",
                 "method": "put",
-                "headers": {"Authorization": "Bearer hunter2"},
+                "headers": {"X-Key": "hunter2"},
                 "json": payload,
                 "timeout": "90s",
                 "complete_within": "1h",
