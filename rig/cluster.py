@@ -24,7 +24,8 @@ XTIMER = [sys.executable, "-m", "xtimer_project"]
 
 def status_of(url: str) -> int | None:
     try:
-        return httpx.get(url, timeout=10, trust_env=False).status_code
+        # Plain HTTP only; loading certificates for each poll would cost more than the request.
+        return httpx.get(url, timeout=10, trust_env=False, verify=False).status_code
     except httpx.TransportError:
         return None
 
