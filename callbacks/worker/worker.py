@@ -44,6 +44,7 @@ class Worker:
         self._recorder = Recorder(self.name, self.clock, self._after_transitions)
         self._sender = Sender(self.name, self.clock, settings.LANE_CALLS, self._recorder, self._reporter)
         self._waiting_tasks = threading.Semaphore(MOST_WAITING_TASKS)
+        Worker.running = self
 
     def ring(self, ids: list[str]) -> Counts:
         batch = Batch(len(ids))
@@ -81,7 +82,7 @@ class Worker:
     def run(self, stop: threading.Event) -> None:
         """After `stop` it starts no call, lets those in flight end, and records them."""
         guard.refresh()
-        Worker.running, ended = self, threading.Event()
+        ended = threading.Event()
         process.start(
             "The safety net", SafetyNet(self.clock, self._on_overdue, self._after_transitions).tick, stop
         )

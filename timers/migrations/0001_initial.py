@@ -294,7 +294,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='execution',
-            index=models.Index(fields=['state', 'lane', 'wake_at'], name='execution_by_state'),
+            index=models.Index(fields=['state', 'lane', 'wake_at', 'id'], name='execution_by_state'),
         ),
         migrations.AddIndex(
             model_name='execution',

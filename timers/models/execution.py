@@ -94,7 +94,7 @@ class Execution(models.Model):
         indexes = [
             # Claims, expired claims, calls in flight; and, as lane and wake_at are then the same in
             # every row, finished executions of one state in id order.
-            models.Index(fields=["state", "lane", "wake_at"], name="execution_by_state"),
+            models.Index(fields=["state", "lane", "wake_at", "id"], name="execution_by_state"),
             models.Index(fields=["timer", "finished_at"], name="execution_unfinished"),
             models.Index(fields=["timer", "id"], name="execution_of_timer"),
             models.Index(fields=["app", "id"], name="execution_of_app"),

@@ -151,7 +151,7 @@ def _lock_due(lane: str, now: int, limit: int, room: int) -> list[str]:
     ids = sql.column(
         f"SELECT id FROM timers_execution {sql.using('execution_by_state')} "
         "WHERE state = 'pending' AND lane = %s AND wake_at <= %s "
-        f"ORDER BY wake_at LIMIT {limit:d} {sql.for_update(skip_locked=True)}",
+        f"ORDER BY wake_at, id LIMIT {limit:d} {sql.for_update(skip_locked=True)}",
         [lane, now],
     )
     if not ids:

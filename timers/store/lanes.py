@@ -1,10 +1,14 @@
 """An execution's lane is its throttle, else its app and destination. No lane waits for another."""
 
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
+from timers.models import UNFINISHED
 from timers.store import sql
 
 THROTTLE_PREFIX = "throttle:"
+HEADS_STRIDE = 50
 
 
 class LaneHead(NamedTuple):
@@ -26,9 +30,20 @@ def throttle_of(lane: str) -> int | None:
 
 
 def heads() -> list[LaneHead]:
-    """The earliest `wake_at` of each unfinished state in each lane: one index probe for each."""
-    rows = sql.fetch(
-        f"SELECT state, lane, MIN(wake_at) FROM timers_execution {sql.using('execution_by_state')} "
-        "WHERE state IN ('pending', 'running', 'waiting') GROUP BY state, lane"
+    """The earliest `wake_at` of each unfinished state in each lane, without reading through any backlog.
+
+    GROUP BY would do, but MySQL skips through the index only when its statistics say so, and SQLite never.
+    """
+    query = (
+        f"SELECT lane, wake_at FROM timers_execution {sql.using('execution_by_state')} "
+        f"WHERE state = %s AND lane > %s ORDER BY lane, wake_at LIMIT {HEADS_STRIDE}"
     )
-    return [LaneHead._make(row) for row in rows]
+    found: list[LaneHead] = []
+    for state in UNFINISHED:
+        last = ""
+        while rows := sql.fetch(query, [state.value, last]):
+            found += [LaneHead(state.value, *next(same)) for _, same in groupby(rows, itemgetter(0))]
+            if len(rows) < HEADS_STRIDE:
+                break
+            last = rows[-1][0]
+    return found

@@ -21,8 +21,12 @@ LEASE = 5000
 SHARD_LEASES = [f"shard-{shard:02}" for shard in range(SHARDS)]
 
 
+def on_this_host(role: str) -> str:
+    return f"{role}@{socket.gethostname()[:60]}:"
+
+
 def new_name(role: str) -> str:
-    return f"{role}@{socket.gethostname()[:60]}:{os.getpid()}:{secrets.token_hex(2)}"
+    return f"{on_this_host(role)}{os.getpid()}:{secrets.token_hex(2)}"
 
 
 def heartbeat(name: str, now: int, endpoints: Sequence[tuple[str, int]] = ()) -> None:
@@ -52,16 +56,12 @@ def _create_leases(names: Sequence[str]) -> None:
     sql.insert("timers_lease", ("name", "holder", "expires_at"), [(name, "", 0) for name in names], ["name"])
 
 
-def _takeable(holder: str, now: int) -> QuerySet[Lease]:
-    return Lease.objects.filter(Q(holder=holder) | Q(expires_at__lte=now))
-
-
 def hold(lease: str, holder: str, now: int) -> bool:
     """Take or renew a lease that only one process should hold."""
-    if _takeable(holder, now).filter(name=lease).update(holder=holder, expires_at=now + LEASE):
-        return True
-    _create_leases([lease])
-    return False
+    if not Lease.objects.filter(name=lease).exists():
+        _create_leases([lease])
+    takeable = Lease.objects.filter(Q(holder=holder) | Q(expires_at__lte=now), name=lease)
+    return takeable.update(holder=holder, expires_at=now + LEASE) == 1
 
 
 def release(lease: str, holder: str) -> None:

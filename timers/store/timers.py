@@ -85,10 +85,8 @@ def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[
         try:
             new_target = edit.timer is None or edit.touches("target")
             edit.columns = definitions.columns_for(edit.wanted, references, new_target)
-            if edit.rearmed and _schedule(edit, references, now)[0].first_due(now) is None:
-                raise Invalid(
-                    "This schedule has no future time: check its dates, days and 'end'.", "schedule"
-                )
+            if edit.rearmed and (schedule := _schedule(edit, references, now)[0]).first_due(now) is None:
+                raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
         except Invalid as error:
             problems[position] = error
     if problems:

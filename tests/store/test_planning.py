@@ -1,0 +1,144 @@
+from timers import timing
+from timers.dispatcher.publisher import BATCH_IDS, batches
+from timers.models import Execution, Marker, Timer
+from timers.store import housekeeping, nodes, planning
+from timers.store.planning import Hint
+
+
+def test_a_far_timer_reaches_the_broker_only_seconds_before_and_fires_once(api, clock, service):
+    api.set("hours", {"after": "6h"})
+    api.set("days", {"after": "30d"})
+
+    for name, just_before in (("hours", "2027-01-01T05:59:45Z"), ("days", "2027-01-30T23:59:45Z")):
+        clock.set(just_before)
+        assert service.plan() == []
+        clock.advance("10s")
+        assert len(service.plan()) == 1
+        assert service.claim() == []
+        clock.advance("5s")
+        assert [ticket.name for ticket in service.fire()] == [name]
+        assert service.fire() == []
+        assert api.get(f"/timers/{name}").json()["state"] == "finished"
+
+
+def test_planning_the_same_timers_twice_makes_each_execution_once(api, clock, service):
+    api.set("tick", {"every": "2s"})
+    found = planning.find_due(range(64), clock.now, clock.now + 10_000)
+
+    first, second = (planning.plan(found, clock.now, clock.now + 10_000) for _ in range(2))
+
+    assert (len(first), second, Execution.objects.count()) == (5, [], 5)
+
+
+def test_next_run_at_is_the_next_due_time_and_not_the_planning_cursor(api, clock, service):
+    api.set("tick", {"every": "2s"})
+    service.fire_at("2027-01-01T00:00:02.500Z")
+
+    assert api.get("/timers/tick").json()["next_run_at"] == "2027-01-01T00:00:04.000Z"
+
+
+def test_creating_a_timer_drops_no_other_run(api, clock, service):
+    for number in range(9):
+        api.set(f"t{number}", {"cron": "* * * * *"})
+    service.fire_at("2027-01-01T00:00:59Z")
+    api.set("t9", {"cron": "* * * * *"})
+    clock.advance("1s")
+
+    assert sorted(ticket.name for ticket in service.fire()) == [f"t{number}" for number in range(10)]
+
+
+def test_a_late_run_and_a_manual_one_do_not_shift_an_interval(api, clock, service):
+    api.set("daily", {"every": "24h", "start": "2027-01-01T01:00:00Z"})
+    assert service.fire_at("2027-01-01T01:07:00Z") == ["2027-01-01T01:00:00.000Z"]
+    clock.advance("3h")
+    assert api.post("/timers/daily/run").status_code == 201
+    assert len(service.fire()) == 1
+
+    assert api.get("/timers/daily").json()["next_run_at"] == "2027-01-02T01:00:00.000Z"
+
+
+def test_max_runs_holds_through_pauses_and_edits(api, clock, service):
+    api.set("thrice", {"every": "2s", "max_runs": 3})
+    fired = service.fire_at("2027-01-01T00:00:02Z")
+    api.post("/timers/thrice/pause")
+    api.post("/timers/thrice/resume")
+    service.plan()
+    api.patch("/timers/thrice", {"labels": {"a": "b"}, "parts": 1})
+    fired += service.fire_at("2027-01-01T00:01:00Z")
+
+    assert [due[17:19] for due in fired] == ["02", "04", "06"]
+    assert api.get("/timers/thrice").json()["state"] == "finished"
+
+
+def test_jitter_delays_each_run_by_the_same_amount(api, clock, service):
+    api.set("spread", {"every": "1h", "jitter": "10m"})
+    delay = timing.jitter_delay(Timer.objects.get().pk, 600_000)
+    start = clock.now
+
+    for hour in (1, 2):
+        clock.now = start + hour * 3_600_000 + delay - 1
+        assert service.fire() == []
+        clock.now += 1
+        assert [ticket.scheduled_for for ticket in service.fire()] == [start + hour * 3_600_000]
+    assert [execution["lateness_ms"] for execution in api.executions()] == [0, 0]
+
+
+def test_a_timer_that_cannot_be_planned_holds_up_no_other(api, clock, service):
+    api.set("broken", {"cron": "* * * * *"})
+    api.set("fine", {"cron": "* * * * *"})
+    Timer.objects.filter(name="broken").update(
+        schedule={"cron": "nonsense", "dialect": "unix", "timezone": "UTC"}
+    )
+    clock.advance("1m")
+
+    assert [ticket.name for ticket in service.fire()] == ["fine"]
+    assert Timer.objects.get(name="broken").plan_error
+
+
+def test_changing_a_calendar_replans_its_timers(api, clock, service):
+    api.put("/calendars/office", {"off": []})
+    api.set("notice", {"cron": "0 10 * * *", "calendar": "office"})
+    service.fire_at("2027-01-01T09:59:58Z")
+
+    api.put("/calendars/office", {"off": ["2027-01-01", "2027-01-04"], "on": ["2027-01-03"]})
+
+    assert service.fire_at("2027-01-01T10:00:00Z") == []
+    assert "2027-01-03T10:00:00.000Z" in service.fire_at("2027-01-04T12:00:00Z")
+    assert api.get("/timers/notice").json()["next_run_at"] == "2027-01-05T10:00:00.000Z"
+
+
+def test_new_zone_data_corrects_stored_next_times(api, clock):
+    right = api.set("notice", {"cron": "0 10 * * *", "timezone": "Asia/Shanghai"})["next_run_at"]
+    by_old_rules = timing.parse_instant(right) + 3_600_000
+    Timer.objects.update(next_due=by_old_rules, plan_at=by_old_rules)
+    Marker.objects.update_or_create(name="time data", defaults={"value": "older"})
+
+    assert housekeeping.adopt_new_time_data() == 1
+    assert api.get("/timers/notice").json()["next_run_at"] == right
+    assert housekeeping.adopt_new_time_data() == 0
+
+
+def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
+    def shares(*names):
+        for _ in range(2):
+            for name in names:
+                nodes.heartbeat(name, clock.now)
+            found = [nodes.share_shards(name, clock.now) for name in names]
+        assert sorted(shard for share in found for shard in share) == list(range(64))
+        return [len(share) for share in found]
+
+    assert shares("dispatcher@a") == [64]
+    assert shares("dispatcher@a", "dispatcher@b") == [32, 32]
+    clock.advance("6s")
+    assert shares("dispatcher@b") == [64]
+
+
+def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):
+    assert [nodes.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
+    assert nodes.hold("beat", "b", clock.now + nodes.LEASE)
+
+
+def test_a_batch_is_bounded_in_size_and_in_time():
+    hints = [Hint(0, f"{n}") for n in range(BATCH_IDS + 1)] + [Hint(5000, "later")]
+
+    assert [len(batch) for batch in batches(hints)] == [BATCH_IDS, 1, 1]

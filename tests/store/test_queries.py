@@ -1,0 +1,100 @@
+"""What keeps the firing path fast, shown without a stopwatch."""
+
+import re
+
+import pytest
+from django.db import connection
+
+from tests.stepping import ERROR, OK, URL
+from timers.store import claims, lanes, sql
+
+
+class Statements(list):
+    def __call__(self, execute, statement, params, many, context):
+        self.append((statement, None if many else params))
+        return execute(statement, params, many, context)
+
+
+def put_many(api, count, prefix, schedule, **fields):
+    timers = [
+        {"name": f"{prefix}{n}", "schedule": schedule, "target": {"url": URL}, **fields} for n in range(count)
+    ]
+    assert api.post("/batch", {"put": timers}).status_code == 200
+
+
+@pytest.mark.parametrize("schedule", [{"after": "1m"}, {"cron": "* * * * *"}])
+@pytest.mark.parametrize("rules", [{}, {"overlap": "queue", "catch_up": "latest"}])
+def test_statements_do_not_grow_with_the_batch(api, clock, service, schedule, rules):
+    def statements_for(count):
+        with connection.execute_wrapper(statements := Statements()):
+            put_many(api, count, "t", schedule, labels={"size": "any"}, **rules)
+            clock.advance("1m")
+            read_ahead, _ = claims.preload([hint.id for hint in service.plan()])
+            claimed = claims.claim(read_ahead, "worker@test", clock.now) + service.claim(room=1000)
+            service.record(claimed, OK)
+            api.post("/batch", {"delete": [f"t{n}" for n in range(count)]})
+        assert len(claimed) == count
+        return len(statements)
+
+    assert statements_for(50) == statements_for(500)
+
+
+def scans(statement, params):
+    if connection.vendor == "sqlite":
+        steps = [row[-1] for row in sql.fetch(f"EXPLAIN QUERY PLAN {statement}", params)]
+        return [step for step in steps if re.match(r"SCAN (timers_(execution|timer|attempt)|[et])\b", step)]
+    with connection.cursor() as cursor:
+        cursor.execute(f"EXPLAIN {statement}", params)
+        steps = [dict(zip([c[0] for c in cursor.description], row, strict=True)) for row in cursor.fetchall()]
+    large = ("timers_execution", "timers_timer", "timers_attempt", "e", "t")
+    return [step for step in steps if step["table"] in large and step["type"] in ("ALL", "index")]
+
+
+def test_every_query_on_the_firing_path_uses_an_index(api, clock, service):
+    put_many(api, 1000, "history", {"after": 0})
+    service.fire()
+    api.put("/throttles/sms", {"per_second": 1000, "max_in_flight": 100})
+    with connection.execute_wrapper(statements := Statements()):
+        put_many(api, 3, "plain", {"after": "1s"})
+        put_many(api, 3, "ruled", {"every": "1s"}, overlap="queue", catch_up="latest", throttle="sms")
+        clock.advance("3s")
+        claimed = claims.claim(
+            claims.preload([hint.id for hint in service.plan()])[0], "worker@test", clock.now
+        )
+        claims.renew([ticket.id for ticket in claimed], "worker@test")
+        service.record(claimed + service.claim()[:2], ERROR)
+        clock.advance("9s")
+        service.reap()
+        service.fire()
+        api.post("/timers/ruled0/pause")
+        api.delete("/timers/ruled1")
+    queries = [
+        (text, params) for text, params in statements if text.startswith(("SELECT", "UPDATE", "DELETE"))
+    ]
+
+    assert len(queries) > 50
+    assert [(text, found) for text, params in queries if (found := scans(text, params))] == []
+
+
+def steps_taken(work):
+    """Index entries read by MySQL, or tens of instructions run by SQLite."""
+    if connection.vendor == "sqlite":
+        steps = []
+        connection.connection.set_progress_handler(lambda: steps.append(1), 10)
+        work()
+        connection.connection.set_progress_handler(None, 0)
+        return len(steps)
+    status = "SHOW SESSION STATUS LIKE 'Handler_read%%'"
+    before = sum(int(count) for _, count in sql.fetch(status))
+    work()
+    return sum(int(count) for _, count in sql.fetch(status)) - before
+
+
+def test_the_safety_net_finds_every_lane_without_reading_a_backlog(api, clock, service):
+    put_many(api, 5, "backlog", {"after": 0}, parts=1000)
+    for host in ("a", "z"):
+        api.set(host, {"after": 0}, target={"url": f"http://{host}/"})
+    service.plan()
+
+    assert [head.lane.partition(":")[2] for head in lanes.heads()] == ["a", "orders:8000", "z"]
+    assert steps_taken(lanes.heads) < 200
