@@ -24,6 +24,11 @@ faults: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The passwords for docker-compose.yml.
+.env:
+	@umask 077; for name in SECRET_KEY MYSQL_PASSWORD REDIS_PASSWORD FLOWER_PASSWORD; do \
+		echo "XTIMER_$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')"; done > $@
+
 # Pins what pyproject.toml declares. Needs uv.
 requirements:
 	echo '-e .' | uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - -o requirements.txt

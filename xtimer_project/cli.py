@@ -10,6 +10,7 @@ USAGE = """usage: xtimer COMMAND [--help]
   web, dispatch, work, beat, flower
                       one role of a cluster; any number of each may run
   status              the cluster at a glance; fails when timers cannot fire
+  alive ROLE          a container's health check
   app                 create apps; manage their keys, secrets and caps
   broker              define the brokers that celery and queue targets use
   rekey               encrypt stored secrets with the current XTIMER_SECRET_KEY

@@ -1,0 +1,16 @@
+FROM python:3.12-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends build-essential pkg-config libmariadb-dev
+RUN python -m venv /opt/xtimer
+COPY . /src
+# The pinned versions, with xtimer itself installed from its wheel and not in place.
+RUN grep -v '^-e' /src/requirements.txt > /tmp/pins.txt \
+    && /opt/xtimer/bin/pip install --no-cache-dir -c /tmp/pins.txt '/src[mysql]'
+
+FROM python:3.12-slim
+RUN apt-get update && apt-get install -y --no-install-recommends libmariadb3 \
+    && rm -rf /var/lib/apt/lists/* && useradd --create-home xtimer
+COPY --from=build /opt/xtimer /opt/xtimer
+ENV PATH=/opt/xtimer/bin:$PATH PYTHONUNBUFFERED=1
+USER xtimer
+WORKDIR /home/xtimer
+ENTRYPOINT ["xtimer"]
