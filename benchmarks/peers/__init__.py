@@ -1,0 +1,1 @@
+"""What xtimer is compared with. Each makes `count` signed POSTs, due `gap` seconds apart."""

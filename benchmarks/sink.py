@@ -1,0 +1,90 @@
+"""The receiver's process: it reads each request whole, notes when it came, and parses it only afterwards.
+
+/fast   answers at once          /count     how many calls it holds
+/slow   answers after 100 ms     /take      those calls as JSON, and forgets them
+/hang   answers on /release      /warm      answers at once, and is not noted
+"""
+
+import asyncio
+import gc
+import json
+import re
+import sys
+import time
+from datetime import datetime
+from typing import Any
+
+import uvloop
+
+SLOW_SECONDS = 0.1
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+LENGTH = re.compile(rb"\r\n[Cc]ontent-[Ll]ength: *(\d+)")
+ID = re.compile(rb"\r\nwebhook-id: *([^\r]+)")
+DUE = re.compile(rb"\r\nxtimer-scheduled-for: *([^\r]+)")
+
+calls: list[tuple[float, bytes]] = []
+hanging: list["Connection"] = []
+released = False
+
+
+def header(pattern: re.Pattern[bytes], head: bytes) -> str:
+    return pattern.findall(head)[0].decode()
+
+
+def control(path: bytes) -> Any:
+    global released
+    if path == b"/release":
+        released = True
+        while hanging:
+            hanging.pop().answer()
+    elif path == b"/take":
+        taken = [(header(ID, h), datetime.fromisoformat(header(DUE, h)).timestamp(), at) for at, h in calls]
+        calls.clear()
+        released = False
+        return taken
+    return len(calls)
+
+
+class Connection(asyncio.Protocol):
+    def connection_made(self, transport: Any) -> None:
+        self.transport, self.unread = transport, b""
+
+    def data_received(self, data: bytes) -> None:
+        data = self.unread + data
+        while (end := data.find(b"\r\n\r\n")) >= 0:
+            length = LENGTH.search(data, 0, end)
+            size = end + 4 + (int(length[1]) if length else 0)
+            if len(data) < size:
+                break
+            self.serve(data[:end])
+            data = data[size:]
+        self.unread = data
+
+    def serve(self, head: bytes) -> None:
+        if head.startswith(b"GET "):
+            body = json.dumps(control(head.split()[1])).encode()
+            self.transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+            return
+        path = head[5:10]
+        if path != b"/warm":
+            calls.append((time.time(), head))
+        if path == b"/slow":
+            asyncio.get_running_loop().call_later(SLOW_SECONDS, self.answer)
+        elif path == b"/hang" and not released:
+            hanging.append(self)
+        else:
+            self.transport.write(OK)
+
+    def answer(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(OK)
+
+
+async def serve(port: int) -> None:
+    server = await asyncio.get_running_loop().create_server(Connection, "127.0.0.1", port, backlog=4096)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    gc.disable()  # a collection would be counted as the sender's lateness
+    uvloop.run(serve(int(sys.argv[1])))

@@ -1,0 +1,185 @@
+"""The servers, the cluster and the receivers that all scenarios share."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from benchmarks.meter import Meter
+from benchmarks.receiver import Call, Receiver
+from rig.api import wait_for
+from rig.cluster import Cluster, Role
+from rig.process import Process
+from rig.servers import Database, Redis
+
+NAME = "xtimer"
+BUFFER_POOL = "2G"
+# How far ahead the dispatcher plans, and how long before its instant a burst is stored.
+PLAN_AHEAD = 10
+BURST_LEAD = 12
+BATCH = 1000
+# Slow enough that a run ends in time only if something is wrong.
+SLOWEST_RATE = 500
+Timer = dict[str, Any]
+
+
+def instant(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def sleep_until(moment: float) -> None:
+    time.sleep(max(0, moment - time.time()))
+
+
+def timer(name: str, schedule: dict[str, Any], url: str, order: int = 0, **fields: Any) -> Timer:
+    return {"name": name, "schedule": schedule, "target": {"url": url, "json": {"order": order}}, **fields}
+
+
+class Stage:
+    def __init__(self, scale: float, settings: Mapping[str, str]) -> None:
+        self.scale, self.settings = scale, settings
+        self.has_history = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            database = Database(BUFFER_POOL)
+            database.command.append("--max-connections=500")
+            self.database = stack.enter_context(database)
+            self.redis = stack.enter_context(Redis())
+            self.receiver = stack.enter_context(Receiver())
+            self.other = stack.enter_context(Receiver("other"))
+            self.database_url = self.database.create(NAME)
+            cluster = Cluster(self.database_url, self.redis.url, dispatchers=1, workers=2, env=self.settings)
+            self.cluster = stack.enter_context(cluster)
+            self.api = self.cluster.create_app("benchmark")
+            self.fast = f"{self.receiver.url}/fast"
+            self._connection = self.database.connect(NAME)
+            stack.callback(self._connection.close)
+            self._warm_up()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _warm_up(self) -> None:
+        self.put([timer(f"warm-{n}", {"after": 1}, self.fast) for n in range(BATCH)])
+        self.collect(BATCH, time.time())
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        return max(least, round(count * self.scale))
+
+    def resize(self, dispatchers: int, workers: int) -> None:
+        cluster = self.cluster
+        for roles, command, wanted in (
+            (cluster.dispatchers, "dispatch", dispatchers),
+            (cluster.workers, "work", workers),
+        ):
+            roles += [cluster.add(command) for _ in range(wanted - len(roles))]
+            while len(roles) > wanted:
+                cluster.processes.remove(role := roles.pop())
+                role.stop()
+        cluster.start()
+
+    @property
+    def roles(self) -> list[Role]:
+        return self.cluster.processes
+
+    def meter(self) -> Meter:
+        return Meter([*self.roles, self.database, self.redis, self.receiver])
+
+    def largest(self, by_process: Mapping[str, float]) -> float:
+        """Among xtimer's own processes."""
+        return max(by_process[role.name] for role in self.roles)
+
+    def sql(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
+        cursor = self._connection.cursor()
+        cursor.execute(statement, values or None)
+        return list(cursor.fetchall())
+
+    def clear(self) -> None:
+        """Each scenario starts with empty tables, unless it is one of those about history."""
+        if not self.has_history:
+            for table in ("timer", "label", "execution", "attempt", "auditentry"):
+                self.sql(f"TRUNCATE timers_{table}")
+        self.other.release()
+        self.other.take()
+        self.receiver.take()
+
+    def send(self, method: str, path: str, body: Any = None) -> Any:
+        response = self.api.request(method, path, body)
+        if response.is_error:
+            raise RuntimeError(f"{method} {path} answered {response.status_code}: {response.text[:500]}")
+        return response.json()
+
+    def put(self, timers: Sequence[Timer]) -> None:
+        for first in range(0, len(timers), BATCH):
+            self.send("POST", "/batch", {"put": timers[first : first + BATCH]})
+
+    def put_copies(self, original: Timer, count: int) -> None:
+        """One timer through the API, and copies of its row that differ in name, shard and body.
+
+        That takes a fraction of the time, and a known one, so the instant can be set beforehand.
+        """
+        self.put([original])
+        name = "CONCAT(name, '-', n)"
+        differing = {
+            "name": name,
+            "shard": f"CRC32(CONCAT(app_id, '/', {name})) %% 64",
+            "target": """REPLACE(target, '"order":0', CONCAT('"order":', n))""",
+        }
+        columns = [row[0] for row in self.sql("SHOW COLUMNS FROM timers_timer") if row[0] != "id"]
+        app_id = self.sql("SELECT id FROM timers_app WHERE name = 'benchmark'")[0][0]
+        if count > 1:
+            self.sql(
+                f"INSERT INTO timers_timer (`{'`, `'.join(columns)}`) "
+                f"SELECT {', '.join(differing.get(column, f'`{column}`') for column in columns)} "
+                "FROM timers_timer, JSON_TABLE(%s, '$[*]' COLUMNS (n FOR ORDINALITY)) numbers "
+                "WHERE app_id = %s AND name = %s",
+                str([0] * (count - 1)),
+                app_id,
+                original["name"],
+            )
+
+    def burst_instant(self, count: int) -> int:
+        """A whole second that leaves the time to store `count` copies."""
+        return round(time.time() + BURST_LEAD + 0.5 + count / 20_000)
+
+    def count(self, *states: str) -> int:
+        return self.sql("SELECT COUNT(*) FROM timers_execution WHERE state IN %s", states)[0][0]
+
+    def await_calls(self, count: int, last_due: float) -> None:
+        self.receiver.wait(count, last_due + 30 + count / SLOWEST_RATE)
+
+    def collect(self, count: int, last_due: float) -> list[Call]:
+        """The calls once every result is recorded, so that no repeat can still come."""
+        self.await_calls(count, last_due)
+        wait_for(lambda: not self.count("pending", "running"), 60, 0.2)
+        return self.receiver.take()
+
+    def bytes_stored(self, *tables: str) -> int:
+        names = [f"timers_{table}" for table in tables]
+        self.sql(f"ANALYZE TABLE {', '.join(names)}")
+        query = "SELECT SUM(data_length + index_length) FROM information_schema.tables"
+        return int(self.sql(f"{query} WHERE table_schema = %s AND table_name IN %s", NAME, names)[0][0])
+
+    def race(self, contestants: Sequence[Process], count: int, seconds: float) -> list[Call]:
+        """The calls that another scheduler's processes make within `seconds`."""
+        self.receiver.wait(count, time.time() + seconds, lambda: not all(each.alive for each in contestants))
+        for each in contestants:
+            if each.exit_code:
+                raise RuntimeError(f"{each.name} exited with {each.exit_code}:\n{each.log[-2000:]}")
+        time.sleep(0.3)  # for a repeat to show
+        for each in contestants:
+            each.kill()
+        return self.receiver.take()
+
+
+@contextmanager
+def scratch() -> Iterator[tuple[Path, ExitStack]]:
+    """A folder, and a stack for ending the processes that work in it."""
+    with tempfile.TemporaryDirectory(prefix="xtimer-benchmark-") as folder, ExitStack() as stack:
+        yield Path(folder), stack

@@ -1,0 +1,81 @@
+"""Which measurements there are, and in what order they run."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchmarks import bursts, service, streams
+from benchmarks.peers import beat, limit, quartz
+from benchmarks.receiver import Figures
+from benchmarks.stage import Stage
+
+PEER_BURST = 2000
+PEER_STEADY = 200
+Peer = Callable[[Stage, int, float], Figures]
+
+
+class Measurement(NamedTuple):
+    name: str
+    scenario: str  # its name for --only
+    run: Callable[[Stage], Figures]
+    # Long and steady in itself, so it is repeated only on request.
+    once: bool = False
+    # Another product: its faults are reported, and fail nothing.
+    peer: bool = False
+
+
+class Act(NamedTuple):
+    """Measurements that share a cluster. They take turns, one run of each at a time."""
+
+    dispatchers: int
+    workers: int
+    measurements: list[Measurement]
+    prepare: Callable[[Stage], None] | None = None
+
+
+def _burst(peer: Peer, count: int) -> Callable[[Stage], Figures]:
+    return lambda stage: peer(stage, stage.scaled(count), 0)
+
+
+def _steady(peer: Peer) -> Callable[[Stage], Figures]:
+    return lambda stage: peer(stage, stage.scaled(PEER_STEADY, least=40), streams.GAP)
+
+
+STANDARD = [
+    Measurement("idle", "idle", service.idle),
+    Measurement("embedded", "idle", service.embedded, once=True),
+    Measurement("limit", "burst", _burst(limit.run, bursts.BURST)),
+    Measurement("burst", "burst", bursts.one_shots),
+    Measurement("cron", "cron", bursts.cron),
+    Measurement("quartz", "burst", _burst(quartz.run, PEER_BURST), peer=True),
+    Measurement("beat", "burst", _burst(beat.run, PEER_BURST), peer=True),
+    Measurement("steady", "steady", streams.steady),
+    Measurement("limit steady", "steady", _steady(limit.run), once=True),
+    Measurement("quartz steady", "steady", _steady(quartz.run), once=True, peer=True),
+    Measurement("beat steady", "steady", _steady(beat.run), once=True, peer=True),
+    Measurement("notice", "notice", streams.short_notice),
+    Measurement("hang", "hang", streams.beside_hung_calls),
+    Measurement("slow", "slow", bursts.slow_receiver),
+    Measurement("month", "month", service.missed_month),
+    Measurement("create", "create", service.creating),
+    Measurement("sustained", "sustained", streams.sustained, once=True),
+    Measurement("large", "large", bursts.large),
+]
+TWO_DISPATCHERS = [
+    Measurement("pair", "pair", bursts.one_shots),
+    Measurement("throttle", "throttle", bursts.throttled, once=True),
+    Measurement("backlog", "backlog", streams.beside_a_backlog),
+]
+WITH_HISTORY = [
+    Measurement("history burst", "history", bursts.one_shots),
+    Measurement("history steady", "history", streams.steady),
+    Measurement("history lists", "history", service.list_pages),
+]
+# History comes last, because it stays in the tables.
+ACTS = [
+    Act(1, 2, STANDARD),
+    Act(2, 2, TWO_DISPATCHERS),
+    Act(4, 8, [Measurement("crowd", "crowd", bursts.crowd, once=True)]),
+    Act(1, 2, WITH_HISTORY, service.store_history),
+]
+MEASUREMENTS = {each.name: each for act in ACTS for each in act.measurements}
+SCENARIOS = list(dict.fromkeys(each.scenario for each in MEASUREMENTS.values()))
