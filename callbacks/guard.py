@@ -54,6 +54,10 @@ class Guard:
     def _place(self, address: Address) -> Address | None:
         return LOCAL if address.is_loopback or address.is_unspecified or address in self._local else address
 
+    def add_server(self, host: str, port: int) -> None:
+        """One that must be refused before `refresh` can know of it."""
+        self._servers.add((self._place(real_address(host)), port))
+
     def refresh(self) -> None:
         """Learn where xtimer's own servers are now. This blocks."""
         self._local = {real_address(address) for address in local_addresses()}

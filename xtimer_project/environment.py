@@ -52,6 +52,11 @@ def generated_secret(path: Path) -> str:
         ) from None
 
 
+def fallback_keys(listed: str) -> list[str]:
+    """The whole text counts as a key too, because a key may have a comma in it."""
+    return list(dict.fromkeys(key.strip() for key in [*listed.split(","), listed] if key.strip()))
+
+
 def sqlite_database(directory: Path) -> dict[str, Any]:
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     return {
@@ -95,6 +100,7 @@ def broker_url(urls: str) -> str:
     for url in map(urlsplit, urls.split(";")):
         if url.scheme not in ("redis", "rediss", "sentinel", "memory") or not url.hostname or url.port == 0:
             raise ValueError
+        int(url.path.strip("/") or 0)  # the number of the Redis database
     # Celery would otherwise take any certificate.
     if urls.startswith("rediss:") and "ssl_cert_reqs" not in urls:
         return f"{urls}{'&' if '?' in urls else '?'}ssl_cert_reqs=required"

@@ -1,5 +1,6 @@
 """Django's settings. What operators set is read from XTIMER_* variables: see docs/settings.md."""
 
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ EMBEDDED = not env.text("DATABASE_URL")
 if not EMBEDDED and not env.text("SECRET_KEY"):
     raise ImproperlyConfigured("Set XTIMER_SECRET_KEY to a long random text, the same in every process.")
 SECRET_KEY = env.text("SECRET_KEY") or env.generated_secret(DATA_DIR / "secret_key")
-SECRET_KEY_FALLBACKS = [key.strip() for key in env.text("SECRET_KEY_FALLBACKS").split(",") if key.strip()]
+SECRET_KEY_FALLBACKS = env.fallback_keys(env.text("SECRET_KEY_FALLBACKS"))
 
 if EMBEDDED:
     _database = env.read(
@@ -53,12 +54,15 @@ INSTALLED_APPS = [
     "xtimer_project",
     "monitoring",
     "timers",
-    "django.contrib.admin",
+    "timers.admin.apps.ConsoleConfig",
+    "unfold.apps.BasicAppConfig",
+    "timers.admin.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_celery_beat",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -67,12 +71,14 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "timers.api.outage.OutageMiddleware",
-    "django.contrib.sessions.middleware.SessionMiddleware",
+    "timers.admin.middleware.Sessions",
+    "timers.admin.middleware.LanguageAndZone",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.messages.middleware.MessageMiddleware",
+    "timers.admin.middleware.Authentication",
+    "timers.admin.middleware.Messages",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "xtimer_project.urls"
 TEMPLATES = [
@@ -92,6 +98,39 @@ STATIC_URL = "/static/"
 # Served from the installed packages, so there is no collectstatic step.
 WHITENOISE_USE_FINDERS = True
 TIME_ZONE = "UTC"
+
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LOGIN_URL, LOGIN_REDIRECT_URL = "admin:login", "admin:index"
+UNFOLD = {
+    "SITE_TITLE": "xtimer",
+    "SITE_HEADER": "xtimer",
+    "SITE_SYMBOL": "alarm",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "href": f"{STATIC_URL}console/icon.svg"}],
+    "STYLES": [f"{STATIC_URL}console/console.css"],
+    "SCRIPTS": [f"{STATIC_URL}console/console.js"],
+    "SIDEBAR": {"navigation": "timers.admin.site.navigation"},
+    "DASHBOARD_CALLBACK": "monitoring.dashboard.context",
+}
+# By name, because the console lies below monitoring and may not import it.
+CHECK_ALERT_URL = "monitoring.alerts.check_url"
+
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+PROXIES = env.read(
+    "PROXIES", int, "1" if PUBLIC_URL.startswith("https:") else "0", "how many proxies stand before the console"
+)
+# By name and address together, so that a stranger's guesses cannot lock an operator out of an incident.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_CLIENT_IP_CALLABLE = "timers.admin.logins.client_address"
+AXES_LOCKOUT_CALLABLE = "timers.admin.logins.locked_out"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 
 # Services reach the API under any name, and nothing trusts the Host header.
 ALLOWED_HOSTS = ["*"]
@@ -121,6 +160,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "POSTPROCESSING_HOOKS": ["timers.api.schema.add_target_types"],
     "SORT_OPERATIONS": False,
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
 }
 
 LOGGING = {

@@ -1,21 +1,23 @@
-import io
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.http import request
 from django.urls import get_resolver
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "xtimer_project.settings")
 _django = get_wsgi_application()
 # Import the views now, and not while the first request waits.
 _ = get_resolver().url_patterns
+# Containers have names such as shop_xtimer_1, which Django refuses whatever ALLOWED_HOSTS says.
+request.host_validation_re = re.compile(request.host_validation_re.pattern.replace("a-z0-9", "a-z0-9_"))
 
 
 def application(environ: Any, start_response: Any) -> Iterable[bytes]:
     # Django takes a chunked body for an empty one. One byte past the limit is enough to refuse it.
-    if not environ.get("CONTENT_LENGTH") and environ["REQUEST_METHOD"] in ("POST", "PUT", "PATCH"):
-        body = environ["wsgi.input"].read(settings.MAX_REQUEST_BYTES + 1)
-        environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))})
+    if not environ.get("CONTENT_LENGTH") and environ["PATH_INFO"].startswith("/api/v1/"):
+        environ.update({"CONTENT_LENGTH": str(settings.MAX_REQUEST_BYTES + 1), "xtimer.chunked": True})
     return _django(environ, start_response)

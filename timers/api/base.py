@@ -1,10 +1,10 @@
 """What every route shares: the key, the request allowance, and JSON in and out."""
 
-import json
-import math
-from typing import IO, Any
+import threading
+from contextlib import ExitStack
+from typing import Any
 
-from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
@@ -13,9 +13,14 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from timers.definition.fields import MAX_DEPTH, printable
+from timers.api import reading
+from timers.definition.fields import printable
 from timers.store import apps
 from timers.store.audit import Actor
+
+# A large request takes many times its size in memory, so a process works on one at a time.
+LARGE_REQUEST_BYTES = 1 << 20
+_one_large_request = threading.Lock()
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -31,41 +36,6 @@ class KeyAuthentication(BaseAuthentication):
         return "Bearer"
 
 
-class TooLarge(exceptions.APIException):
-    status_code = 413
-    default_code = "too_large"
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key '{printable(key)}' is given twice")
-        found[key] = value
-    return found
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text[:30]} is not a finite number")
-    return number
-
-
-class BoundedJsonParser(JSONParser):
-    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
-        limit = settings.MAX_REQUEST_BYTES
-        if int(parser_context["request"].META["CONTENT_LENGTH"]) > limit:
-            raise TooLarge(f"A request may have at most {limit >> 20} MiB.")
-        try:
-            return json.loads(
-                stream.read(), object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
-            )
-        except RecursionError:
-            raise exceptions.ParseError(f"JSON may be nested at most {MAX_DEPTH} deep.") from None
-        except ValueError as error:
-            raise exceptions.ParseError(f"The body is not valid JSON: {error}.") from None
-
-
 class AlwaysJson(BaseContentNegotiation):
     """`curl -d` labels its body a form, and browsers ask for HTML; both mean JSON here."""
 
@@ -79,12 +49,37 @@ class AlwaysJson(BaseContentNegotiation):
 class Route(APIView):
     authentication_classes = [KeyAuthentication]
     permission_classes = []
-    parser_classes = [BoundedJsonParser]
+    parser_classes = [JSONParser]  # for the description only: see `body`
     renderer_classes = [JSONRenderer]
     content_negotiation_class = AlwaysJson
     metadata_class = None
 
+    # The methods that take each. Anywhere else it is refused: a `dry_run` must never be ignored.
+    takes_query: tuple[str, ...] = ()
+    takes_body: tuple[str, ...] = ("POST", "PUT", "PATCH")
+
     actor: Actor
+    body: dict[str, Any]
+    query: dict[str, Any]
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with ExitStack() as self._until_answered:
+            return super().dispatch(request, *args, **kwargs)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        method = "GET" if request.method == "HEAD" else request.method or ""
+        if method not in self.allowed_methods:
+            return
+        raw = reading.read_body(request._request)
+        if len(raw) > LARGE_REQUEST_BYTES:
+            self._until_answered.enter_context(_one_large_request)
+        self.body, self.query = reading.parse_body(raw), reading.read_query(request._request)
+        self._until_answered.callback(self.body.clear)  # the view itself waits for the garbage collector
+        if method not in self.takes_query:
+            _refuse(self.query, "This route takes no query parameters.")
+        if method not in self.takes_body:
+            _refuse(self.body, "This route takes no body.")
 
     def check_throttles(self, request: Request) -> None:
         assert isinstance(request.auth, Actor)
@@ -93,6 +88,7 @@ class Route(APIView):
             cap = self.actor.app.max_requests_per_second
             raise exceptions.Throttled(1, f"This app may make at most {cap} requests a second.")
 
-    def body(self) -> Any:
-        """A request without a body counts as an empty object."""
-        return self.request.data if self.request.stream else {}
+
+def _refuse(given: dict[str, Any], reason: str) -> None:
+    for key in given:
+        raise exceptions.ValidationError({printable(key): [reason]}, "unknown_field")

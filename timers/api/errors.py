@@ -29,13 +29,19 @@ def plain_error(status: int, code: str, detail: str) -> JsonResponse:
 
 
 def no_such_route(request: HttpRequest) -> JsonResponse:
-    return plain_error(404, "not_found", "There is no such route. /api/docs lists them.")
+    return plain_error(404, "not_found", "There is no such route. /api/docs lists them; a name has no '/'.")
 
 
 class Handler(ExceptionHandler):
     def should_not_handle(self, exc: Exception) -> bool:
         # These reach `outage.OutageMiddleware`, which answers for the admin too.
         return isinstance(exc, (*sql.DatabaseAway, WrongSecretKey))
+
+    def format_exception(self, exc: exceptions.APIException) -> dict[str, Any]:
+        reply = super().format_exception(exc)
+        for error in reply["errors"]:  # what is wrong with an object as a whole goes under its own name
+            error["attr"] = (error["attr"] or "").removesuffix(".non_field_errors") or None
+        return reply
 
     def convert_known_exceptions(self, exc: Exception) -> Exception:
         if isinstance(exc, errors.Invalid):

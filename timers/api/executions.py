@@ -110,7 +110,12 @@ class ExecutionQuery(Filters, PageQuery):
 class ReplaySerializer(Filters):
     state = Word(["failed"], required=False)
     dry_run = serializers.BooleanField(default=False)
-    per_second = serializers.IntegerField(required=False, min_value=1, max_value=10**6, help_text="The pace.")
+    per_second = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=10**6,
+        help_text="How many to start each second; all at once if left out.",
+    )
 
 
 class HeartbeatSerializer(Strict):
@@ -125,23 +130,24 @@ class ReportSerializer(HeartbeatSerializer):
 
 @extend_schema(tags=["executions"], parameters=[ExecutionQuery], responses=page_of(ExecutionSerializer))
 class ExecutionList(Route):
+    takes_query = ("GET",)
+
     @extend_schema(operation_id="list_executions")
     def get(self, request: Request) -> Response:
         """Executions, the latest due time first. Those of the next few seconds are already there."""
-        query = ExecutionQuery().run_validation(request.query_params)
+        query = ExecutionQuery().run_validation(self.query)
         filters = {key: value for key, value in query.items() if key not in ("limit", "cursor")}
         return page(request, query, listing.executions(self.actor.app, **filters), "-id", present)
 
 
 @extend_schema(tags=["executions"], request=ReplaySerializer, responses=CountSerializer)
 class Replay(Route):
+    takes_query = ("POST",)
+
     @extend_schema(operation_id="replay_executions")
     def post(self, request: Request) -> Response:
-        """Send failed executions again, under their old ids."""
-        asked = self.body()
-        if isinstance(asked, dict):  # a filter in the query string must not be ignored: that would replay all
-            asked = {**request.query_params.dict(), **asked}
-        filters = ReplaySerializer().run_validation(asked)
+        """Send failed executions again, under their old ids. The fields may also be in the query."""
+        filters = ReplaySerializer().run_validation({**self.query, **self.body})
         dry_run, per_second = filters.pop("dry_run"), filters.pop("per_second", None)
         found = listing.executions(self.actor.app, **filters)
         count = (
@@ -162,6 +168,8 @@ class ExecutionDetail(Route):
 
 @one_execution
 class Retry(Route):
+    takes_body = ()
+
     @extend_schema(operation_id="retry_execution")
     def post(self, request: Request, id: str) -> Response:
         """Send a finished execution again, with expiry and the retry budget afresh."""
@@ -171,6 +179,8 @@ class Retry(Route):
 
 @one_execution
 class Cancel(Route):
+    takes_body = ()
+
     @extend_schema(operation_id="cancel_execution")
     def post(self, request: Request, id: str) -> Response:
         """A call that is under way ends by itself, and is not retried."""
@@ -183,7 +193,7 @@ class Complete(Route):
     @extend_schema(operation_id="complete_execution", request=ReportSerializer)
     def post(self, request: Request, id: str) -> Response:
         """The receiver's report on a long job. One from a stale attempt is 409."""
-        report = ReportSerializer().run_validation(self.body())
+        report = ReportSerializer().run_validation(self.body)
         results.complete(self.actor.app, id, report["attempt"], report["ok"], report["message"] or "")
         return reply(self.actor.app, id)
 
@@ -193,5 +203,5 @@ class Heartbeat(Route):
     @extend_schema(operation_id="heartbeat_execution", request=HeartbeatSerializer)
     def post(self, request: Request, id: str) -> Response:
         """Restart a long job's `complete_within`."""
-        results.heartbeat(self.actor.app, id, HeartbeatSerializer().run_validation(self.body())["attempt"])
+        results.heartbeat(self.actor.app, id, HeartbeatSerializer().run_validation(self.body)["attempt"])
         return reply(self.actor.app, id)

@@ -27,10 +27,11 @@ def _present(row: Calendar | Throttle) -> dict[str, Any]:
 
 
 class NamedList(Route):
+    takes_query = ("GET",)
     model: Any
 
     def get(self, request: Request) -> Response:
-        query = PageQuery().run_validation(request.query_params)
+        query = PageQuery().run_validation(self.query)
         rows = self.model.objects.filter(app=self.actor.app)
         return page(request, query, rows, "name", lambda found: list(map(_present, found)))
 
@@ -83,7 +84,7 @@ class CalendarDetail(NamedDetail):
     model = Calendar
 
     def save(self, name: str) -> tuple[Calendar, bool]:
-        return named.put_calendar(self.actor, name, clean_calendar(self.body()))
+        return named.put_calendar(self.actor, name, clean_calendar(self.body))
 
 
 @extend_schema_view(get=_list_schema("throttle", ThrottleSerializer))
@@ -98,4 +99,4 @@ class ThrottleDetail(NamedDetail):
     model = Throttle
 
     def save(self, name: str) -> tuple[Throttle, bool]:
-        return named.put_throttle(self.actor, name, clean_throttle(self.body()))
+        return named.put_throttle(self.actor, name, clean_throttle(self.body))

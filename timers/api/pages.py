@@ -1,10 +1,12 @@
 """Lists, a page at a time, by cursor."""
 
 import base64
+import re
 from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
+from django.db.models.functions import Length
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -12,6 +14,11 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from timers.definition.fields import Strict
+from timers.models.fields import JsonText
+from timers.store import sql
+
+# A page ends early once its rows hold this much JSON.
+PAGE_CHARACTERS = 2 << 20
 
 
 class PageQuery(Strict):
@@ -20,9 +27,25 @@ class PageQuery(Strict):
 
     def validate_cursor(self, cursor: str) -> str:
         try:
-            return base64.urlsafe_b64decode(cursor + "==").decode()
+            return base64.b64decode(cursor + "=" * (-len(cursor) % 4), "-_", validate=True).decode()
         except ValueError:
             raise ValidationError("Not a cursor. Follow the 'next' link of a page.") from None
+
+
+def _how_many_fit(model: Any, ids: list[Any]) -> int:
+    columns = [Length(field.name) for field in model._meta.concrete_fields if isinstance(field, JsonText)]
+    if not columns:
+        return len(ids)
+    count = total = 0
+    for chunk in sql.chunks(ids, 100):
+        sizes = {
+            pk: lengths for pk, *lengths in model.objects.filter(pk__in=chunk).values_list("pk", *columns)
+        }
+        for pk in chunk:
+            count, total = count + 1, total + sum(filter(None, sizes.get(pk, ())))
+            if total >= PAGE_CHARACTERS:
+                return count
+    return count
 
 
 def page(
@@ -35,15 +58,18 @@ def page(
     """`order` is a unique column, with '-' for descending."""
     key, limit = order.lstrip("-"), query["limit"]
     if "cursor" in query:
-        if key == "id" and not query["cursor"].isascii():
+        if key == "id" and not re.fullmatch("[0-9a-f]{32}", query["cursor"]):
             raise ValidationError({"cursor": ["This cursor belongs to another list."]})
         rows = rows.filter(**{f"{key}__{'gt' if key == order else 'lt'}": query["cursor"]})
-    found = list(rows.order_by(order)[: limit + 1])
+    keys = list(rows.order_by(order).values_list("pk", key)[: limit + 1])
+    ids = [pk for pk, _ in keys[:limit]]
+    ids = ids[: _how_many_fit(rows.model, ids)]
     following = None
-    if len(found) > limit:
-        cursor = base64.urlsafe_b64encode(getattr(found[limit - 1], key).encode()).decode().rstrip("=")
+    if len(keys) > len(ids):
+        cursor = base64.urlsafe_b64encode(keys[len(ids) - 1][1].encode()).decode().rstrip("=")
         following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    return Response({"results": present(found[:limit]), "next": following})
+    found = {row.pk: row for row in rows.filter(pk__in=ids)}
+    return Response({"results": present([found[pk] for pk in ids if pk in found]), "next": following})
 
 
 def page_of(item: type[serializers.Serializer]) -> type[serializers.Serializer]:

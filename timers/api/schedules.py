@@ -48,7 +48,7 @@ class Preview(Route):
     @extend_schema(operation_id="preview_schedule")
     def post(self, request: Request) -> Response:
         """The next due times, computed by the code that plans them."""
-        asked = PreviewSerializer().run_validation(self.body())
+        asked = PreviewSerializer().run_validation(self.body)
         start = asked["from"] if "from" in asked else clock.now()
         schedule = named.load_schedule(self.actor.app, clean_schedule(asked["schedule"], start), start)
         times = schedule.upcoming(start, asked["count"])

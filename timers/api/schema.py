@@ -7,6 +7,7 @@ from drf_spectacular.openapi import AutoSchema as BaseSchema
 from drf_spectacular.utils import OpenApiResponse
 from rest_framework import serializers
 
+from timers.definition.fields import Pairs, Text
 from timers.targets import target_type, type_names
 
 
@@ -30,6 +31,20 @@ class ErrorsSerializer(serializers.Serializer):
 
 
 class AutoSchema(BaseSchema):
+    def _map_serializer_field(self, field: Any, direction: Any, bypass_extensions: bool = False) -> Any:
+        schema = super()._map_serializer_field(field, direction, bypass_extensions)
+        if isinstance(field, Text) and field.max_length:
+            schema["maxLength"] = field.max_length
+        if isinstance(field, Pairs):
+            schema["maxProperties"] = field.most
+        return schema
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
+        schema = super()._map_basic_serializer(serializer, direction)
+        # One schema serves requests and replies, and generated clients would demand these in a request.
+        required = [name for name in schema.pop("required", []) if not serializer.fields[name].read_only]
+        return {**schema, "required": required} if required else schema
+
     def _get_response_bodies(self, direction: Any = "response") -> dict[str, Any]:
         errors = {"4XX": "Refused, and nothing was changed.", "503": "The database is away. Send it again."}
         return super()._get_response_bodies(direction) | {
@@ -40,7 +55,7 @@ class AutoSchema(BaseSchema):
 
 def add_target_types(result: dict[str, Any], generator: Any, **_: Any) -> dict[str, Any]:
     """`Target` is any of the installed types, plugins included."""
-    mapper, schemas = BaseSchema(), result["components"]["schemas"]
+    mapper, schemas = AutoSchema(), result["components"]["schemas"]
     mapper.registry, mapper.method = generator.registry, "POST"
     mapper.view = type("View", (), {"request": None})()
     choices = []

@@ -25,6 +25,7 @@ from timers.models import Timer
 from timers.store import by_hand, clock, definitions, listing, lookup, timers
 
 MAX_BATCH = 1000
+MAX_TIMERS_AT_FAULT = 100
 DELETE_OUTCOMES = ["cancelled", "in_flight", "already_fired"]
 
 
@@ -63,11 +64,13 @@ class TimerQuery(PageQuery):
 
 @extend_schema(tags=["timers"])
 class TimerList(Route):
+    takes_query = ("GET",)
+
     @extend_schema(operation_id="list_timers", parameters=[TimerQuery], responses=page_of(TimerSerializer))
     def get(self, request: Request) -> Response:
         """The app's timers, by name."""
-        query = TimerQuery().run_validation(request.query_params)
-        found = Timer.objects.filter(app=self.actor.app, tombstone=0)
+        query = TimerQuery().run_validation(self.query)
+        found = Timer.objects.filter(app=self.actor.app, tombstone=0).defer("secrets")
         if "state" in query:
             found = listing.timers_in_state(found, query["state"])
         if query.get("prefix"):
@@ -85,17 +88,14 @@ class TimerList(Route):
     )
     def post(self, request: Request) -> Response:
         """Create a timer once. The same name and definition again is 200; another definition is 409."""
-        saved = timers.create(self.actor, clean_timer(self.body(), clock.now()))
+        saved = timers.create(self.actor, clean_timer(self.body, clock.now()))
         return _reply(saved.timer, saved.outcome == "created")
 
 
 @extend_schema(tags=["timers"], request=TimerSerializer, responses=TimerSerializer)
 class TimerDetail(Route):
     def _definition(self, name: str, partial: bool) -> Definition:
-        body = self.body()
-        definition = clean_timer(
-            {"name": name, **body} if isinstance(body, dict) else body, clock.now(), partial
-        )
+        definition = clean_timer({"name": name, **self.body}, clock.now(), partial)
         if definition["name"] != name:
             raise ValidationError({"name": ["Differs from the name in the URL. A timer cannot be renamed."]})
         return definition
@@ -126,6 +126,8 @@ class TimerDetail(Route):
 
 @extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
 class Pause(Route):
+    takes_body = ()
+
     @extend_schema(operation_id="pause_timer")
     def post(self, request: Request, name: str) -> Response:
         """Due times inside a pause never run. Executions due before it are held."""
@@ -134,6 +136,8 @@ class Pause(Route):
 
 @extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
 class Resume(Route):
+    takes_body = ()
+
     @extend_schema(operation_id="resume_timer")
     def post(self, request: Request, name: str) -> Response:
         """Held executions go on, and an overdue one-shot fires."""
@@ -142,6 +146,8 @@ class Resume(Route):
 
 @extend_schema(tags=["timers"], request=None, responses={201: executions.ExecutionDetailSerializer})
 class Run(Route):
+    takes_body = ()
+
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Response:
         """One extra execution now. The schedule is left alone."""
@@ -153,7 +159,7 @@ class Backfill(Route):
     @extend_schema(operation_id="backfill_timer")
     def post(self, request: Request, name: str) -> Response:
         """Run up to 10,000 past due times."""
-        asked = clean_backfill(self.body(), lookup.timer(self.actor.app, name).schedule["timezone"])
+        asked = clean_backfill(self.body, lookup.timer(self.actor.app, name).schedule["timezone"])
         return Response({"count": by_hand.backfill(self.actor, name, **asked)})
 
 
@@ -175,6 +181,8 @@ class BatchSerializer(Strict):
                 cleaned.append(clean_timer(raw, now))
             except ValidationError as error:
                 problems[str(position)] = error.detail
+                if len(problems) == MAX_TIMERS_AT_FAULT:
+                    break
         if problems:
             raise ValidationError(problems)
         return cleaned
@@ -210,7 +218,7 @@ class Batch(Route):
     @extend_schema(operation_id="batch")
     def post(self, request: Request) -> Response:
         """Set and delete up to 1,000 timers, all or nothing."""
-        asked = BatchSerializer().run_validation(self.body())
+        asked = BatchSerializer().run_validation(self.body)
         saved, deleted = timers.batch(self.actor, asked["put"], asked["delete"], asked["dry_run"])
         results = [
             {"name": timer.name, "outcome": outcome, **({"changes": changes} if changes else {})}

@@ -15,6 +15,8 @@ from timers.models.fields import to_json
 
 MAX_BODY_BYTES = 256 * 1024
 MAX_DEPTH = 64
+# Of one object or list, so that a refusal stays short.
+MAX_PROBLEMS = 20
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 NUMBER_OR_TEXT = {"oneOf": [{"type": "number"}, {"type": "string"}]}
@@ -37,11 +39,13 @@ def timing_problem(error: timing.TimingError) -> Any:
 
 
 class Strict(serializers.Serializer):
-    """Refuses unknown fields by name, and ignores read-only ones."""
+    # Refuses unknown fields by name, and ignores read-only ones. A docstring here would be shown as
+    # the description of every subclass.
+    default_error_messages = {"invalid": "Must be a JSON object."}
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [key for key in data if key not in self.fields]):
-            raise ValidationError({printable(key): [self._unknown(key)] for key in unknown[:20]})
+            raise ValidationError({printable(key): [self._unknown(key)] for key in unknown[:MAX_PROBLEMS]})
         return super().to_internal_value(data)
 
     def _unknown(self, key: str) -> ErrorDetail:
@@ -174,3 +178,16 @@ class BoundedList(serializers.ListField):
         if isinstance(data, list) and self.max_length is not None and len(data) > self.max_length:
             raise ValidationError(f"At most {self.max_length:,} items.", code="max_length")
         return super().to_internal_value(data)
+
+    def run_child_validation(self, data: Any) -> list[Any]:
+        items, problems = [], {}
+        for position, item in enumerate(data):
+            try:
+                items.append(self.child.run_validation(item))
+            except ValidationError as error:
+                problems[str(position)] = error.detail
+                if len(problems) == MAX_PROBLEMS:
+                    break
+        if problems:
+            raise ValidationError(problems)
+        return items

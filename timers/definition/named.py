@@ -1,5 +1,6 @@
 """Validation of the named settings that timers refer to: calendars and throttles."""
 
+import math
 from typing import Any
 
 from rest_framework import serializers
@@ -17,16 +18,18 @@ class CalendarSerializer(serializers.Serializer):
     on = serializers.ListField(child=serializers.DateField(), required=False, help_text="Extra workdays.")
 
 
+class Rate(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if isinstance(data, bool) or math.isnan(rate := super().to_internal_value(data)):
+            self.fail("invalid")
+        return rate
+
+
 class ThrottleSerializer(Strict):
     name = Name(read_only=True)
-    per_second = serializers.FloatField(required=False, allow_null=True, min_value=0.00001, max_value=1e6)
+    per_second = Rate(required=False, allow_null=True, min_value=0.00001, max_value=1e6)
     max_in_flight = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=10**6)
     paused = serializers.BooleanField(required=False, help_text="Stays as it is unless given.")
-
-    def validate_per_second(self, value: float | None) -> float | None:
-        if value != value:
-            raise ValidationError("Must be a number.")
-        return value
 
 
 def clean_name(name: str) -> str:

@@ -74,6 +74,8 @@ class TargetField(serializers.Field):
             raise ValidationError('Must be an object, such as {"url": "https://example.com/hook"}.')
         fields = dict(data)
         given = fields.pop("type", None)
+        if not isinstance(given, str | None):
+            raise ValidationError({"type": ["Must be text, such as 'http'."]})
         name = "http" if given is None else printable(given).strip().lower()
         try:
             return {"type": name, **_target_serializer(name).run_validation(fields)}

@@ -117,6 +117,7 @@ def admit_request(app: App) -> bool:
     if app.max_requests_per_second is None:
         return True
     now, cost = clock.now(), 1000 / max(app.max_requests_per_second, 1)
-    has_allowance = App.objects.filter(pk=app.pk, requests_spent_until__lte=now + 1000 - cost)
+    # Not quite the whole cost, or rounding could refuse the last request that the cap allows.
+    has_allowance = App.objects.filter(pk=app.pk, requests_spent_until__lte=now + 1000 - 0.9 * cost)
     spent_until = Greatest(F("requests_spent_until"), Value(float(now))) + cost
     return has_allowance.update(requests_spent_until=spent_until) == 1

@@ -21,7 +21,8 @@ def check() -> None:
 def reseal_all() -> int:
     """Encrypt every secret with the current key, while xtimer runs. Returns how many there are."""
     count = 0
-    for model in apps.get_models():
+    # Apps go last: if this is cut short, `check` still notices that the old key is needed.
+    for model in sorted(apps.get_models(), key=lambda model: model is App):
         for field in model._meta.concrete_fields:
             last = 0
             while isinstance(field, Sealed) and (done := _reseal_batch(model, field.name, last)):

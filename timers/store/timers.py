@@ -97,7 +97,6 @@ def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[
 def _create(actor: Actor, edits: list[_Edit], references: References, now: int) -> None:
     if not edits:
         return
-    quota.make_room(actor.app, len(edits))
     timers = {}
     for edit in edits:
         name = edit.wanted["name"]
@@ -201,6 +200,7 @@ def _audit_entry(saved: Saved) -> tuple[str, str, str]:
 def _put(actor: Actor, given: Sequence[Definition], now: int) -> list[Saved]:
     edits, references = _prepare(actor, given, now)
     changed = [e for e in edits if e.before and (e.paths or e.before["source"] != e.wanted["source"])]
+    quota.make_room(actor.app, [edit.timer for edit in edits if edit.rearmed])
     _create(actor, [edit for edit in edits if edit.before is None], references, now)
     _change(changed, references)
     _write_labels(edits)

@@ -4,15 +4,15 @@ import asyncio
 import logging
 import multiprocessing
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from django.conf import settings
 from granian import Granian
 from granian.constants import Interfaces
-from tornado.httpserver import HTTPServer
 from tornado.wsgi import WSGIContainer
 
+from xtimer_project.roles.bounded_server import BoundedServer
 from xtimer_project.roles.listening import listen, registered
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,7 @@ def run_embedded(sockets: list[socket.socket], stop: threading.Event) -> None:
 
     async def serve() -> None:
         container = WSGIContainer(application, ThreadPoolExecutor(THREADS, "Web"))
-        # Room for a request past the limit, so that it gets the API's own refusal.
-        HTTPServer(container, max_body_size=8 * settings.MAX_REQUEST_BYTES).add_sockets(sockets)
+        BoundedServer(container, max_body_size=sys.maxsize, body_timeout=60).add_sockets(sockets)
         await asyncio.to_thread(stop.wait)
 
     with registered("web", *sockets[0].getsockname()[:2]):

@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -58,7 +59,8 @@ def _retry_after(header: str, now: int) -> int | None:
     with suppress(ValueError, OverflowError):
         if header.strip().isdecimal():
             return int(header) * 1000
-        return max(0, timing.to_ms(parsedate_to_datetime(header)) - now)
+        moment = parsedate_to_datetime(header)  # HTTP's dates are in GMT, also where they do not say so
+        return max(0, timing.to_ms(moment.replace(tzinfo=moment.tzinfo or UTC)) - now)
     return None
 
 

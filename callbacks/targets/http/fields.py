@@ -6,7 +6,9 @@ from rest_framework.exceptions import ValidationError
 
 from callbacks.targets.http import urls
 from timers.definition.fields import Body, BoundedList, Duration, Json, Pairs, Strict, Text, Word
+from timers.targets import MASK
 
+MAX_URL_LENGTH = 4096
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 FRAMING_HEADERS = {
     *("connection", "content-length", "expect", "host", "keep-alive", "proxy-connection"),
@@ -15,11 +17,11 @@ FRAMING_HEADERS = {
 
 
 class Url(Text):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(max_length=4096, **kwargs)
-
     def to_internal_value(self, data: Any) -> str:
         text = super().to_internal_value(data.strip() if isinstance(data, str) else data)
+        # A URL that was read back may have grown by its mask.
+        if len(text.replace(f":{MASK}@", ":@", 1)) > MAX_URL_LENGTH:
+            raise ValidationError(f"At most {MAX_URL_LENGTH:,} characters.", code="max_length")
         try:
             urls.parse(text)
         except ValueError as error:

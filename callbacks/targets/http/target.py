@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from callbacks import signing
 from callbacks.guard import Refused, guard
@@ -56,11 +56,27 @@ def _request(call: Call) -> tuple[dict[str, str], bytes]:
 
 def _without_secrets(text: str, target: Target, endpoint: urls.Endpoint) -> str:
     values = [value for name, value in target["headers"].items() if name.lower() not in HARMLESS_HEADERS]
-    for value in filter(None, [*values, endpoint.authorization, endpoint.password]):
+    password = endpoint.password or ""
+    for value in filter(None, [*values, endpoint.authorization, password, unquote(password)]):
         for secret in (value, value.rpartition(" ")[2]):  # also a token without its scheme
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, MASK)
+            if len(secret) >= SHORTEST_SECRET and secret[:SHORTEST_SECRET] in text:
+                text = _without_cut_off(text.replace(secret, MASK), secret)
     return text
+
+
+def _without_cut_off(text: str, secret: str) -> str:
+    """Only the start of an answer is kept, and that may end in the middle of a secret."""
+    start = text.find(secret[:SHORTEST_SECRET])
+    while start >= 0 and not secret.startswith(text[start:].rstrip("\ufffd")):
+        start = text.find(secret[:SHORTEST_SECRET], start + 1)
+    return text if start < 0 else text[:start] + MASK
+
+
+def _kept_password(endpoint: urls.Endpoint, old: list[urls.Endpoint]) -> str | None:
+    """Several URLs of one user and origin may differ in their passwords."""
+    alike = [each for each in old if (each.origin, each.user) == (endpoint.origin, endpoint.user)]
+    same_path = [each for each in alike if each.url == endpoint.url]
+    return next((each.password for each in same_path + alike if each.password is not None), None)
 
 
 class HttpTarget(TargetType):
@@ -120,14 +136,13 @@ class HttpTarget(TargetType):
     def unmask(self, target: Target, previous: Target | None) -> Target:
         """A secret is never sent to another origin than the one that it was given for."""
         old = [urls.parse(url) for url in _urls(previous)] if previous else []
-        passwords = {(each.origin, each.user): each.password for each in old}
         values = {name.lower(): value for name, value in previous["headers"].items()} if previous else {}
         same_origins = {urls.parse(url).origin for url in _urls(target)} <= {each.origin for each in old}
         problem = f"{MASK} keeps the stored value, but none is stored for this origin. Give the value."
         new_urls, headers = [], dict(target["headers"])
-        for url in _urls(target):
+        for position, url in enumerate(_urls(target)):
             if (endpoint := urls.parse(url)).password == MASK:
-                if (password := passwords.get((endpoint.origin, endpoint.user))) is None:
+                if (password := _kept_password(endpoint, old[position:] + old[:position])) is None:
                     raise Invalid(problem, "urls" if "urls" in target else "url")
                 url = urls.with_password(url, password)
             new_urls.append(url)

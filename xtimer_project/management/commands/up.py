@@ -12,6 +12,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandError, call_command
 
+from callbacks.guard import guard
 from monitoring import health
 from timers.models import App
 from timers.store import apps, secret_key
@@ -85,6 +86,8 @@ class Command(BaseCommand):
     def handle(self, port: int, **options: Any) -> None:
         web_sockets = listen(HOST, port)
         bell_sockets, flower_sockets = _listen_near(8765), _listen_near(5555)
+        for own in (*web_sockets, *flower_sockets):  # overdue timers fire while these are still starting
+            guard.add_server(*own.getsockname()[:2])
         settings.PUBLIC_URL = settings.PUBLIC_URL or _url(web_sockets)
         settings.FLOWER_URL = settings.FLOWER_URL or _url(flower_sockets)
         if not startup.is_migrated():
