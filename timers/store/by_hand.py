@@ -54,7 +54,8 @@ def run_now(actor: Actor, name: str) -> str:
 def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     calendar = planning.load_calendars([timer.calendar_id]).get(timer.calendar_id)
     schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendar)
-    times, due = [], schedule.next_after(start - 1)
+    times: list[int] = []
+    due = schedule.next_after(start - 1)
     while due is not None and due <= end:
         if len(times) == MAX_BACKFILL_TIMES:
             raise Invalid(

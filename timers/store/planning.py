@@ -124,7 +124,8 @@ class _Plan:
         delay = timing.jitter_delay(timer.id, schedule.jitter) if schedule.jitter else 0
         runs_left = None if schedule.max_runs is None else schedule.max_runs - timer.runs
         due: int | None = timer.next_due
-        runs, rows, hints, missed = 0, [], [], None
+        rows: list[tuple[Any, ...]] = []
+        runs, hints, missed = 0, [], None
         # Due times are a second apart or more, so a shorter delay cannot hold too many.
         if not schedule.one_shot and self.now - timer.next_due >= CATCH_UP_LIMIT * 1000:
             missed = schedule.missed(timer.next_due, self.now, CATCH_UP_LIMIT, runs_left)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from timers.models import UNFINISHED
 from timers.store import sql
@@ -79,7 +79,7 @@ _TIMER = "a.name, t.name, t.retry, t.expires_after, t.catch_up, t.overlap, t.wei
 
 def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
     """In id order, which is due order. Targets can be large, so each caller says which ones it needs."""
-    found = []
+    found: list[tuple[Any, ...]] = []
     for chunk in sql.chunks(sorted(ids)):
         found += sql.fetch(
             f"SELECT {_EXECUTION}, {_TIMER}, CASE WHEN {targets_where} THEN t.target END, "

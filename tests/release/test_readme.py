@@ -1,0 +1,75 @@
+"""The README's requests, run as written against `up` from the built wheel, outside the checkout."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from standardwebhooks import Webhook
+
+from rig.api import wait_for
+from rig.cluster import Embedded
+
+ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", folder / "site", ROOT], check=True)
+    with Embedded(folder / "data", source=folder / "site") as up:
+        wait_for(lambda: "Paste this" in up.log)
+        yield up
+
+
+def test_the_readmes_requests_do_what_it_says(installed, receiver):
+    key, secret = (re.search(pattern, installed.log)[0] for pattern in (r"xt_\w+", r"whsec_\S+"))
+    create, look, delete, recur = re.findall(r"```sh\n(curl .*?)```", README, re.DOTALL)
+
+    def run(command):
+        command = command.replace("localhost:8000", installed.url).replace(
+            "http://127.0.0.1:8765", receiver.url
+        )
+        env = {"PATH": os.environ["PATH"], "KEY": key}
+        return json.loads(
+            subprocess.run(command, shell=True, env=env, capture_output=True, check=True).stdout
+        )
+
+    assert run(create)["state"] == "active"
+    (call,) = receiver.wait()
+    assert Webhook(secret).verify(call.body, dict(call.headers)) == {"order": 1042}
+    wait_for(lambda: run(look)["results"][0]["state"] == "succeeded")
+    assert run(delete) == {"outcome": "already_fired"}
+    assert run(recur)["next_run_at"].endswith("T02:00:00.000Z")
+
+
+@pytest.mark.parametrize("page", ["/admin/login/", "/api/docs"])
+def test_pages_have_their_styles_and_scripts(installed, page):
+    with httpx.Client(base_url=installed.url, trust_env=False, timeout=60) as client:
+        assets = re.findall(r'(?:href|src)="([^"]+\.(?:css|js))"', client.get(page).text)
+
+        assert assets and all(asset.startswith("/static/") for asset in assets)
+        assert {client.get(asset).status_code for asset in assets} == {200}
+
+
+def test_every_make_target_and_page_that_the_manual_names_exists():
+    targets = set(re.findall(r"^([\w.]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        text = page.read_text()
+        assert set(re.findall(r"(?:^|`)make ([\w.]+)", text, re.MULTILINE)) <= targets, page
+        links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
+        assert [link for link in links if not (page.parent / link).exists()] == [], page
+
+
+def test_every_setting_is_in_the_manual():
+    source = "".join(path.read_text() for path in (ROOT / "xtimer_project").glob("*.py"))
+    read = set(re.findall(r'\b(?:text|read)\(\s*"([A-Z_]+)"', source))
+    documented = set(re.findall(r"`XTIMER_([A-Z_]+)`", (ROOT / "docs/settings.md").read_text()))
+
+    assert "DATABASE_URL" in read and read - documented == set()
