@@ -45,6 +45,8 @@ class Networks:
     def parse(cls, text: str) -> "Networks":
         """Raises ValueError."""
         items = text.lower().replace(",", " ").split()
+        if not items:
+            raise ValueError("no network")
         ranges = tuple(ip_network(item) for item in items if item not in WORDS)
         return cls(frozenset(items).intersection(WORDS), ranges)
 
