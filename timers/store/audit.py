@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from timers.models import App
+from timers.models import App, AuditEntry
 from timers.store import sql
 
 
@@ -26,3 +26,8 @@ def log_many(actor: Actor, now: int, entries: Iterable[tuple[str, str, str]]) ->
 
 def log(actor: Actor, now: int, action: str, subject: str, detail: str = "") -> None:
     log_many(actor, now, [(action, subject, detail)])
+
+
+def log_outside_apps(by: str, now: int, action: str, subject: str, detail: str = "") -> None:
+    """For what belongs to the whole installation, such as people."""
+    AuditEntry.objects.create(at=now, actor=by[:200], action=action, subject=subject, detail=detail[:500])

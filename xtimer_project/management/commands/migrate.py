@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.commands import migrate
 from django.db import connection
 
-from timers.store import housekeeping
+from timers.store import housekeeping, people
 from xtimer_project import startup
 from xtimer_project.roles.beat import install_schedules
 
@@ -20,4 +20,5 @@ class Command(migrate.Command):
             connection.settings_dict["OPTIONS"]["read_timeout"] = timeout
         if startup.is_migrated() and not (options["plan"] or options["check_unapplied"]):
             install_schedules()
+            people.install_roles()
             housekeeping.adopt_new_time_data()

@@ -1,0 +1,122 @@
+"""The console's first page. History comes from the tallies, so it costs the same however much is stored."""
+
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db.models import F, QuerySet, Sum
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from monitoring import health
+from timers import timing
+from timers.admin.access import Access
+from timers.models import Tally, Timer
+from timers.models.history import LATENESS_BOUNDS, LATENESS_COLUMNS
+from timers.store import outlook
+from timers.store.tallies import MINUTE
+
+HOUR = 60 * MINUTE
+LISTED = 8
+COLUMNS = ("succeeded", "failed", "skipped", "attempts", "failed_attempts", *LATENESS_COLUMNS)
+
+
+class Period(NamedTuple):
+    title: Any
+    length: int
+    step: int
+
+
+PERIODS = {
+    "1h": Period(_("Last hour"), HOUR, MINUTE),
+    "6h": Period(_("Last 6 hours"), 6 * HOUR, 5 * MINUTE),
+    "24h": Period(_("Last 24 hours"), 24 * HOUR, 20 * MINUTE),
+}
+
+
+def _sums(*columns: str) -> dict[str, Sum]:
+    return {f"sum_{column}": Sum(column) for column in columns}
+
+
+def _series(tallies: QuerySet[Tally], starts: range) -> dict[str, list[int]]:
+    series = {column: [0] * len(starts) for column in COLUMNS}
+    for minute, *sums in tallies.values_list("minute").annotate(**_sums(*COLUMNS)).order_by():
+        for column, count in zip(COLUMNS, sums, strict=True):
+            series[column][(minute - starts.start) // starts.step] += count
+    return series
+
+
+def lateness_bound(counts: list[int], share: float) -> int | None:
+    """The least bound that this share of first attempts kept. Twice the last bound stands for more."""
+    seen = 0
+    for bound, count in zip((*LATENESS_BOUNDS, 2 * LATENESS_BOUNDS[-1]), counts, strict=True):
+        seen += count
+        if seen and seen >= share * sum(counts):
+            return bound
+    return None
+
+
+def _charts(series: dict[str, list[int]], starts: range) -> dict[str, Any]:
+    histograms = [list(counts) for counts in zip(*(series[c] for c in LATENESS_COLUMNS), strict=True)]
+    return {
+        "labels": [f"{timezone.localtime(timing.to_datetime(start)):%H:%M}" for start in starts],
+        "last_bound": LATENESS_BOUNDS[-1],
+        "throughput": [
+            [_("Succeeded"), "green", series["succeeded"]],
+            [_("Failed"), "red", series["failed"]],
+            [_("Skipped"), "grey", series["skipped"]],
+        ],
+        "lateness": [
+            [_("Half within"), "blue", [lateness_bound(counts, 0.5) for counts in histograms]],
+            [_("99% within"), "amber", [lateness_bound(counts, 0.99) for counts in histograms]],
+        ],
+        "failures": [
+            [_("Failed attempts"), "amber", series["failed_attempts"]],
+            [_("Failed for good"), "red", series["failed"]],
+        ],
+    }
+
+
+def _worst_destinations(tallies: QuerySet[Tally], access: Access) -> list[dict[str, Any]]:
+    sums = tallies.values("app", "host").annotate(**_sums("attempts", "failed_attempts", "failed"))
+    worst = sums.alias(trouble=F("sum_failed_attempts") + F("sum_failed")).filter(trouble__gt=0)
+    return [
+        {**row, "app": access.apps[row["app"]]}
+        for row in worst.order_by("-sum_failed", "-sum_failed_attempts")[:LISTED]
+    ]
+
+
+def context(request: HttpRequest, shared: dict[str, Any]) -> dict[str, Any]:
+    access = request.access = Access(request)  # type: ignore[attr-defined]
+    status, apps = health.status(), list(access.apps)
+    period = PERIODS.get(request.GET.get("period", ""), PERIODS["1h"])
+    end = status.now - status.now % period.step + period.step
+    starts = range(end - period.length, end, period.step)
+    tallies = Tally.objects.filter(minute__gte=starts.start, minute__lt=end, app__in=apps)
+    series, backlog = _series(tallies, starts), outlook.backlog(apps, status.now)
+    lateness = lateness_bound([sum(series[column]) for column in LATENESS_COLUMNS], 0.99)
+    coming, first = outlook.coming(apps, status.now + HOUR, LISTED)
+    return {
+        **shared,
+        "status": status,
+        "nodes": [(node, status.shards[node.name]) for node in status.nodes],
+        "flower_url": settings.FLOWER_URL,
+        "periods": PERIODS,
+        "period": period,
+        "step": timing.format_duration(period.step),
+        "charts": _charts(series, starts),
+        "succeeded": sum(series["succeeded"]),
+        "lateness": lateness and min(lateness, LATENESS_BOUNDS[-1]),
+        "lateness_is_more": lateness and lateness > LATENESS_BOUNDS[-1],
+        "failed": outlook.failed(apps),
+        "backlog": backlog,
+        "longest_wait": backlog.due_since and status.now - backlog.due_since,
+        "destinations": _worst_destinations(tallies, access),
+        "coming": coming,
+        "coming_first": [
+            (timer, access.apps[timer.app_id])
+            for timer in Timer.objects.filter(pk__in=first)
+            .only("name", "app", "next_due")
+            .order_by("next_due")
+        ],
+    }

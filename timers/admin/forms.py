@@ -1,0 +1,117 @@
+"""Forms only turn text into the API's values. `timers.definition` and the store judge those."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.utils import timezone, translation
+from django.utils.translation import gettext_lazy as _
+from rest_framework.exceptions import ValidationError
+
+from timers import timing
+from timers.admin.access import Access
+from timers.errors import Refusal
+from timers.models import App
+
+
+def text(label: Any, help_text: Any = "", example: str = "", **options: Any) -> forms.CharField:
+    widget = forms.TextInput({"placeholder": example, "autocomplete": "off", "spellcheck": "false"})
+    return forms.CharField(label=label, help_text=help_text, widget=widget, **{"required": False, **options})
+
+
+def area(
+    label: Any, help_text: Any = "", example: str = "", rows: int = 3, **options: Any
+) -> forms.CharField:
+    widget = forms.Textarea({"placeholder": example, "rows": rows, "spellcheck": "false"})
+    return forms.CharField(label=label, help_text=help_text, widget=widget, required=False, **options)
+
+
+def choice(label: Any, choices: Any, help_text: Any = "") -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=choices, help_text=help_text, required=False)
+
+
+def app_choices(access: Access) -> list[tuple[Any, Any]]:
+    return [(pk, app.name) for pk, app in access.apps.items()]
+
+
+def app_field(access: Access) -> forms.TypedChoiceField:
+    """With several apps, none is chosen for the user."""
+    choices = [("", "")] * (len(access.apps) != 1) + app_choices(access)
+    return forms.TypedChoiceField(label=_("App"), choices=choices, coerce=int)
+
+
+def apps_field(label: Any) -> forms.Field:
+    every_app = App.objects.order_by("name")
+    return forms.ModelMultipleChoiceField(
+        every_app, label=label, required=False, widget=forms.CheckboxSelectMultiple
+    )
+
+
+def lines(typed: str) -> list[str]:
+    return [line.strip() for line in typed.split("\n") if line.strip()]
+
+
+class Bound(forms.CharField):
+    """An instant or a whole day, in the viewer's zone unless it has an offset."""
+
+    def __init__(self, label: Any, end: bool = False) -> None:
+        widget = forms.TextInput({"placeholder": "2027-01-31 08:00"})
+        super().__init__(label=label, required=False, widget=widget)
+        self.end = end
+
+    def clean(self, value: Any) -> int | None:
+        if not (typed := super().clean(value)):
+            return None
+        try:
+            return timing.parse_bound(typed, timezone.get_current_timezone_name(), end=self.end)
+        except timing.TimingError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+def _problems(detail: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _problems(inner, (*path, str(key + 1) if isinstance(key, int) else key))
+    else:
+        for message in detail if isinstance(detail, list) else [detail]:
+            yield path, str(message)
+
+
+class Form(forms.Form):
+    required_css_class = "required"
+
+    def place(self, path: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+        """The field that shows a problem at this path of the API's, and the rest of the path."""
+        return (path[0], path[1:]) if path and path[0] in self.fields else (None, path)
+
+    def _refuse(self, path: tuple[str, ...], message: str) -> None:
+        field, rest = self.place(tuple(part for part in path if part != "non_field_errors"))
+        self.add_error(field, f"{'.'.join(rest)}: {message}" if rest else message)
+
+    @contextmanager
+    def showing_refusals(self) -> Iterator[None]:
+        """Ends the block at a refusal, and puts it beside the field at fault."""
+        try:
+            # Serializers are shared with the API, and keep a message in the language first asked for.
+            with translation.override("en"):
+                yield
+        except ValidationError as error:
+            for path, message in _problems(error.detail):
+                self._refuse(path, message)
+        except Refusal as error:
+            self._refuse(tuple(error.attr.split(".", 2)) if error.attr else (), error.detail)
+
+
+class Filters(Form):
+    """A list's filters, of which the first is the app."""
+
+    app = forms.TypedChoiceField(label=_("App"), coerce=int, required=False, empty_value=None)
+
+    def __init__(self, access: Access, data: Any) -> None:
+        super().__init__(data)
+        self.access = access
+        self.fields["app"].choices = [("", _("All")), *app_choices(access)]  # type: ignore[attr-defined]
+
+    def apps(self) -> list[int]:
+        return [self.cleaned_data["app"]] if self.cleaned_data["app"] else list(self.access.apps)

@@ -1,0 +1,102 @@
+"""What the console's pages share: the frame, paging, and acting on selected rows."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from django.contrib import admin, messages
+from django.core import signing
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+
+from timers.errors import Refusal
+from timers.store.browsing import PAGE, Cursor, Page
+
+M = TypeVar("M", bound=Model)
+REFUSALS_SHOWN = 5
+
+
+def show(
+    request: HttpRequest, template: str, title: object, status: int = 200, **context: Any
+) -> HttpResponse:
+    context = {**admin.site.each_context(request), "title": title, **context}
+    return render(request, f"console/{template}.html", context, status=status)
+
+
+def notice(request: HttpRequest, title: object, text: object, status: int) -> HttpResponse:
+    return show(request, "notice", title, status, text=text)
+
+
+def not_allowed(request: HttpRequest) -> HttpResponse:
+    return notice(request, _("Not allowed"), _("Your role does not allow this."), 403)
+
+
+def confirm(
+    request: HttpRequest, title: object, text: object, names: Iterable[object]
+) -> HttpResponse | None:
+    """A page that repeats this POST, unless it has been through that page."""
+    if "confirmed" in request.POST:
+        return None
+    posted = [(key, value) for key, values in request.POST.lists() for value in values]
+    return show(request, "confirm", title, text=text, names=names, posted=posted)
+
+
+def _signer(request: HttpRequest) -> signing.Signer:
+    # A cursor's key has a meaning, and a type, only under the filters that it was made for.
+    filters = sorted((key, value) for key, value in request.GET.items() if key != "cursor")
+    return signing.Signer(salt=f"{request.path}{filters}")
+
+
+def cursor(request: HttpRequest) -> Cursor:
+    if not (text := request.GET.get("cursor")):
+        return Cursor()
+    try:
+        return Cursor(*_signer(request).unsign_object(text))
+    except signing.BadSignature:
+        raise Http404 from None
+
+
+def paging(request: HttpRequest, page: Page) -> dict[str, Any]:
+    return {"next_cursor": page.next and _signer(request).sign_object(page.next), "cut_short": page.cut_short}
+
+
+def load(rows: QuerySet[M], page: Page) -> list[M]:
+    found = rows.in_bulk(page.ids)
+    return [found[pk] for pk in page.ids if pk in found]
+
+
+def oldest_first(request: HttpRequest, rows: QuerySet[Any]) -> dict[str, Any]:
+    """A page of a small table."""
+    found = list(rows.filter(pk__gt=cursor(request).key or 0).order_by("pk")[: PAGE + 1])
+    following = Cursor(0, found[PAGE - 1].pk) if len(found) > PAGE else None
+    return {"rows": found[:PAGE], **paging(request, Page([], following))}
+
+
+def selected(request: HttpRequest, pattern: Callable[[str], object]) -> list[str]:
+    return [pk for pk in request.POST.getlist("id") if pattern(pk)]
+
+
+def act_on_each(request: HttpRequest, rows: Iterable[M], act: Callable[[M], object], done: str) -> None:
+    """Each is a transaction of its own, so one refusal does not hold up the rest."""
+    count, refusals = 0, []
+    for row in rows:
+        try:
+            act(row)
+            count += 1
+        except Refusal as refusal:
+            refusals.append(f"{row}: {refusal.detail}")
+    if count:
+        messages.success(request, done % {"count": count})
+    elif not refusals:
+        messages.warning(request, _("Nothing was selected."))
+    for text in refusals[:REFUSALS_SHOWN]:
+        messages.error(request, text)
+    if (more := len(refusals) - REFUSALS_SHOWN) > 0:
+        messages.error(request, _("%(count)d more were refused.") % {"count": more})
+
+
+def back(request: HttpRequest, otherwise: str) -> HttpResponse:
+    url = request.POST.get("back", "")
+    return redirect(url if url.startswith("/") and url_has_allowed_host_and_scheme(url, None) else otherwise)

@@ -1,0 +1,70 @@
+"""The admin site. It has no model pages: those count and offset whole tables, and save past the store."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+from unfold.sites import UnfoldAdminSite
+
+# Each group has a title, whether it is for superusers only, and pages with their titles and icons.
+SIDEBAR = (
+    (
+        None,
+        False,
+        (
+            ("index", _("Dashboard"), "monitoring"),
+            ("timers", _("Timers"), "alarm"),
+            ("executions", _("Executions"), "send"),
+            ("audit", _("Audit log"), "history"),
+        ),
+    ),
+    (
+        _("Setup"),
+        False,
+        (
+            ("apps", _("Apps and keys"), "key"),
+            ("calendars", _("Calendars"), "calendar_month"),
+            ("throttles", _("Throttles"), "speed"),
+        ),
+    ),
+    (
+        _("Installation"),
+        True,
+        (
+            ("people", _("People"), "group"),
+            ("brokers", _("Brokers"), "lan"),
+            ("housekeeping", _("Housekeeping"), "mop"),
+        ),
+    ),
+)
+
+
+def navigation(request: HttpRequest) -> list[dict[str, Any]]:
+    return [
+        {
+            "title": group,
+            "separator": bool(group),
+            "items": [
+                {"title": title, "icon": icon, "link": reverse(f"admin:{page}")}
+                for page, title, icon in pages
+            ],
+        }
+        for group, restricted, pages in SIDEBAR
+        if not restricted or getattr(request.user, "is_superuser", False)
+    ]
+
+
+class Console(UnfoldAdminSite):
+    index_title = _("Dashboard")
+    index_template = "monitoring/dashboard.html"
+
+    def extra_urls(self) -> list[Any]:
+        from timers.admin.urls import patterns  # this module is imported before the models are
+
+        return patterns(self.admin_view)
+
+    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        if request.method == "POST":
+            request.session.clear_expired()  # nothing else would
+        return super().login(request, extra_context)

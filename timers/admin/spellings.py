@@ -1,0 +1,59 @@
+"""How each kind of value in a timer is written into a form field, and read from one."""
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django import forms
+from django.utils.translation import gettext as _
+
+from timers import timing
+from timers.admin.forms import lines
+
+
+class Spelling(NamedTuple):
+    write: Callable[[Any], str]
+    # Raises Django's ValidationError.
+    read: Callable[[str], Any] = str.strip
+
+
+def _read_json(typed: str) -> Any:
+    try:
+        value = json.loads(typed)
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise forms.ValidationError(_("This is not valid JSON: %s") % error) from None
+    return value
+
+
+def _read_pairs(typed: str) -> dict[str, str]:
+    pairs = {}
+    for number, line in enumerate(lines(typed), 1):
+        key, colon, value = (part.strip() for part in line.partition(":"))
+        if not colon:
+            raise forms.ValidationError(_("Line %d has no colon. Write it as name: value.") % number)
+        if key in pairs:
+            raise forms.ValidationError(_("“%s” is given twice.") % key)
+        pairs[key] = value
+    return pairs
+
+
+def words(typed: str) -> list[str]:
+    return typed.translate(str.maketrans(",;，；、", "     ")).split()
+
+
+def instant_in(zone: str) -> Spelling:
+    def write(stored: str) -> str:
+        local = timing.to_datetime(timing.parse_instant(stored)).astimezone(timing.find_zone(zone))
+        return local.isoformat(" ", "milliseconds" if local.microsecond else "seconds")
+
+    return Spelling(write)
+
+
+PLAIN = Spelling(str)
+EXACT = Spelling(str, str)
+DURATION = Spelling(lambda seconds: timing.format_duration(round(seconds * 1000)))
+JSON = Spelling(lambda value: json.dumps(value, ensure_ascii=False, indent=2), _read_json)
+PAIRS = Spelling(lambda pairs: "\n".join(f"{key}: {value}" for key, value in pairs.items()), _read_pairs)
+LINES = Spelling("\n".join, lines)
+WORDS = Spelling(lambda values: ", ".join(map(str, values)), words)

@@ -1,0 +1,60 @@
+"""How the console writes times, durations, numbers and states."""
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext_lazy as _
+
+from timers import timing
+
+register = template.Library()
+
+TIMER_STATES = {
+    "active": _("Active"),
+    "paused": _("Paused"),
+    "finished": _("Finished"),
+    "deleted": _("Deleted"),
+}
+EXECUTION_STATES = {
+    "pending": _("Pending"),
+    "running": _("Running"),
+    "waiting": _("Awaiting report"),
+    "succeeded": _("Succeeded"),
+    "failed": _("Failed"),
+    "skipped": _("Skipped"),
+    "cancelled": _("Cancelled"),
+}
+NOTHING = "–"
+
+
+@register.filter
+def instant(ms: int | None) -> str:
+    """In the viewer's zone, with its offset: a form that the console's fields also read."""
+    if ms is None:
+        return NOTHING
+    local = timezone.localtime(timing.to_datetime(ms)).isoformat(" ", "seconds")
+    offset = local[19:].replace("+00:00", "UTC")
+    exact = timing.format_instant(ms)
+    return format_html(
+        '<time datetime="{0}" title="{0}">{1} <small>{2}</small></time>', exact, local[:19], offset
+    )
+
+
+@register.filter
+def duration(ms: int | None) -> str:
+    if ms is None:
+        return NOTHING
+    if ms < 1000:
+        return f"{ms}ms"
+    return f"{ms / 1000:.1f}s" if ms < 60_000 else timing.format_duration(ms - ms % 1000)
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:,.15g}"
+
+
+@register.filter
+def badge(state: str) -> SafeString:
+    return format_html('<span class="x-badge {}">{}</span>', state, (TIMER_STATES | EXECUTION_STATES)[state])

@@ -1,0 +1,133 @@
+"""The fields of the timer form: each stands for one field of the API."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+from rest_framework import serializers
+
+from timers.admin.forms import area, choice, text
+from timers.admin.spellings import DURATION, EXACT, JSON, LINES, PAIRS, PLAIN, WORDS, Spelling, instant_in
+from timers.definition import fields
+from timers.targets import target_type
+
+KINDS = {
+    "after": _("Once, after a delay"),
+    "at": _("Once, at a time"),
+    "every": _("At an interval"),
+    "cron": "Cron",
+}
+RECURRING = ("every", "cron")
+DIALECTS = [("", _("Detect")), *((name, name) for name in ("unix", "quartz", "seconds", "aws"))]
+ROUTES = [("failover", _("Failover: the next when one fails")), ("round_robin", _("Round robin"))]
+CATCH_UP = [("all", _("Run every missed time")), ("latest", _("Run only the latest"))]
+OVERLAP = [("allow", _("Run anyway")), ("skip", _("Skip this one")), ("queue", _("Wait in line"))]
+# The fields of the built-in target types besides http. A plugin's are shown under their own names.
+TARGET_LABELS = {
+    "broker": _("Broker"),
+    "task": _("Task"),
+    "args": _("Arguments"),
+    "kwargs": _("Keyword arguments"),
+    "queue": _("Queue"),
+    "json": _("JSON body"),
+    "body": _("Text body"),
+}
+
+
+class Entry(NamedTuple):
+    key: str
+    field: forms.Field
+    spelling: Spelling = PLAIN
+    # The kinds of schedule that it applies to; empty for all.
+    kinds: tuple[str, ...] = ()
+
+
+def _names(names: list[str]) -> list[tuple[str, Any]]:
+    return [("", _("None")), *((name, name) for name in names)]
+
+
+def schedule(zone: str, calendars: list[str]) -> list[Entry]:
+    instant, day = instant_in(zone), _("A date or a time.")
+    return [
+        Entry("after", text(_("Delay"), _("From the moment you save."), "15m"), DURATION, ("after",)),
+        Entry("at", text(_("Time"), "", "2027-01-31 08:00"), instant, ("at",)),
+        Entry("every", text(_("Interval"), "", "1h30m"), DURATION, ("every",)),
+        Entry("cron", text(_("Expression"), "", "0 10 * * MON-FRI"), PLAIN, ("cron",)),
+        Entry("dialect", choice(_("Dialect"), DIALECTS), PLAIN, ("cron",)),
+        Entry("timezone", text(_("Time zone"), "", "UTC")),
+        Entry("start", text(_("Start"), day), instant, RECURRING),
+        Entry("end", text(_("End"), day), instant, RECURRING),
+        Entry("max_runs", text(_("Most runs")), PLAIN, RECURRING),
+        Entry(
+            "calendar",
+            choice(_("Calendar"), _names(calendars), _("Only its working days.")),
+            EXACT,
+            RECURRING,
+        ),
+        Entry("jitter", text(_("Jitter"), _("A stable delay of up to this long.")), DURATION),
+    ]
+
+
+def _http() -> list[Entry]:
+    method: Any = target_type("http").fields().fields["method"]
+    several = _("For failover or round robin, several: one on each line.")
+    secret = _("One on each line. Values are stored encrypted; ******** keeps the stored one.")
+    report = _("After a 202 answer, wait this long for the receiver's report.")
+    return [
+        Entry("urls", area(_("URL"), several, "http://orders:8000/cancel", rows=2), LINES),
+        Entry("method", choice(_("Method"), list(method.choices.items()))),
+        Entry("route", choice(_("With several URLs"), ROUTES)),
+        Entry("headers", area(_("Headers"), secret, "Authorization: Bearer …", rows=2), PAIRS),
+        Entry("json", area(_("JSON body"), "", '{"order": 1042}', rows=4), JSON),
+        Entry("body", area(_("Text body"), _("In place of JSON."), rows=2, strip=False), EXACT),
+        Entry("timeout", text(_("Timeout"), "", "10s"), DURATION),
+        Entry("complete_within", text(_("Complete within"), report), DURATION),
+    ]
+
+
+def _from_serializer(serializer: serializers.Serializer) -> Iterator[Entry]:
+    for key, field in serializer.fields.items():
+        label, hint = TARGET_LABELS.get(key, key), field.help_text or ""
+        if field.read_only:
+            continue
+        if isinstance(field, fields.Body):
+            yield Entry(key, area(label, hint, strip=False), EXACT)
+        elif isinstance(field, serializers.CharField | serializers.ChoiceField | fields.Duration):
+            yield Entry(key, text(label, hint))
+        else:
+            yield Entry(key, area(label, hint, "JSON"), JSON)
+
+
+def target(type_name: str) -> list[Entry]:
+    return _http() if type_name == "http" else list(_from_serializer(target_type(type_name).fields()))
+
+
+def retry() -> list[Entry]:
+    return [
+        Entry("max_attempts", text(_("Most attempts"))),
+        Entry("backoff", text(_("First wait"), _("It doubles after each failure.")), DURATION),
+        Entry("max_backoff", text(_("Longest wait")), DURATION),
+        Entry("stop_on", text(_("Stop on"), _("Status codes that are not retried.")), WORDS),
+    ]
+
+
+def options(throttles: list[str]) -> list[Entry]:
+    expiry = _("No attempt starts later than this after the due time.")
+    parts = _("A number, or names: one on each line. Each due time makes one execution for each part.")
+    return [
+        Entry("catch_up", choice(_("After an outage"), CATCH_UP)),
+        Entry("overlap", choice(_("While an earlier run goes on"), OVERLAP)),
+        Entry("expires_after", text(_("Expires after"), expiry), DURATION),
+        Entry("throttle", choice(_("Throttle"), _names(throttles)), EXACT),
+        Entry("parts", area(_("Parts"), parts, rows=2), Spelling(_write_parts, _read_parts)),
+        Entry("labels", area(_("Labels"), _("One on each line."), "team: payments", rows=2), PAIRS),
+    ]
+
+
+def _write_parts(parts: int | list[str]) -> str:
+    return str(parts) if isinstance(parts, int) else LINES.write(parts)
+
+
+def _read_parts(typed: str) -> str | list[str]:
+    return typed.strip() if typed.strip().isdecimal() else LINES.read(typed)

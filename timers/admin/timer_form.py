@@ -1,0 +1,154 @@
+"""A timer as a form. A field that was not touched keeps its stored value, whatever a browser did to it."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from timers.admin import timer_fields
+from timers.admin.access import Access
+from timers.admin.forms import Form, app_field, choice, text
+from timers.admin.timer_fields import KINDS, Entry
+from timers.definition.changes import changed_paths
+from timers.definition.timer import DEFAULTS, Definition
+from timers.errors import Invalid
+from timers.models import Calendar, Throttle, Timer
+from timers.store import definitions
+from timers.targets import type_names
+
+
+def _as_a_browser_returns(typed: str) -> str:
+    return re.sub(r"\r\n?", "\n", typed).replace("\0", "\ufffd")
+
+
+def _blank() -> Definition:
+    schedule = {"timezone": timezone.get_current_timezone_name()}
+    return {**DEFAULTS, "schedule": schedule, "target": {"type": "http"}}
+
+
+class TimerForm(Form):
+    """Its fields are named `<group>-<key>`, where a group is an object of the API's."""
+
+    kind = choice(_("Fires"), list(KINDS.items()))
+
+    def __init__(self, access: Access, timer: Timer | None, data: Any = None) -> None:
+        super().__init__(data)
+        self.timer, self.stored = timer, _blank()
+        if timer:
+            throttle = definitions.throttle_names([timer]).get(timer.throttle_id)
+            self.stored = definitions.masked_definition(timer, throttle)
+        else:
+            self.fields["app"] = app_field(access)
+            self.fields["name"] = text(_("Name"), _("Unique in the app. Left empty, it is generated."))
+            self.fields["paused"] = forms.BooleanField(label=_("Create it paused"), required=False)
+        apps = [timer.app_id] if timer else list(access.apps)
+        calendars, throttles = (
+            sorted(set(model.objects.filter(app__in=apps).values_list("name", flat=True)))
+            for model in (Calendar, Throttle)
+        )
+        schedule, target = self.stored["schedule"], self.stored["target"]
+        self.groups: dict[str, tuple[list[Entry], dict[str, Any]]] = {}
+        self._add("schedule", timer_fields.schedule(schedule["timezone"], calendars), schedule)
+        self._add("retry", timer_fields.retry(), self.stored["retry"])
+        self._add("timer", timer_fields.options(throttles), self.stored)
+        self.types = sorted({"http", target["type"], *type_names()}, key=lambda name: (name != "http", name))
+        for name in self.types:
+            self._add_target(name, target if name == target["type"] else {})
+        self.fields["type"] = choice(_("Type"), [(name, name) for name in self.types])
+        self.initial.update(type=target["type"], kind=next((k for k in KINDS if k in schedule), "after"))
+
+    def _add(self, group: str, entries: list[Entry], stored: dict[str, Any]) -> None:
+        self.groups[group] = entries, stored
+        for key, field, spelling, _kinds in entries:
+            self.fields[f"{group}-{key}"] = field
+            if stored.get(key) is not None or (key == "json" and key in stored):
+                self.initial[f"{group}-{key}"] = _as_a_browser_returns(spelling.write(stored[key]))
+
+    def _add_target(self, name: str, stored: dict[str, Any]) -> None:
+        entries = []
+        with suppress(Invalid):  # a plugin that is gone must not lock its timers' other fields
+            entries = timer_fields.target(name)
+        if name == "http" and "url" in stored:
+            stored = {**stored, "urls": [stored["url"]]}
+        self._add(f"target-{name}", entries, stored)
+
+    def _chosen(self, name: str) -> str:
+        return self.cleaned_data.get(name) or self.initial[name]
+
+    def _read(self, group: str) -> dict[str, Any]:
+        entries, stored = self.groups[group]
+        values = {}
+        for key, _field, spelling, kinds in entries:
+            name = f"{group}-{key}"
+            if name in self.errors or (kinds and self._chosen("kind") not in kinds):
+                continue
+            typed = _as_a_browser_returns(self.data.get(name, ""))
+            if typed == self.initial.get(name, "") and key in stored:
+                values[key] = stored[key]
+            elif typed.strip() or (typed and key == "body"):
+                try:
+                    values[key] = spelling.read(typed)
+                except forms.ValidationError as error:
+                    self.add_error(name, error)
+        return values
+
+    def _require(self, group: str, key: str, values: dict[str, Any]) -> None:
+        if key not in values and f"{group}-{key}" not in self.errors:
+            self.add_error(f"{group}-{key}", forms.Field.default_error_messages["required"])
+
+    def _target(self) -> dict[str, Any]:
+        name = self._chosen("type")
+        entries, stored = self.groups[f"target-{name}"]
+        if not entries and stored:
+            return stored
+        target = {"type": name, **self._read(f"target-{name}")}
+        if name == "http":
+            self._require("target-http", "urls", target)
+            urls = target.get("urls", [])
+            if len(urls) == 1 and urls != self.stored["target"].get("urls"):
+                target["url"] = target.pop("urls")[0]
+                target.pop("route", None)
+        return target
+
+    def schedule(self) -> dict[str, Any]:
+        schedule = self._read("schedule")
+        self._require("schedule", self._chosen("kind"), schedule)
+        return schedule
+
+    def clean(self) -> None:
+        emptied = {entry.key: DEFAULTS[entry.key] for entry in self.groups["timer"][0]}
+        raw = {**emptied, **self._read("timer"), "schedule": self.schedule(), "target": self._target()}
+        raw["retry"] = {"stop_on": [], **self._read("retry")}
+        if self.timer:
+            raw = {
+                key: value
+                for key, value in raw.items()
+                if any(changed_paths(self.stored[key], value, (key,)))
+            }
+        else:
+            raw.update(
+                {key: self.cleaned_data[key] for key in ("name", "paused") if self.cleaned_data.get(key)}
+            )
+        # The timer as the API takes it; of an existing one, only the top-level fields that changed.
+        self.raw = raw
+
+    def place(self, path: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+        head, key = (*path, "", "")[:2]
+        if head == "schedule" and not key:
+            return f"schedule-{self._chosen('kind')}", ()
+        group = f"target-{self._chosen('type')}" if head == "target" else head
+        for name in (f"{group}-{key}", f"{group}-{key}s"):  # `url` is typed into `urls`
+            if name in self.fields:
+                return name, path[2:]
+        return (f"timer-{head}", path[1:]) if f"timer-{head}" in self.fields else super().place(path)
+
+    def layout(self) -> dict[str, Any]:
+        """Each group's bound fields, with the kinds of schedule for which they show."""
+        bound = {
+            group: [(self[f"{group}-{entry.key}"], " ".join(entry.kinds)) for entry in entries]
+            for group, (entries, _stored) in self.groups.items()
+        }
+        return {**bound, "targets": [(name, bound[f"target-{name}"]) for name in self.types]}

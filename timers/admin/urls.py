@@ -1,0 +1,61 @@
+"""The console's pages, at the addresses that Django's admin would give them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.urls import path, re_path
+
+from timers.admin.views import (
+    apps,
+    audit,
+    brokers,
+    executions,
+    housekeeping,
+    named,
+    people,
+    preferences,
+    timer_editing,
+    timers,
+)
+
+
+def patterns(behind_login: Callable[..., Any]) -> list[Any]:
+    pages = [
+        ("preferences/", preferences.edit, "preferences"),
+        ("timers/timer/", timers.index, "timers"),
+        ("timers/timer/act/", timers.act, "timers-act"),
+        ("timers/timer/add/", timer_editing.add, "timer-add"),
+        ("timers/timer/preview/", timer_editing.preview, "timer-preview"),
+        ("timers/timer/<int:pk>/", timers.detail, "timer"),
+        ("timers/timer/<int:pk>/change/", timer_editing.change, "timer-change"),
+        ("timers/timer/<int:pk>/preview/", timer_editing.preview, "timer-preview"),
+        ("timers/timer/<int:pk>/backfill/", timers.backfill, "timer-backfill"),
+        ("timers/execution/", executions.index, "executions"),
+        ("timers/execution/act/", executions.act, "executions-act"),
+        ("timers/execution/replay/", executions.replay, "replay"),
+        ("timers/auditentry/", audit.index, "audit"),
+        ("timers/app/", apps.index, "apps"),
+        ("timers/app/add/", apps.add, "app-add"),
+        ("timers/app/<int:pk>/", apps.detail, "app"),
+        ("timers/app/<int:pk>/act/", apps.act, "app-act"),
+        ("timers/calendar/", named.calendars, "calendars"),
+        ("timers/calendar/add/", named.edit_calendar, "calendar"),
+        ("timers/calendar/<int:pk>/change/", named.edit_calendar, "calendar"),
+        ("timers/throttle/", named.throttles, "throttles"),
+        ("timers/throttle/add/", named.edit_throttle, "throttle"),
+        ("timers/throttle/<int:pk>/change/", named.edit_throttle, "throttle"),
+        ("timers/broker/", brokers.index, "brokers"),
+        ("timers/broker/add/", brokers.edit, "broker"),
+        ("timers/broker/<int:pk>/change/", brokers.edit, "broker"),
+        ("auth/user/", people.index, "people"),
+        ("auth/user/add/", people.edit, "person"),
+        ("auth/user/<int:pk>/change/", people.edit, "person"),
+        ("django_celery_beat/periodictask/", housekeeping.index, "housekeeping"),
+        ("django_celery_beat/periodictask/<int:pk>/change/", housekeeping.edit, "housekeeping-change"),
+    ]
+    return [
+        *(path(route, behind_login(view), name=name) for route, view, name in pages),
+        re_path(
+            r"^timers/execution/(?P<pk>[0-9a-f]{32})/$", behind_login(executions.detail), name="execution"
+        ),
+    ]

@@ -1,0 +1,174 @@
+"""Apps, with their keys, signing secrets, caps and alert addresses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.crypto import salted_hmac
+from django.utils.module_loading import import_string
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from timers.admin import pages
+from timers.admin.access import Access, for_operators, for_superusers, for_viewers
+from timers.admin.forms import Form, text
+from timers.definition.named import clean_name
+from timers.errors import Invalid, Refusal
+from timers.models import App
+from timers.sealing import unseal
+from timers.store import apps
+from timers.store.audit import Actor
+
+MOST_ALERT_URLS = 20
+
+
+class AppForm(Form):
+    name = text(_("Name"), _("The calling service, such as shop."), required=True)
+
+
+class KeyForm(Form):
+    label = text(_("Label"), example="production", max_length=100)
+
+
+def _cap(label: Any) -> forms.IntegerField:
+    return forms.IntegerField(label=label, required=False, min_value=1, max_value=2**31 - 1)
+
+
+class CapsForm(Form):
+    max_timers = _cap(_("Most unfinished timers"))
+    max_requests_per_second = _cap(_("Most requests a second"))
+
+
+class AlertForm(Form):
+    alert_urls = text(_("Address"), example="slack://A/B/C", required=True, max_length=4096)
+
+
+def _alert_urls(app: App) -> dict[str, str]:
+    """By a digest that a page may carry: the URLs themselves hold tokens."""
+    urls = unseal(app.alert_urls).splitlines()
+    return {salted_hmac("alert", url, algorithm="sha256").hexdigest(): url for url in urls}
+
+
+def _shown_once(request: HttpRequest, app: App, *secrets: tuple[Any, str]) -> HttpResponse:
+    return pages.show(request, "secrets", _("App %s") % app.name, app=app, secrets=secrets)
+
+
+@for_viewers
+def index(request: HttpRequest, access: Access) -> HttpResponse:
+    rows = App.objects.filter(pk__in=list(access.apps))
+    return pages.show(request, "apps", _("Apps and keys"), **pages.oldest_first(request, rows))
+
+
+@for_superusers
+def add(request: HttpRequest, access: Access) -> HttpResponse:
+    form = AppForm(request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            new = apps.create_app(clean_name(form.cleaned_data["name"]), access.name)
+    if not form.is_valid():
+        return pages.show(request, "form", _("New app"), form=form, editable=True)
+    return _shown_once(
+        request, new.app, (_("API key"), new.api_key), (_("Signing secret"), new.signing_secret)
+    )
+
+
+def _page(request: HttpRequest, app: App, **bound: Form) -> HttpResponse:
+    caps = CapsForm(initial={name: getattr(app, name) for name in CapsForm.base_fields})
+    return pages.show(
+        request,
+        "app",
+        _("App %s") % app.name,
+        app=app,
+        keys=app.keys.order_by("-pk"),
+        rotating=len(apps.signing_secrets(app)) > 1,
+        alerts={digest: url.partition("://")[0][:20] for digest, url in _alert_urls(app).items()},
+        forms={"key": KeyForm(), "caps": caps, "alert": AlertForm(), **bound},
+    )
+
+
+@for_viewers
+def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
+    return _page(request, access.app(pk))
+
+
+def _add_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    if not (form := KeyForm(request.POST)).is_valid():
+        return _page(request, actor.app, key=form)
+    return _shown_once(request, actor.app, (_("API key"), apps.add_key(actor, form.cleaned_data["label"])))
+
+
+def _revoke_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    hint = request.POST.get("hint", "")
+    question = pages.confirm(
+        request, _("Revoke a key"), _("Requests with it are refused at once."), [f"{hint}…"]
+    )
+    if not question:
+        apps.revoke_key(actor, hint)
+    return question
+
+
+def _rotate(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    return _shown_once(request, actor.app, (_("Signing secret"), apps.start_rotation(actor)))
+
+
+def _retire(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    warning = _("Receivers that do not have the new secret yet will refuse every call.")
+    question = pages.confirm(request, _("Retire the old secret"), warning, [actor.app])
+    if not question:
+        apps.finish_rotation(actor)
+    return question
+
+
+def _set_caps(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    if not (form := CapsForm(request.POST)).is_valid():
+        return _page(request, actor.app, caps=form)
+    apps.set_caps(actor, **form.cleaned_data)
+    return None
+
+
+def _add_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    if (form := AlertForm(request.POST)).is_valid():
+        url = form.cleaned_data["alert_urls"]
+        urls = list(dict.fromkeys([*_alert_urls(actor.app).values(), url]))
+        with form.showing_refusals():
+            if len(urls) > MOST_ALERT_URLS or len(url.splitlines()) > 1:
+                raise Invalid(f"Add one address at a time, up to {MOST_ALERT_URLS}.", "alert_urls")
+            import_string(settings.CHECK_ALERT_URL)(url)
+            apps.set_alert_urls(actor, urls)
+    return _page(request, actor.app, alert=form) if form.errors else None
+
+
+def _remove_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+    urls = _alert_urls(actor.app)
+    apps.set_alert_urls(actor, [url for digest, url in urls.items() if digest != request.POST.get("digest")])
+    return None
+
+
+# Each answers with a page, or with None when it is done.
+ACTIONS: dict[str, Callable[[HttpRequest, Actor], HttpResponse | None]] = {
+    "add-key": _add_key,
+    "revoke-key": _revoke_key,
+    "rotate": _rotate,
+    "retire": _retire,
+    "caps": _set_caps,
+    "add-alert": _add_alert,
+    "remove-alert": _remove_alert,
+}
+
+
+@require_POST
+@for_operators
+def act(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
+    if (action := request.POST.get("action", "")) not in ACTIONS:
+        raise Http404
+    try:
+        if page := ACTIONS[action](request, access.actor(pk)):
+            return page
+        messages.success(request, _("Saved."))
+    except Refusal as refusal:
+        messages.error(request, refusal.detail)
+    return redirect("admin:app", pk)

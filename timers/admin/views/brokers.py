@@ -1,0 +1,63 @@
+"""Brokers, and the apps that may use each."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.translation import gettext_lazy as _
+
+from timers.admin import pages
+from timers.admin.access import Access, for_superusers
+from timers.admin.forms import Form, apps_field, text
+from timers.models import Broker
+from timers.store import brokers
+
+
+class BrokerForm(Form):
+    name = text(_("Name"), _("What a target gives as its broker."), required=True)
+    url = text(
+        _("URL"), _("Stored encrypted."), "redis://:password@host:6379/0", required=True, max_length=4096
+    )
+
+    def __init__(self, broker: Broker | None, data: Any) -> None:
+        super().__init__(data, initial={"apps": list(broker.apps.all())} if broker else {})
+        self.fields["apps"] = apps_field(_("Apps that may use it"))
+        if broker:
+            del self.fields["name"]
+            self.fields["url"] = text(_("URL"), _("Left empty, it stays."), str(brokers.address_of(broker)))
+
+    def clean_name(self) -> str:
+        if Broker.objects.filter(name=self.cleaned_data["name"]).exists():
+            self.add_error("name", _("This name is taken."))
+        return self.data["name"].strip()
+
+
+@for_superusers
+def index(request: HttpRequest, access: Access) -> HttpResponse:
+    page = pages.oldest_first(request, Broker.objects.prefetch_related("apps"))
+    page["rows"] = [(broker, brokers.address_of(broker)) for broker in page["rows"]]
+    return pages.show(request, "brokers", _("Brokers"), **page)
+
+
+@for_superusers
+def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
+    broker = get_object_or_404(Broker, pk=pk) if pk else None
+    form = BrokerForm(broker, request.POST or None)
+    title = _("Broker %s") % broker.name if broker else _("New broker")
+    if broker and "delete" in request.POST:
+        if question := pages.confirm(request, title, _("Delete it? Timers that use it will fail."), [broker]):
+            return question
+        brokers.delete_broker(broker.name, access.name)
+        messages.success(request, _("Deleted."))
+        return redirect("admin:brokers")
+    if form.is_valid():
+        given = form.cleaned_data
+        with form.showing_refusals():
+            brokers.set_broker(
+                broker.name if broker else given["name"], given["url"] or None, given["apps"], access.name
+            )
+    if not form.is_valid():
+        return pages.show(request, "form", title, form=form, editable=True, deletable=bool(broker))
+    messages.success(request, _("Saved."))
+    return redirect("admin:brokers")

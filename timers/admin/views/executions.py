@@ -1,0 +1,159 @@
+"""Executions with their attempts, and sending them again."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from timers.admin import pages
+from timers.admin.access import Access, for_operators, for_viewers
+from timers.admin.forms import Bound, Filters, Form, choice, text
+from timers.admin.templatetags.console import EXECUTION_STATES
+from timers.models import Execution, Origin, State
+from timers.store import browsing, by_hand, clock, listing
+from timers.store.browsing import Page
+
+EXECUTION_ID = re.compile(r"[0-9a-f]{32}")
+ORIGINS = {Origin.RUN: _("Run by hand"), Origin.BACKFILL: _("Backfilled"), Origin.RETRY: _("Sent again")}
+ACTIONS: dict[str, tuple[Any, Any]] = {
+    "retry": (by_hand.retry, _("Executions sent again: %(count)d.")),
+    "cancel": (by_hand.cancel, _("Executions cancelled: %(count)d.")),
+    "resolve": (by_hand.resolve, _("Executions marked as resolved: %(count)d.")),
+}
+
+
+class ExecutionFilters(Filters):
+    state = choice(_("State"), [("", _("All")), *EXECUTION_STATES.items()])
+    timer = text(_("Timer or execution id"), max_length=200, strip=False)
+    host = text(_("Host"), max_length=260)
+    since = Bound(_("Due from"))
+    until = Bound(_("Due until"), end=True)
+
+    def clean_host(self) -> str:
+        return self.cleaned_data["host"].lower()
+
+    def clean_timer(self) -> str:
+        """Spaces around a name count only if a timer really has them."""
+        name = self.cleaned_data["timer"]
+        return (
+            name if name == name.strip() or browsing.timer_ids(list(self.access.apps), name) else name.strip()
+        )
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in names if self.cleaned_data[name] not in ("", None)}
+
+
+class ReplayForm(Form):
+    per_second = forms.IntegerField(
+        label=_("Calls a second"),
+        help_text=_("For each app. Left empty, all are sent at once."),
+        required=False,
+        min_value=1,
+        max_value=10**6,
+    )
+    counted_at = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**62)
+
+
+def _rows(access: Access, some: list[Execution]) -> list[dict[str, Any]]:
+    names, lateness = listing.timer_names(some), listing.lateness(some)
+    reasons = listing.reasons(some, clock.now())
+    return [
+        {
+            "execution": each,
+            "app": access.apps[each.app_id],
+            "timer": names.get(each.timer_id, ""),
+            "origin": ORIGINS.get(Origin(each.origin)),
+            "reason": reasons[each.pk],
+            "lateness": lateness.get(each.pk),
+            "next_attempt_at": each.ready_at if each.state == State.PENDING and not each.held else None,
+        }
+        for each in some
+    ]
+
+
+def rows_of(access: Access, page: Page) -> list[dict[str, Any]]:
+    return _rows(access, pages.load(Execution.objects.all(), page))
+
+
+@for_viewers
+def index(request: HttpRequest, access: Access) -> HttpResponse:
+    filters, page = ExecutionFilters(access, request.GET), Page([], None)
+    if filters.is_valid():
+        apps, name = filters.apps(), filters.cleaned_data["timer"]
+        if EXECUTION_ID.fullmatch(name) and access.rows(Execution).filter(pk=name).exists():
+            return redirect("admin:execution", name)
+        timers = browsing.timer_ids(apps, name) if name else None
+        asked = filters.given("state", "since", "until", "host")
+        page = browsing.executions(apps, pages.cursor(request), timers, **asked)
+    rows = rows_of(access, page)
+    return pages.show(
+        request, "executions", _("Executions"), filters=filters, rows=rows, **pages.paging(request, page)
+    )
+
+
+@for_viewers
+def detail(request: HttpRequest, access: Access, pk: str) -> HttpResponse:
+    execution = access.find(Execution, pk)
+    attempts = list(execution.attempts.order_by("-number")[:200])
+    return pages.show(
+        request, "execution", _("Execution %s") % pk, attempts=attempts, **_rows(access, [execution])[0]
+    )
+
+
+@require_POST
+@for_operators
+def act(request: HttpRequest, access: Access) -> HttpResponse:
+    if (action := request.POST.get("action", "")) not in ACTIONS:
+        raise Http404
+    chosen = (
+        access.rows(Execution).filter(pk__in=pages.selected(request, EXECUTION_ID.fullmatch)).order_by("pk")
+    )
+    change, done = ACTIONS[action]
+    pages.act_on_each(request, chosen, lambda each: change(access.actor(each.app_id), each.pk), done)
+    return pages.back(request, "admin:executions")
+
+
+def _matching(access: Access, filters: ExecutionFilters, failed_by: int) -> dict[int, QuerySet[Execution]]:
+    asked = filters.given("timer", "since", "until", "host")
+    return {
+        app: listing.executions(access.apps[app], **asked).filter(finished_at__lte=failed_by)
+        for app in filters.apps()
+    }
+
+
+@for_operators
+def replay(request: HttpRequest, access: Access) -> HttpResponse:
+    """Counts first. What fails after the count was shown is not sent with it."""
+    filters, now, counts = ExecutionFilters(access, request.GET), clock.now(), {}
+    del filters.fields["state"]
+    form = ReplayForm(request.POST or None, initial={"counted_at": now})
+    if filters.is_valid() and form.is_valid():
+        count = sum(
+            by_hand.replay(access.actor(app), executions, form.cleaned_data["per_second"])
+            for app, executions in _matching(access, filters, form.cleaned_data["counted_at"]).items()
+        )
+        messages.success(request, ACTIONS["retry"][1] % {"count": count})
+        query = request.GET.copy()
+        query.pop("state", None)
+        return redirect(f"{reverse('admin:executions')}?{query.urlencode()}")
+    if filters.is_valid():
+        for app, executions in _matching(access, filters, now).items():
+            if count := by_hand.replayable(executions).count():
+                counts[access.apps[app]] = count
+    title = _("Replay failed executions")
+    return pages.show(
+        request,
+        "replay",
+        title,
+        filters=filters,
+        form=form,
+        counts=list(counts.items()),
+        total=sum(counts.values()),
+    )

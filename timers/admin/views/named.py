@@ -1,0 +1,124 @@
+"""Calendars and throttles."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+
+from timers.admin import pages
+from timers.admin.access import Access, for_viewers
+from timers.admin.forms import Form, app_field, area, text
+from timers.admin.spellings import words
+from timers.definition.named import clean_calendar, clean_name, clean_throttle
+from timers.models import Calendar, Throttle
+from timers.store import named
+from timers.store.audit import Actor
+
+
+class NamedForm(Form):
+    model: Any
+    list_page: str
+    titles: tuple[Any, Any]
+
+    def __init__(self, access: Access, row: Any, data: Any) -> None:
+        super().__init__(data, initial=self.written(row) if row else {})
+        self.access, self.row = access, row
+        if not row:
+            self.fields = {"app": app_field(access), "name": text(_("Name"), required=True), **self.fields}
+
+    def written(self, row: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def put(self, actor: Actor, name: str) -> None:
+        raise NotImplementedError
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if not self.row and self.model.objects.filter(app=given.get("app"), name=given.get("name")).exists():
+            self.add_error("name", _("This name is taken in this app."))
+
+    def save(self) -> None:
+        if self.row:
+            self.put(self.access.actor(self.row.app_id), self.row.name)
+        else:
+            self.put(self.access.actor(self.cleaned_data["app"]), clean_name(self.cleaned_data["name"]))
+
+
+class CalendarForm(NamedForm):
+    model, list_page, titles = Calendar, "admin:calendars", (_("New calendar"), _("Calendar %s"))
+
+    country = text(
+        _("Country"), _("Its official holidays apply. Left empty, Monday to Friday are working days."), "CN"
+    )
+    off = area(_("Extra days off"), _("One on each line."), "2027-06-18", rows=5)
+    on = area(_("Extra working days"), _("One on each line."), rows=5)
+
+    def written(self, row: Calendar) -> dict[str, Any]:
+        return {**row.days, "off": "\n".join(row.days["off"]), "on": "\n".join(row.days["on"])}
+
+    def put(self, actor: Actor, name: str) -> None:
+        given = self.cleaned_data
+        days = {"country": given["country"], "off": words(given["off"]), "on": words(given["on"])}
+        named.put_calendar(actor, name, clean_calendar(days))
+
+
+class ThrottleForm(NamedForm):
+    model, list_page, titles = Throttle, "admin:throttles", (_("New throttle"), _("Throttle %s"))
+
+    per_second = text(_("Calls a second"), _("Left empty, there is no limit."))
+    max_in_flight = text(_("Calls at a time"), _("Left empty, there is no limit."))
+    paused = forms.BooleanField(
+        label=_("Paused"), help_text=_("Calls wait until it is resumed."), required=False
+    )
+
+    def written(self, row: Throttle) -> dict[str, Any]:
+        return {name: getattr(row, name) for name in self.base_fields}
+
+    def put(self, actor: Actor, name: str) -> None:
+        limits = {key: self.cleaned_data[key] for key in self.base_fields if self.cleaned_data[key] != ""}
+        named.put_throttle(actor, name, clean_throttle(limits))
+
+
+def _edit(request: HttpRequest, access: Access, kind: type[NamedForm], pk: int | None) -> HttpResponse:
+    if not access.may_change and (request.method == "POST" or pk is None):
+        return pages.not_allowed(request)
+    row = access.find(kind.model, pk) if pk else None
+    form = kind(access, row, request.POST or None)
+    title, deleting = kind.titles[1] % row.name if row else kind.titles[0], row and "delete" in request.POST
+    if deleting and (question := pages.confirm(request, title, _("Delete it?"), [row])):
+        return question
+    if form.is_valid():
+        with form.showing_refusals():
+            if row and deleting:
+                named.delete(kind.model, access.actor(row.app_id), row.name)
+            else:
+                form.save()
+    if form.is_valid():
+        messages.success(request, _("Deleted.") if deleting else _("Saved."))
+        return redirect(kind.list_page)
+    return pages.show(request, "form", title, form=form, editable=access.may_change, deletable=bool(row))
+
+
+@for_viewers
+def calendars(request: HttpRequest, access: Access) -> HttpResponse:
+    page = pages.oldest_first(request, access.rows(Calendar).select_related("app"))
+    return pages.show(request, "calendars", _("Calendars"), **page)
+
+
+@for_viewers
+def throttles(request: HttpRequest, access: Access) -> HttpResponse:
+    page = pages.oldest_first(request, access.rows(Throttle).select_related("app"))
+    return pages.show(request, "throttles", _("Throttles"), **page)
+
+
+@for_viewers
+def edit_calendar(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
+    return _edit(request, access, CalendarForm, pk)
+
+
+@for_viewers
+def edit_throttle(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
+    return _edit(request, access, ThrottleForm, pk)

@@ -1,0 +1,83 @@
+"""Who may log in, in which role, and for which apps."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth import password_validation, update_session_auth_hash
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.translation import gettext_lazy as _
+
+from timers import timing
+from timers.admin import pages
+from timers.admin.access import Access, for_superusers
+from timers.admin.forms import apps_field
+from timers.store import people
+from timers.store.people import Role
+
+ROLES = {Role.VIEWER: _("Viewer"), Role.OPERATOR: _("Operator"), Role.SUPERUSER: _("Superuser")}
+
+
+class PersonForm(forms.ModelForm):
+    required_css_class = "required"
+
+    new_password = forms.CharField(
+        label=_("Password"), strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
+    )
+    role = forms.TypedChoiceField(
+        label=_("Role"),
+        help_text=_(
+            "A viewer reads their apps, and an operator changes them. A superuser may do everything."
+        ),
+        choices=list(ROLES.items()),
+        coerce=Role,
+    )
+    apps = apps_field(_("Apps"))
+    is_active = forms.BooleanField(label=_("May log in"), required=False)
+
+    class Meta:
+        model = User
+        fields = ["username", "new_password", "role", "apps", "is_active"]
+
+    def __init__(self, user: User, is_self: bool, data: Any) -> None:
+        super().__init__(data, instance=user)
+        if user.pk:
+            self.initial.update(role=people.role_of(user), apps=list(user.xtimer_apps.all()))
+            self.fields["new_password"].required = False
+            self.fields["new_password"].help_text = _("Left empty, it stays.")
+        # So that the last superuser cannot lock everyone out.
+        self.fields["role"].disabled = self.fields["is_active"].disabled = is_self
+
+    def clean_new_password(self) -> str:
+        if password := self.cleaned_data["new_password"]:
+            password_validation.validate_password(password)
+        return password
+
+
+@for_superusers
+def index(request: HttpRequest, access: Access) -> HttpResponse:
+    page = pages.oldest_first(request, User.objects.prefetch_related("groups", "xtimer_apps"))
+    page["rows"] = [
+        (user, role and ROLES[role], user.last_login and timing.to_ms(user.last_login))
+        for user in page["rows"]
+        for role in [people.role_of(user)]
+    ]
+    return pages.show(request, "people", _("People"), **page)
+
+
+@for_superusers
+def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk) if pk else User()
+    title, is_self = _("Person %s") % user.username if pk else _("New person"), user == request.user
+    form = PersonForm(user, is_self, request.POST or None)
+    if not form.is_valid():
+        return pages.show(request, "form", title, form=form, editable=True)
+    if password := form.cleaned_data["new_password"]:
+        user.set_password(password)
+    people.save(user, form.cleaned_data["role"], form.cleaned_data["apps"], access.name, bool(password))
+    if is_self:
+        update_session_auth_hash(request, user)
+    messages.success(request, _("Saved."))
+    return redirect("admin:people")
