@@ -41,7 +41,7 @@ def _time_planning(stage: Stage, due: int) -> float:
     """From when the instant comes within the dispatcher's sight until no timer is left to plan."""
     began = max(due - PLAN_AHEAD, time.time())
     sleep_until(began - 0.1)
-    if time.time() < due - PLAN_AHEAD - 0.05 and stage.count("pending") > 1000:
+    if time.time() < due - PLAN_AHEAD - 0.05 and stage.count("pending"):
         raise RuntimeError(f"The dispatcher plans further ahead than PLAN_AHEAD, {PLAN_AHEAD} s.")
     unplanned = "SELECT 1 FROM timers_timer WHERE plan_at = %s LIMIT 1"
     wait_for(lambda: not stage.sql(unplanned, due * 1000), 120, 0.025)

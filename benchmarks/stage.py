@@ -21,7 +21,7 @@ BUFFER_POOL = "2G"
 PLAN_AHEAD = 10
 BURST_LEAD = 12
 BATCH = 1000
-# Slow enough that a run ends in time only if something is wrong.
+# Calls that have not arrived at this rate, plus half a minute, count as missing.
 SLOWEST_RATE = 500
 Timer = dict[str, Any]
 
@@ -120,29 +120,29 @@ class Stage:
             self.send("POST", "/batch", {"put": timers[first : first + BATCH]})
 
     def put_copies(self, original: Timer, count: int) -> None:
-        """One timer through the API, and copies of its row that differ in name, shard and body.
+        """Copies of the row that the API stores for `original`, which differ in name, shard and body.
 
-        That takes a fraction of the time, and a known one, so the instant can be set beforehand.
+        That takes a fraction of the API's time, and a known one, so the instant can be set beforehand.
         """
-        self.put([original])
+        self.put([{**original, "paused": True}])  # so that it is not planned before it is copied
         name = "CONCAT(name, '-', n)"
         differing = {
             "name": name,
             "shard": f"CRC32(CONCAT(app_id, '/', {name})) %% 64",
             "target": """REPLACE(target, '"order":0', CONCAT('"order":', n))""",
+            "paused": "FALSE",
+            "plan_at": "next_due",
         }
         columns = [row[0] for row in self.sql("SHOW COLUMNS FROM timers_timer") if row[0] != "id"]
-        app_id = self.sql("SELECT id FROM timers_app WHERE name = 'benchmark'")[0][0]
-        if count > 1:
-            self.sql(
-                f"INSERT INTO timers_timer (`{'`, `'.join(columns)}`) "
-                f"SELECT {', '.join(differing.get(column, f'`{column}`') for column in columns)} "
-                "FROM timers_timer, JSON_TABLE(%s, '$[*]' COLUMNS (n FOR ORDINALITY)) numbers "
-                "WHERE app_id = %s AND name = %s",
-                str([0] * (count - 1)),
-                app_id,
-                original["name"],
-            )
+        original_id = self.sql("SELECT MAX(id) FROM timers_timer")[0][0]
+        self.sql(
+            f"INSERT INTO timers_timer (`{'`, `'.join(columns)}`) "
+            f"SELECT {', '.join(differing.get(column, f'`{column}`') for column in columns)} "
+            "FROM timers_timer, JSON_TABLE(%s, '$[*]' COLUMNS (n FOR ORDINALITY)) numbers WHERE id = %s",
+            str([0] * count),
+            original_id,
+        )
+        self.sql("DELETE FROM timers_timer WHERE id = %s", original_id)
 
     def burst_instant(self, count: int) -> int:
         """A whole second that leaves the time to store `count` copies."""

@@ -25,7 +25,13 @@ settings.configure(
 )
 django.setup()
 app = Celery(broker=os.environ["PEER_BROKER_URL"])
-app.conf.update(task_ignore_result=True, task_acks_late=True, worker_prefetch_multiplier=16, timezone="UTC")
+app.conf.update(
+    task_ignore_result=True,
+    result_expires=None,  # its clean-up task would make beat read the whole schedule again
+    task_acks_late=True,
+    worker_prefetch_multiplier=16,
+    timezone="UTC",
+)
 http = urllib3.PoolManager(retries=False, timeout=10)
 
 
@@ -42,9 +48,10 @@ def post(number: int, due: str) -> None:
 
 def main(count: int, gap: float) -> None:
     from django_celery_beat.models import ClockedSchedule, PeriodicTask
+    from django_celery_beat.schedulers import DatabaseScheduler
 
     call_command("migrate", run_syncdb=True, verbosity=0)
-    start = time.time() + 4 + count / 1000  # for storing the rows, and for beat to read them
+    start = time.time() + 3 + count / 500  # for storing the rows, and for beat to read them
     dues = [datetime.fromtimestamp(start + number * gap, UTC) for number in range(count)]
     clocks = {due: ClockedSchedule.objects.create(clocked_time=due) for due in set(dues)}
     PeriodicTask.objects.bulk_create(
@@ -57,8 +64,15 @@ def main(count: int, gap: float) -> None:
         )
         for n, due in enumerate(dues)
     )
+    scheduler = DatabaseScheduler(app)
+    wait = scheduler.tick()
+    if time.time() > start:
+        sys.exit("The tasks fell due before beat had read them all.")
     print("ready", flush=True)
-    app.Beat(scheduler="django_celery_beat.schedulers:DatabaseScheduler", quiet=True).run()
+    while True:  # beat's own loop
+        if wait > 0:
+            time.sleep(wait)
+        wait = scheduler.tick()
 
 
 if __name__ == "__main__":
