@@ -39,18 +39,12 @@ def run_table(options: argparse.Namespace) -> bool:
 def run_random(options: argparse.Namespace) -> bool:
     faults = random_faults(options.seed)
     with run_trial(faults, options.seed, options.rate, logs=options.logs) as trial:
-        done = 0
-        # The second test ends the run of a cluster that has stopped firing.
-        while done < options.executions:
-            for outage in trial.inject_at_random(faults, longest=20):
-                print(
-                    f"{outage.began:.3f} {outage.fault}, {outage.ended - outage.began:.1f} s", file=sys.stderr
-                )
+        while (done := len(trial.ledger.runs())) < options.executions:
+            trial.inject_at_random(faults)
             if len(trial.ledger.runs()) == done:
                 trial.settle()
                 if len(trial.ledger.runs()) == done:
-                    break
-            done = len(trial.ledger.runs())
+                    break  # it has stopped firing
     return report(trial.ledger)
 
 

@@ -121,7 +121,18 @@ def _kill(processes: list[Process], seconds: float) -> None:
         process.kill()
     time.sleep(seconds)
     for process in processes:
+        _start(process)
+
+
+def _start(process: Process, tries: int = 10) -> None:
+    """As a supervisor would, since a role that meets a database fault while it starts exits and says so."""
+    try:
         process.start()
+    except RuntimeError:
+        log = process.log_since_start
+        if tries == 1 or not ("database cannot be used" in log or "OperationalError" in log):
+            raise
+        _start(process, tries - 1)
 
 
 def _freeze(processes: list[Process], seconds: float) -> None:
@@ -169,7 +180,8 @@ ROLES, BROKER, STORE, CLOCK = (frozenset([part]) for part in ("roles", "broker",
 
 # fmt: off
 FAULTS = {fault.name: fault for fault in [
-    Fault("restart", "each role stopped with SIGTERM and started again", restart_each_role, 1, 1, ROLES),
+    Fault("restart", "each role stopped with SIGTERM and started again", restart_each_role, 1, 1,
+          ROLES | STORE),  # "no repeats" needs a database to record in
     Fault("dispatcher-killed", "one dispatcher killed", kill_dispatcher, 13, 10, ROLES),
     Fault("worker-killed", "one worker killed with calls in flight", kill_worker, 11, 15, ROLES,
           cuts_calls=True),

@@ -168,9 +168,13 @@ def _closed(call: Call) -> float:
 
 
 def _was_cut_off(ledger: Ledger, call: Call) -> bool:
+    recordable = _closed(call)
+    for outage in ledger.outages:
+        if outage.stops_database and outage.began <= recordable + RECORDING_SECONDS:
+            recordable = max(recordable, outage.ended)
     return any(
         outage.cuts_calls
-        and outage.began <= _closed(call) + RECORDING_SECONDS
+        and outage.began <= recordable + RECORDING_SECONDS
         and call.at <= (outage.ended if outage.freezes else outage.began) + WAKING_SECONDS
         for outage in ledger.outages
     )

@@ -58,6 +58,7 @@ class Outage:
     ended: float
     cuts_calls: bool = False
     freezes: bool = False
+    stops_database: bool = False
 
 
 @dataclass

@@ -36,7 +36,7 @@ REMOVALS = [
         "callbacks/worker/safety_net.py",
         "    def tick(self) -> float:\n",
         "    def tick(self) -> float:\n        return 1\n",
-        fault="redis-killed",
+        fault="worker-killed",
         breaks="nothing_is_lost",
     ),
 ]

@@ -1,6 +1,5 @@
 """Each fault by itself, with the worst lateness that it caused."""
 
-import sys
 import time
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,7 +11,7 @@ from faults.ledger import Ledger, Outage
 from faults.trial import run_trial
 
 LEAD_SECONDS = 2  # calls that are in flight when a fault strikes fell due this long before it
-REFUSAL_BOUND = 5
+REFUSAL_BOUND = 7  # a hung database can cost a read timeout of 4 s and then a connect timeout of 2 s
 
 
 @dataclass
@@ -73,7 +72,6 @@ def measure(
         group, spans = list(members), []
         with run_trial(group, seed, rate, logs=logs) as trial:
             for fault in group * repeats:
-                print(f"{time.time():.3f} {fault.name}", file=sys.stderr)
                 outage = trial.inject(fault)
                 time.sleep(1)
                 trial.settle()

@@ -1,6 +1,7 @@
 """One run: a cluster under load, faults injected into it, and the ledger that it leaves."""
 
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -34,24 +35,25 @@ class Trial:
 
     def inject(self, fault: Fault, seconds: float | None = None, random: Random | None = None) -> Outage:
         began = time.time()
+        print(f"{began:.3f} {fault.name}", file=sys.stderr)
         fault.inject(self.stage, random or self.random, seconds or fault.seconds)
-        outage = Outage(fault.name, began, time.time(), fault.cuts_calls, fault.freezes)
+        outage = Outage(fault.name, began, time.time(), fault.cuts_calls, fault.freezes, fault.from_recovery)
         self.ledger.outages.append(outage)
         return outage
 
-    def inject_at_random(self, faults: list[Fault], longest: float) -> list[Outage]:
+    def inject_at_random(self, faults: list[Fault]) -> None:
         """One fault, or two that break different things and overlap."""
         first, second = self.random.choices(faults, k=2)
         with ThreadPoolExecutor() as pool:
             injections = []
             for fault in [first] if first.breaks & second.breaks else [first, second]:
-                seconds = min(longest, fault.seconds * self.random.uniform(0.2, 1.2))
+                seconds = fault.seconds * self.random.uniform(0.2, 1.2)
                 injections.append(pool.submit(self.inject, fault, seconds, Random(self.random.random())))
                 time.sleep(self.random.uniform(0, 2))
-        outages = [injection.result() for injection in injections]
+        for injection in injections:
+            injection.result()
         self._take_roll()
         time.sleep(self.random.uniform(1, 5))
-        return outages
 
     def settle(self) -> None:
         """Wait until the cluster has made up for all that is due by now."""

@@ -44,6 +44,9 @@ RIGHT = {
     "retried": ledger(call(0, status=500), call(1, attempt=2)),
     "cut off by a kill": ledger(call(0, status=None), call(9, attempt=2), outages=kill(0.005)),
     "killed before recording": ledger(call(0), call(9, attempt=2), outages=kill(0.1)),
+    "killed while the database kept it from recording": ledger(
+        call(0), call(19, attempt=2), outages=[Outage("database", T, T + 10, stops_database=True), *kill(8)]
+    ),
     "sent on waking": ledger(call(9, attempt=2), call(20.1), outages=freeze(0, 20)),
     "raced with a change": ledger(call(0), dues=(), promise={"may": {T * 1000}}),
     "in turn": ledger(call(0), call(1, due=1), dues=(0, 1), promise=QUEUE),
