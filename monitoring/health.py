@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from timers.models import SHARDS, Node
 from timers.store import clock, nodes
 
+# What has not started this many milliseconds after its time is counted as overdue.
+OVERDUE = 1000
+
 
 @dataclass
 class Status:

@@ -6,4 +6,5 @@ urlpatterns = [
     path("healthz", views.healthz),
     path("readyz", views.readyz),
     path("statusz", views.statusz),
+    path("metrics", views.metrics),
 ]

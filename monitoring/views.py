@@ -1,8 +1,12 @@
-"""The probes."""
+"""The probes, and the metrics."""
 
-from django.http import HttpRequest, JsonResponse
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
+from prometheus_client import generate_latest
 
 from monitoring import health
+from monitoring.metrics import ClusterCollector
 from timers.store import clock, sql
 
 DATABASE_AWAY = "The database is not available."
@@ -29,3 +33,16 @@ def statusz(request: HttpRequest) -> JsonResponse:
         return _answer(health.status().problems)
     except sql.DatabaseAway:
         return _answer([DATABASE_AWAY])
+
+
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not settings.METRICS_TOKEN:
+        return HttpResponse("Set XTIMER_METRICS_TOKEN to open the metrics.\n", "text/plain", 403)
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not constant_time_compare(token.strip(), settings.METRICS_TOKEN):
+        problem = "Send XTIMER_METRICS_TOKEN as a bearer token.\n"
+        return HttpResponse(problem, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
+    try:
+        return HttpResponse(generate_latest(ClusterCollector()), "text/plain; version=0.0.4; charset=utf-8")
+    except sql.DatabaseAway:
+        return HttpResponse(f"{DATABASE_AWAY}\n", "text/plain", 503)

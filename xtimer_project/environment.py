@@ -1,6 +1,7 @@
 """Reading the XTIMER_* variables. A wrong one stops startup with a sentence that says what to do."""
 
 import os
+import re
 import secrets
 import ssl
 import tempfile
@@ -123,6 +124,20 @@ def web_address(url: str) -> str:
     if url and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
         raise ValueError
     return url.rstrip("/")
+
+
+def alert_urls(text: str) -> list[str]:
+    """Only their form: `xtimer status` asks apprise, which is too large to load in every process."""
+    # A comma may also be part of a URL, as between an e-mail's recipients.
+    urls = [url.strip(",") for url in re.split(r"\s+|,(?=[\w+.-]+://)", text) if url.strip(",")]
+    if not all(re.match(r"[\w+.-]+://", url) for url in urls):
+        raise ValueError
+    return list(dict.fromkeys(urls))
+
+
+def one_of(name: str, *words: str) -> str:
+    """The first word is the default."""
+    return read(name, lambda text: words[words.index(text.lower())], words[0], f"one of {', '.join(words)}")
 
 
 def certificates(path: str) -> str:

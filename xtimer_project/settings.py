@@ -48,6 +48,9 @@ PUBLIC_URL = env.read("PUBLIC_URL", env.web_address, "", "where people open xtim
 FLOWER_URL = env.read("FLOWER_URL", env.web_address, "", "where people open Flower, such as https://host")
 FLOWER_PASSWORD = env.text("FLOWER_PASSWORD")
 METRICS_TOKEN = env.text("METRICS_TOKEN")
+ALERT_URLS = env.read("ALERT_URLS", env.alert_urls, "", "apprise URLs with spaces or commas between them")
+LOG_FORMAT = env.one_of("LOG_FORMAT", "text", "json")
+LOG_LEVEL = env.one_of("LOG_LEVEL", "info", "debug", "warning", "error").upper()
 MAX_REQUEST_BYTES = 8 << 20
 
 INSTALLED_APPS = [
@@ -71,6 +74,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "timers.api.outage.OutageMiddleware",
+    "timers.admin.middleware.TrimmedCookies",
     "timers.admin.middleware.Sessions",
     "timers.admin.middleware.LanguageAndZone",
     "django.middleware.common.CommonMiddleware",
@@ -122,7 +126,10 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 PROXIES = env.read(
-    "PROXIES", int, "1" if PUBLIC_URL.startswith("https:") else "0", "how many proxies stand before the console"
+    "PROXIES",
+    int,
+    "1" if PUBLIC_URL.startswith("https:") else "0",
+    "how many proxies stand before the console",
 )
 # By name and address together, so that a stranger's guesses cannot lock an operator out of an incident.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
@@ -166,11 +173,12 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "formatters": {"text": {"()": "monitoring.logs.Text"}, "json": {"()": "monitoring.logs.Json"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT, "level": LOG_LEVEL}},
+    # Libraries stay at warnings, because below that they log URLs and payloads.
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
-        **{name: {"level": "INFO"} for name in ("timers", "callbacks", "monitoring", "xtimer_project")},
+        **{name: {"level": LOG_LEVEL} for name in ("timers", "callbacks", "monitoring", "xtimer_project")},
         "django": {"handlers": [], "level": "ERROR"},
         "tornado.access": {"level": "CRITICAL"},
     },

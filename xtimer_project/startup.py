@@ -13,6 +13,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from monitoring.alerts import watcher
 from timers import process
 from timers.store import secret_key
 
@@ -79,6 +80,7 @@ def run_roles(*roles: Callable[[threading.Event], None]) -> NoReturn:
             failed.set()
             stop.set()
 
+    watcher.start(stop)
     threads = [threading.Thread(target=run, args=[role], daemon=True) for role in roles]
     for thread in threads:
         thread.start()

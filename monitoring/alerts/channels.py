@@ -3,6 +3,9 @@
 import logging
 from typing import Any
 
+from django.utils.crypto import salted_hmac
+
+from monitoring.alerts.messages import Message
 from timers.errors import Invalid
 
 MAX_URL_LENGTH = 4096
@@ -26,3 +29,24 @@ def check_url(url: str) -> None:
             "slack://A/B/C, dingtalk://token, feishu://token, wecombot://key or jsons://host/path.",
             "alert_urls",
         )
+
+
+def send(url: str, message: Message) -> bool:
+    """Blocks for as long as apprise's timeouts allow."""
+    import apprise
+
+    service = _service(url)
+    return service is not None and bool(
+        apprise.Apprise([service]).notify(
+            message.body, f"xtimer: {message.title}", message.level, apprise.NotifyFormat.TEXT
+        )
+    )
+
+
+def digest(url: str) -> str:
+    return salted_hmac("alert address", url, algorithm="sha256").hexdigest()[:16]
+
+
+def describe(url: str) -> str:
+    """Only the scheme is certain to be no secret."""
+    return f"{url.partition('://')[0][:20]}://…"

@@ -12,6 +12,7 @@ from granian import Granian
 from granian.constants import Interfaces
 from tornado.wsgi import WSGIContainer
 
+from monitoring.alerts import watcher
 from xtimer_project.roles.bounded_server import BoundedServer
 from xtimer_project.roles.listening import listen, registered
 
@@ -41,6 +42,7 @@ def run(host: str, port: int, processes: int) -> None:
     )
     with registered("web", host, port):
         log.info("The web server is ready on %s:%d", host, port)
+        watcher.start(threading.Event())
         server.serve()
 
 

@@ -1,19 +1,88 @@
+from argparse import ArgumentParser
+from collections.abc import Iterator
 from typing import Any
 
+from django.conf import settings
 from django.core.management import CommandError
 
-from monitoring import health
+from monitoring import broker, health
+from monitoring.alerts import channels, messages
+from monitoring.logs import one_line
+from monitoring.models import Notice
+from timers.errors import Invalid
+from timers.models import App
+from timers.store import watching
 from xtimer_project import startup
+
+MOST_LISTED = 10
+
+
+def _processes(status: health.Status) -> Iterator[str]:
+    for node in status.nodes:
+        shards = f", {status.shards[node.name]} shards" if node.role == "dispatcher" else ""
+        yield f"{node.name} (up {messages.span(status.now - node.started_at)}{shards})"
+
+
+def _broker() -> str:
+    if not broker.is_external():
+        return "Broker: in the process"
+    away = "does not answer; timers fire from the database, a little late"
+    return f"Broker: {'reachable' if broker.is_reachable() else away}"
+
+
+def _backlog(now: int) -> Iterator[str]:
+    backlog, late = watching.backlog(now), watching.overdue(now - health.OVERDUE).values()
+    yield "Executions: " + ", ".join(f"{number:,} {state}" for state, number in backlog.unfinished.items())
+    yield f"Waiting for a throttle: {backlog.throttled:,}"
+    if late:
+        number, oldest = sum(each.number for each in late), min(each.since for each in late)
+        more = " or more" if number >= watching.MOST_COUNTED else ""
+        yield f"Overdue: {number:,}{more}, the oldest by {messages.span(now - oldest)}"
+    else:
+        yield "Overdue: none"
+
+
+def _warnings(now: int) -> Iterator[str]:
+    unplannable, apps = watching.unplannable(now), dict(App.objects.values_list("pk", "name"))
+    for timer in unplannable[:MOST_LISTED]:
+        yield f"The timer '{timer.name}' of {apps[timer.app_id]} cannot be planned: {timer.error}"
+    if len(unplannable) > MOST_LISTED:
+        yield f"{len(unplannable) - MOST_LISTED:,} more timers cannot be planned."
+    for calendar, warning in watching.calendar_warnings(now):
+        yield f"The calendar '{calendar.name}' of {calendar.app.name}: {warning}"
+    for number, url in enumerate(settings.ALERT_URLS, 1):
+        try:
+            channels.check_url(url)
+        except Invalid as error:
+            yield f"Address {number} of XTIMER_ALERT_URLS: {error.detail}"
+    if unsent := Notice.objects.filter(created_at__lt=now - 60_000).count():
+        yield f"{messages.counted(unsent, 'alert')} could not be sent yet."
 
 
 class Command(startup.Command):
     help = "Show the cluster at a glance. Exits with 1 when timers cannot fire."
 
-    def handle(self, **options: Any) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--test-alert", action="store_true", help="only send one to XTIMER_ALERT_URLS")
+
+    def handle(self, test_alert: bool, **options: Any) -> None:
+        if test_alert:
+            self._test_alert()
+            return
         status = health.status()
-        for node in status.nodes:
-            shards = f" ({status.shards[node.name]} shards)" if node.role == "dispatcher" else ""
-            self.stdout.write(f"{node.name}{shards}")
+        warnings = [f"Warning: {warning}" for warning in _warnings(status.now)]
+        for line in [*_processes(status), _broker(), *_backlog(status.now), *warnings]:
+            self.stdout.write(one_line(line))
         if status.problems:
             raise CommandError("Timers cannot fire. " + " ".join(status.problems))
         self.stdout.write("Timers can fire.")
+
+    def _test_alert(self) -> None:
+        if not settings.ALERT_URLS:
+            raise CommandError("XTIMER_ALERT_URLS is not set.")
+        message = messages.Message(messages.SUCCESS, "A test", f"Alerts arrive here.\n{messages.link()}")
+        taken = [channels.send(url, message) for url in settings.ALERT_URLS]
+        for number, (url, arrived) in enumerate(zip(settings.ALERT_URLS, taken, strict=True), 1):
+            self.stdout.write(f"{number}. {channels.describe(url)} {'took it' if arrived else 'FAILED'}")
+        if not all(taken):
+            raise CommandError("Not every address took the alert.")

@@ -1,0 +1,130 @@
+"""Incidents that last as long as something is so: a missing role or broker, and overdue timers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from monitoring.alerts import destinations
+from monitoring.alerts.messages import (
+    FAILURE,
+    REMIND_AFTER,
+    SUCCESS,
+    WARNING,
+    Message,
+    counted,
+    link,
+    plain,
+    span,
+)
+from monitoring.models import Incident
+from timers.models import App, Node
+from timers.store import nodes, watching
+from timers.store.watching import Unplannable
+
+# A restart is no incident, and neither is a moment's return a recovery.
+LASTED, GONE_FOR = 10_000, 7000
+# Nobody was looking for this long, so what was seen before may have passed in between.
+NOT_WATCHED = 20_000
+OVERDUE = 30_000
+DEATH_REMEMBERED = 600_000
+
+ROLES = {"worker": "No call is made", "dispatcher": "No new due time is planned"}
+ENDINGS = {
+    "no worker": "Recovered: a worker is alive again",
+    "no dispatcher": "Recovered: a dispatcher is alive again",
+    "dead worker": "Closed: the worker that died was replaced, or is no longer waited for",
+    "dead dispatcher": "Closed: the dispatcher that died was replaced, or is no longer waited for",
+    "broker": "Recovered: Redis answers again",
+    "overdue": "Recovered: the timers of {app} are on time again",
+    "unplannable": "Recovered: every timer of {app} can be planned again",
+}
+
+Key = tuple[str, int | None]
+
+
+class Probes(NamedTuple):
+    """What is too slow to find out inside a transaction."""
+
+    broker_answers: bool
+    overdue: dict[int, watching.Overdue]
+    unplannable: Sequence[Unplannable]
+
+
+def _missing(role: str, recent: list[Node], overdue: int, now: int) -> Iterator[tuple[Key, Message]]:
+    own = [node for node in recent if node.role == role]
+    dead = [node for node in own if node.alive_until <= now]
+    if len(dead) == len(own):
+        body = f"{ROLES[role]} until one starts. Nothing is lost. Overdue so far: {overdue:,}.\n{link()}"
+        yield (f"no {role}", None), Message(FAILURE, f"No {role} is alive", body)
+    elif dead:
+        first_death = min(node.alive_until for node in dead) - nodes.LEASE
+        if sum(node.started_at > first_death for node in own) < len(dead):
+            names = plain(", ".join(node.name.partition("@")[2] for node in dead))
+            body = f"Died: {names}. The work goes on with {counted(len(own) - len(dead), role)}.\n{link()}"
+            yield (f"dead {role}", None), Message(WARNING, f"A {role} died and was not replaced", body)
+
+
+def _of_apps(probes: Probes, apps: dict[int | None, str], now: int) -> Iterator[tuple[Key, Message]]:
+    for app_id, late in probes.overdue.items():
+        title = f"{counted(late.number, 'execution')} of {apps[app_id]} should have started"
+        body = f"The oldest is {span(now - late.since)} overdue.\n{link('timers/execution/?state=pending')}"
+        yield ("overdue", app_id), Message(FAILURE, title, body, app_id)
+    stuck = defaultdict(list)
+    for timer in probes.unplannable:
+        stuck[timer.app_id].append(timer)
+    for app_id, timers in stuck.items():
+        title = f"{counted(len(timers), 'timer')} of {apps[app_id]} cannot be planned"
+        body = f"For example {plain(timers[0].name)}: {plain(timers[0].error)}\n{link('timers/timer/')}"
+        yield ("unplannable", app_id), Message(FAILURE, title, body, app_id)
+
+
+def _present(probes: Probes, recent: list[Node], apps: dict[int | None, str], now: int) -> dict[Key, Message]:
+    found = dict(_of_apps(probes, apps, now))
+    for role in ROLES:
+        found.update(_missing(role, recent, sum(late.number for late in probes.overdue.values()), now))
+    if not probes.broker_answers:
+        body = f"Timers still fire, from the database, up to a second late. Housekeeping waits.\n{link()}"
+        found["broker", None] = Message(WARNING, "Redis does not answer", body)
+    return found
+
+
+def look(probes: Probes, now: int) -> Iterator[Message]:
+    known = {(each.kind, each.app_id): each for each in Incident.objects.exclude(kind=destinations.KIND)}
+    names = App.objects.values_list("pk", "name") if known or probes.overdue or probes.unplannable else []
+    apps = defaultdict[int | None, str](str, {pk: plain(name) for pk, name in names})
+    recent = watching.recent_nodes(now - DEATH_REMEMBERED)
+    present = _present(probes, recent, apps, now)
+    missing = [role for role in ROLES if (f"no {role}", None) in present]
+    # What follows from a missing role is not told as well, and does not end meanwhile.
+    explained = {"overdue", *(f"dead {role}" for role in missing)} if missing else set()
+    for key in {**known, **present}:
+        kind, app_id = key
+        incident = known.get(key) or Incident(kind=kind, app_id=app_id, began_at=now, seen_at=now)
+        if kind in explained or key not in present:
+            if incident.told_at is None:
+                Incident.objects.filter(pk=incident.pk).delete()
+            elif kind not in explained and now - incident.seen_at >= GONE_FOR:
+                incident.delete()
+                yield _ending(incident, apps[app_id], recent, now)
+        elif message := _continue(incident, present[key], now):
+            yield message
+
+
+def _continue(incident: Incident, alert: Message, now: int) -> Message | None:
+    message = None
+    if incident.told_at is None:
+        if now - incident.seen_at > NOT_WATCHED:
+            incident.began_at = now
+        if now - incident.began_at >= LASTED:
+            incident.told_at, message = now, alert
+    elif now - incident.told_at >= REMIND_AFTER:
+        incident.told_at, message = now, alert.as_reminder()
+    incident.seen_at = now
+    incident.save()
+    return message
+
+
+def _ending(incident: Incident, app: str, recent: list[Node], now: int) -> Message:
+    alive = [counted(sum(n.role == role and n.alive_until > now for n in recent), role) for role in ROLES]
+    body = f"It lasted {span(incident.seen_at - incident.began_at)}. Alive: {', '.join(alive)}.\n{link()}"
+    return Message(SUCCESS, ENDINGS[incident.kind].format(app=app), body, incident.app_id)

@@ -1,0 +1,101 @@
+"""Messages wait in the database until every address has taken them, each address in order."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from django.conf import settings
+
+from monitoring.alerts import channels
+from monitoring.alerts.messages import Message, combined
+from monitoring.models import Notice
+from timers import timing
+from timers.models import App
+from timers.sealing import unseal
+
+log = logging.getLogger(__name__)
+
+GIVE_UP_AFTER = 3 * 24 * 3600 * 1000
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 30
+DELAY_WORTH_SAYING = 60_000
+
+
+def add(messages: Sequence[Message], now: int) -> None:
+    audiences: dict[int | None, list[Message]] = defaultdict(list)
+    for message in messages:
+        for app_id in {None, message.app_id}:
+            audiences[app_id].append(message)
+    for app_id, own in audiences.items():
+        level, title, body, _ = combined(own)
+        Notice.objects.create(app_id=app_id, created_at=now, level=level, title=title, body=body)
+
+
+class Courier:
+    """Sends on threads of its own, one message at a time to each address, so that none waits for another."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(16, "Sending an alert")
+        self._under_way: dict[str, tuple[object, Future[bool]]] = {}
+        # For an address that failed: when to try it again, and how long that wait is.
+        self._resting: dict[str, tuple[float, float]] = {}
+
+    def is_busy(self) -> bool:
+        return any(not sending.done() for _, sending in self._under_way.values())
+
+    def deliver(self, url: str, key: object, message: Message) -> bool:
+        """Never blocks. Call it again until it says that the message with this key has arrived."""
+        if url in self._under_way:
+            sent_key, sending = self._under_way[url]
+            if not sending.done():
+                return False
+            del self._under_way[url]
+            if self._note(url, not sending.exception() and sending.result()) and sent_key == key:
+                return True
+        if time.monotonic() >= self._resting.get(url, (0, 0))[0]:
+            self._under_way[url] = key, self._threads.submit(channels.send, url, message)
+        return False
+
+    def _note(self, url: str, arrived: bool) -> bool:
+        _, waited = self._resting.pop(url, (0, 0))
+        if not arrived:
+            if not waited:
+                log.error("An alert to %s was not taken, and is sent again later", channels.describe(url))
+            wait = min(max(2 * waited, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            self._resting[url] = time.monotonic() + wait, wait
+        return arrived
+
+
+def dated(message: Message, created_at: int, now: int) -> Message:
+    if now - created_at < DELAY_WORTH_SAYING:
+        return message
+    return message._replace(
+        body=f"{message.body}\nSent late: this is from {timing.format_instant(created_at)}."
+    )
+
+
+def _addresses(app_id: int | None) -> list[str]:
+    if app_id is None:
+        return settings.ALERT_URLS
+    sealed = App.objects.filter(pk=app_id).values_list("alert_urls", flat=True).first() or ""
+    return [url for url in unseal(sealed).split() if url not in settings.ALERT_URLS]
+
+
+def send(courier: Courier, now: int) -> None:
+    """Addresses are read anew each time, so one that is corrected gets what is still waiting."""
+    addresses: dict[int | None, list[str]] = {}
+    behind: set[str] = set()
+    for notice in Notice.objects.order_by("pk"):
+        if notice.app_id not in addresses:
+            addresses[notice.app_id] = _addresses(notice.app_id)
+        waiting = {url for url in addresses[notice.app_id] if channels.digest(url) not in notice.sent_to}
+        message = dated(Message(notice.level, notice.title, notice.body), notice.created_at, now)
+        arrived = {url for url in waiting - behind if courier.deliver(url, notice.pk, message)}
+        behind |= waiting - arrived
+        if arrived == waiting or now - notice.created_at > GIVE_UP_AFTER:
+            notice.delete()
+        elif arrived:
+            Notice.objects.filter(pk=notice.pk).update(
+                sent_to=[*notice.sent_to, *map(channels.digest, arrived)]
+            )

@@ -1,0 +1,91 @@
+"""The thread that looks for incidents. Every role runs one, and the one that holds the lease does the work.
+
+It is no Celery task, because it must outlive the workers and Redis. What it knows is in the database and
+changes under one lock, so an incident is recorded once even if two believe that they lead.
+"""
+
+import logging
+import threading
+
+from monitoring import broker
+from monitoring.alerts import conditions, destinations, outbox
+from monitoring.alerts.messages import Message
+from monitoring.alerts.outage import Outage, steady_now
+from timers import process
+from timers.models import Marker
+from timers.store import clock, nodes, sql, watching
+
+log = logging.getLogger(__name__)
+
+LEADER, DEPUTY = "alerts", "alerts-deputy"
+TICK_SECONDS, TICK_WHILE_SENDING_SECONDS = 2, 0.2
+LOOK_EVERY = 4000
+LOOK_FOR_UNPLANNABLE_EVERY = 30_000
+
+
+def _machine(name: str) -> str:
+    return name.partition("@")[2].partition(":")[0]
+
+
+@sql.transaction
+def _record(probes: conditions.Probes, now: int) -> list[Message]:
+    reading, _ = Marker.objects.select_for_update().get_or_create(name="alerts")
+    messages = [*conditions.look(probes, now), *destinations.look(reading, now)]
+    outbox.add(messages, now)
+    return messages
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.name = nodes.new_name("watcher")
+        self._courier, self._outage_courier = outbox.Courier(), outbox.Courier()
+        self._outage = Outage(self.name)
+        self._leads = self._deputises = False
+        self._looked_at = self._looked_for_unplannable_at = 0
+        self._unplannable: list[watching.Unplannable] = []
+
+    def tick(self) -> float:
+        try:
+            now = clock.now()
+            self._take_position(now)
+        except sql.DatabaseAway:
+            sql.disconnect()
+            self._outage.database_failed(self._leads or self._deputises, steady_now())
+        else:
+            self._outage.database_answered(steady_now())
+            if self._leads:
+                self._lead(now)
+        finally:
+            self._outage.send(self._outage_courier, steady_now())
+        return TICK_WHILE_SENDING_SECONDS if self.is_sending() else TICK_SECONDS
+
+    def is_sending(self) -> bool:
+        return self._courier.is_busy() or self._outage_courier.is_busy()
+
+    def _take_position(self, now: int) -> None:
+        leader = watching.lease_holder(LEADER, now)
+        self._leads = leader in ("", self.name) and nodes.hold(LEADER, self.name, now)
+        elsewhere = _machine(leader) not in ("", _machine(self.name))
+        self._deputises = elsewhere and nodes.hold(DEPUTY, self.name, now)
+
+    def _lead(self, now: int) -> None:
+        try:
+            if abs(now - self._looked_at) >= LOOK_EVERY:
+                self._looked_at = now
+                for message in _record(self._probe(now), clock.now()):
+                    log.warning("Alert: %s", message.title)
+        finally:
+            # Probing a hung Redis can outlast the lease, and two that send would both send.
+            if nodes.hold(LEADER, self.name, clock.now()):
+                outbox.send(self._courier, now)
+
+    def _probe(self, now: int) -> conditions.Probes:
+        if abs(now - self._looked_for_unplannable_at) >= LOOK_FOR_UNPLANNABLE_EVERY:
+            self._unplannable, self._looked_for_unplannable_at = watching.unplannable(now), now
+        overdue = watching.overdue(now - conditions.OVERDUE)
+        return conditions.Probes(broker.is_reachable(), overdue, self._unplannable)
+
+
+def start(stop: threading.Event) -> None:
+    """Nothing waits for it to end: its lease runs out, and what it had yet to send is the next leader's."""
+    process.start("Watching for incidents", Watcher().tick, stop)

@@ -1,0 +1,52 @@
+"""What the alerts remember, so that any process can take over from another. Times are Unix milliseconds."""
+
+from django.db import models
+
+from timers.models import App
+from timers.models.fields import AsciiText, ExactText, Instant, JsonText, Link
+from timers.models.timer import HOST_LENGTH
+
+
+class Incident(models.Model):
+    """Something that is wrong, from when it is first seen until it is over."""
+
+    kind = AsciiText(max_length=20)
+    # Null for what concerns the whole cluster.
+    app = Link(App, null=True, related_name="+")
+    host = ExactText(max_length=HOST_LENGTH, default="")
+
+    began_at = Instant()
+    seen_at = Instant()
+    # Null until it has lasted long enough to tell.
+    told_at = Instant(null=True)
+    # A destination's incident is kept for a while after this, to notice a relapse.
+    ended_at = Instant(null=True)
+
+    # The rest is for destinations, and counts from `began_at`.
+    failed = models.BigIntegerField(default=0)
+    failed_when_told = models.BigIntegerField(default=0)
+    first_failed_at = Instant(null=True)
+    failed_attempts = models.BigIntegerField(default=0)
+    succeeded = models.BigIntegerField(default=0)
+    succeeded_at = Instant(default=0)
+    # How long it must go without a failure to have recovered.
+    quiet_needed = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.host}".strip()
+
+
+class Notice(models.Model):
+    """A message that some address has yet to take."""
+
+    # Null for the operators' addresses, XTIMER_ALERT_URLS.
+    app = Link(App, null=True, related_name="+")
+    created_at = Instant()
+    level = AsciiText(max_length=10)
+    title = models.TextField()
+    body = models.TextField()
+    # Digests of the addresses that have it.
+    sent_to = JsonText(default=list)
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,257 @@
+"""Which alerts arrive at a real receiver, at times that the test chooses."""
+
+import time
+
+import pytest
+
+from monitoring.alerts import check_url, outage, outbox
+from monitoring.alerts.watcher import Watcher
+from monitoring.models import Incident, Notice
+from rig.api import wait_for
+from rig.servers import Redis
+from tests.conftest import or_skip
+from tests.monitoring.conftest import address, titles
+from tests.stepping import ERROR, OK, LocalApi
+from timers.errors import Invalid
+from timers.models import Timer
+from timers.store import apps
+from timers.targets import Outcome
+
+NOW = {"after": 0}
+ONCE = {"max_attempts": 1}
+RECOVERED = "Recovered: calls of shop to orders:8000 succeed again"
+
+
+def fail(api, service, count=1, outcome=ERROR, **fields):
+    api.set(f"t{Timer.objects.count()}", NOW, parts=count, retry=ONCE, **fields)
+    service.fire(outcome)
+
+
+def succeed(api, service):
+    fail(api, service, outcome=OK)
+
+
+def test_failures_alert_once_with_count_cause_and_link_and_again_on_recovery(api, service, watch):
+    fail(api, service, 30)
+    assert watch.during("4s") == []
+    fail(api, service, 20)
+
+    assert watch.during("1m") == ["50 executions of shop failed for good at orders:8000"]
+    assert "answered 500" in watch.last_body
+    assert watch.last_body.endswith("https://timers.example/admin/timers/execution/?state=failed")
+
+    api.post("/executions/replay", {})
+    service.fire(OK)
+    assert watch.during("1m") == [RECOVERED]
+    assert watch.during("1h", every="1m") == []
+    assert not Incident.objects.exists()
+    assert not Notice.objects.exists()
+
+
+def test_failures_that_never_pause_alert_within_a_minute_and_remind_rarely(api, service, watch):
+    assert len(watch.during("1m", lambda: fail(api, service))) == 1
+    assert watch.during("5h", lambda: fail(api, service), every="30m") == []
+
+    [reminder] = watch.during("2h", lambda: fail(api, service), every="30m")
+    assert reminder.startswith("Still: ")
+
+
+def test_one_old_failure_does_not_hide_a_thousand_new_ones(api, service, watch):
+    fail(api, service)
+    watch.during("12s")
+    watch.during("10m", every="1m")
+    fail(api, service, 1000)
+
+    assert watch.during("1m") == ["Still: 1,001 executions of shop failed for good at orders:8000"]
+
+
+def test_a_destination_that_keeps_failing_alerts_while_retries_go_on(api, service, watch):
+    api.set("t", NOW, retry={"max_attempts": 12, "max_backoff": "8s"})
+
+    retrying = watch.during("1m", lambda: service.fire(ERROR))
+    assert retrying == ["Calls of shop to orders:8000 keep failing, and are being retried"]
+    assert watch.during("1m", lambda: service.fire(ERROR)) == [
+        "1 execution of shop failed for good at orders:8000"
+    ]
+
+
+def test_failures_that_a_retry_mends_alert_nobody(api, service, watch):
+    api.set("t", NOW, parts=50)
+
+    assert watch.during("8s", lambda: service.fire(ERROR)) == []
+    assert watch.during("1m", lambda: service.fire(OK)) == []
+
+
+def test_nor_do_failures_that_are_mended_between_two_looks(api, service, watch, clock):
+    api.set("t", NOW, parts=50)
+    service.fire(ERROR)
+    clock.advance("2s")
+    service.fire(OK)
+
+    assert watch.during("1m") == []
+
+
+def test_retries_behind_a_throttle_alert_too(api, service, watch):
+    api.put("/throttles/few", {"max_in_flight": 2})
+    api.set("t", NOW, throttle="few")
+
+    assert len(watch.during("1m", lambda: service.fire(ERROR))) == 1
+    assert "answered 500" in watch.last_body
+
+
+def test_a_success_from_before_the_failure_is_no_recovery(api, service, watch, clock):
+    succeed(api, service)
+    clock.advance("1m")
+    succeed(api, service)
+    fail(api, service)
+
+    assert len(watch.during("1m")) == 1
+    assert watch.during("4h", every="10m") == ["Closed: calls of shop to orders:8000 have stopped"]
+
+
+def test_one_bad_timer_among_good_ones_does_not_flap(api, service, watch):
+    arrived = []
+    for _ in range(6):
+        fail(api, service)
+        arrived += watch.during("1m", lambda: succeed(api, service), every="10s")
+
+    assert len(arrived) == 3  # an alert, a recovery, and the relapse that then stays open
+
+
+def test_many_destinations_that_fail_together_are_one_message(api, service, watch):
+    for number in range(25):
+        fail(api, service, target={"url": f"http://host{number}/"})
+
+    [title] = watch.during("1m")
+    assert title.endswith("(and 24 more)")
+
+
+def test_an_app_is_told_of_its_own_incidents_only(api, service, watch, receiver):
+    apps.set_alert_urls(api.actor, [address(receiver, "/shop"), address(receiver)])
+    fail(api, service)
+    fail(LocalApi("billing"), service)
+
+    assert len(watch.during("1m")) == 1
+    assert titles(receiver, "/shop") == ["1 execution of shop failed for good at orders:8000"]
+
+
+def test_a_receivers_words_cannot_mention_link_or_begin_a_line(api, service, watch):
+    fail(api, service, outcome=Outcome("<!channel> @all [pay](here) &lt;\nRecovered: all is well"))
+
+    watch.during("1m")
+
+    quoted = watch.last_body.splitlines()[1]
+    assert quoted.endswith("Recovered: all is well")
+    assert not set(quoted) & set("<>@[]&")
+
+
+def test_an_address_that_was_down_gets_its_alerts_later_in_order(api, service, watch, receiver, settings):
+    settings.ALERT_URLS = [address(receiver, "/down"), address(receiver)]
+    receiver.handlers["/down"] = lambda call: 503
+    fail(api, service)
+    told = watch.during("20s")
+    succeed(api, service)
+    told += watch.during("2m", every="20s")
+
+    watch.watchers = [Watcher()]  # and by another process
+    del receiver.handlers["/down"]
+
+    assert watch.during("12s") == []
+    assert titles(receiver, "/down") == told == [told[0], RECOVERED]
+    assert "Sent late" in watch.last_body
+
+
+def test_an_address_that_hangs_delays_no_other(api, service, watch, receiver, settings, clock):
+    settings.ALERT_URLS = [address(receiver, "/hung?rto=60&-hang=1"), address(receiver)]
+    fail(api, service)
+    for _ in range(2):
+        watch.watchers[0].tick()
+        clock.advance("4s")
+
+    wait_for(lambda: titles(receiver) and receiver.find("/hung"))
+    assert titles(receiver, "/hung") == []
+    receiver.release()
+
+
+@pytest.mark.parametrize("role", ["worker", "dispatcher"])
+def test_a_missing_role_is_one_alert_although_timers_become_overdue(api, service, watch, role):
+    watch.during("8s")
+    watch.alive = [name for name in watch.alive if not name.startswith(role)]
+    api.set("t", NOW)
+
+    assert watch.during("2m") == [f"No {role} is alive"]
+
+    watch.alive.append(f"{role}@a:3:0")
+    assert watch.during("1m", service.fire) == [f"Recovered: a {role} is alive again"]
+
+
+def test_one_of_two_workers_dying_alerts_unless_it_is_restarted(watch):
+    watch.alive.append("worker@b:1:0")
+    watch.during("8s")
+    watch.alive.pop()
+    assert watch.during("8s") == []
+    watch.alive.append("worker@b:2:0")
+    assert watch.during("1m") == []
+
+    watch.alive.pop()
+    assert watch.during("1m") == ["A worker died and was not replaced"]
+    assert "b:2:0" in watch.last_body
+
+
+def test_overdue_timers_alert_but_throttled_and_held_ones_do_not(api, service, watch):
+    api.put("/throttles/slow", {"paused": True})
+    api.set("throttled", NOW, throttle="slow")
+    api.set("queued", {"every": 1, "max_runs": 3}, overlap="queue", retry={"backoff": "1h"})
+    api.set("paused", NOW)
+    service.plan()
+    api.post("/timers/paused/pause")
+    watch.during("8s", lambda: service.fire(ERROR))
+    assert watch.during("7m", every="15s") == []
+
+    api.set("late", NOW, parts=3, target={"url": "http://stock/"})
+    service.plan()
+    assert watch.during("1m") == ["3 executions of shop should have started"]
+    assert watch.during("1m", service.fire) == ["Recovered: the timers of shop are on time again"]
+
+
+def test_a_timer_that_cannot_be_planned_alerts(api, service, watch):
+    api.set("t", {"every": 5})
+    Timer.objects.update(schedule={"cron": "nonsense"})
+
+    assert watch.during("1m", service.plan) == ["1 timer of shop cannot be planned"]
+
+
+def test_without_database_and_redis_the_last_leader_alone_speaks(receiver, settings):
+    with or_skip(Redis) as stopped:
+        settings.ALERT_URLS, settings.BROKER_URL = [address(receiver)], stopped.url
+    settings.BROKER_TRANSPORT_OPTIONS = {"max_retries": 0}
+    processes = [(outage.Outage(f"watcher@a:{n}"), outbox.Courier()) for n in range(3)]
+
+    for now in range(0, 60_000, 10_000):
+        for number, (each, _) in enumerate(processes):
+            each.database_failed(number == 1, now)
+    for each, courier in processes:
+        each.database_answered(60_000)
+        each.send(courier, 60_000)
+        while courier.is_busy():
+            while courier.is_busy():
+                time.sleep(0.005)
+            each.send(courier, 60_000)
+
+    assert titles(receiver) == ["The database does not answer", "Recovered: the database answers again"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["mailtos://u:p@example.com", "slack://T1/B2/C3", "dingtalk://a1", "feishu://a1", " wecombot://a1 "],
+)
+def test_the_promised_services_are_accepted(url):
+    assert check_url(url) is None
+
+
+@pytest.mark.parametrize("url", ["", "s3cret", "https://example.com/s3cret", "slak://s3cret", "json://a\nb"])
+def test_a_wrong_address_is_refused_without_being_quoted(url, caplog):
+    with pytest.raises(Invalid) as refused:
+        check_url(url)
+
+    assert "s3cret" not in refused.value.detail + caplog.text
