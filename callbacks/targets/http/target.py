@@ -1,22 +1,19 @@
 """The `http` target: a signed request, sent exactly as given."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from callbacks import signing
 from callbacks.guard import Refused, guard
 from callbacks.networks import real_address
 from callbacks.targets.http import urls
+from callbacks.targets.http.client import Client
 from callbacks.targets.http.fields import HttpTargetSerializer
 from timers import timing
 from timers.errors import Invalid
 from timers.models import App
 from timers.models.fields import to_json
 from timers.targets import MASK, Call, Outcome, Target, TargetType
-
-if TYPE_CHECKING:
-    from callbacks.targets.http.client import Client
 
 # Values of other headers are hidden if a receiver echoes them. Shorter ones would match by chance.
 HARMLESS_HEADERS = {"accept", "content-type", "user-agent"}
@@ -33,7 +30,7 @@ def _with_urls(target: Target, new: list[str]) -> Target:
 
 def _request(call: Call) -> tuple[dict[str, str], bytes]:
     target, timestamp = call.target, call.started_at // 1000
-    headers = {"User-Agent": "xtimer"}
+    headers = {"User-Agent": "xtimer", "Accept": "*/*"}
     if "json" in target:
         body, headers["Content-Type"] = to_json(target["json"]).encode(), "application/json"
     elif body := target.get("body", "").encode():
@@ -75,7 +72,7 @@ def _without_cut_off(text: str, secret: str) -> str:
 def _kept_password(endpoint: urls.Endpoint, old: list[urls.Endpoint]) -> str | None:
     """Several URLs of one user and origin may differ in their passwords."""
     alike = [each for each in old if (each.origin, each.user) == (endpoint.origin, endpoint.user)]
-    same_path = [each for each in alike if each.url == endpoint.url]
+    same_path = [each for each in alike if each.path == endpoint.path]
     return next((each.password for each in same_path + alike if each.password is not None), None)
 
 
@@ -83,11 +80,9 @@ class HttpTarget(TargetType):
     fields = HttpTargetSerializer
     shares_event_loop = True
 
-    client: "Client"
+    client: Client
 
     async def open(self) -> None:
-        from callbacks.targets.http.client import Client  # only a worker needs aiohttp in memory
-
         self.client = Client()
 
     async def send(self, call: Call) -> Outcome:

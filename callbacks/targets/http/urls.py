@@ -16,7 +16,9 @@ AS_TYPED = "".join(set(string.punctuation) - set('"<>'))
 
 
 class Endpoint(NamedTuple):
-    url: URL  # without user and password
+    tls: bool
+    path: str  # with the query
+    host_header: str
     host: str
     port: int
     destination: str  # the host, with the port if one was given
@@ -41,16 +43,19 @@ def parse(text: str) -> Endpoint:
     if not HOST_NAME.fullmatch(host) or len(host) > 253 or port == 0:
         raise ValueError("The host or port is not valid.")
     destination = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
-    rest = quote(parts.path + (f"?{parts.query}" if parts.query else ""), safe=AS_TYPED)
+    has_query = "?" in text.partition("#")[0]
+    path = quote((parts.path or "/") + (f"?{parts.query}" if has_query else ""), safe=AS_TYPED)
     authorization = None
     if parts.username is not None:
         credentials = unquote_to_bytes(parts.username) + b":" + unquote_to_bytes(parts.password or "")
         authorization = "Basic " + base64.b64encode(credentials).decode()
-    # Unless told that it is encoded, yarl rewrites escapes.
-    url = URL(f"{parts.scheme}://{destination}{rest}", encoded=True)
-    port = port or (443 if parts.scheme == "https" else 80)
+    tls = parts.scheme == "https"
+    usual_port = 443 if tls else 80
+    port, host_header = port or usual_port, destination.removesuffix(f":{usual_port}")
     origin = (parts.scheme, host, port)
-    return Endpoint(url, host, port, destination, origin, parts.username, parts.password, authorization)
+    return Endpoint(
+        tls, path, host_header, host, port, destination, origin, parts.username, parts.password, authorization
+    )
 
 
 def with_password(text: str, password: str) -> str:
