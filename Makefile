@@ -15,6 +15,7 @@ check: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy client/xtimer_client examples/shop
 	$(BIN)/lint-imports
 	XTIMER_TEST_SQLITE=1 $(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
 

@@ -133,7 +133,8 @@ def _change(edits: list[_Edit], references: References) -> None:
             timer.schedule_revision, timer.runs, timer.anchor = timer.revision, 0, anchor
         for column, value in edit.columns.items():
             setattr(timer, column, value)
-        timer.updated_at = now
+        if edit.paths:
+            timer.updated_at = now
         if timer.pk in replanned:
             cursors.seek(timer, schedule, now)
     cursors.save([timer for _, timer in pairs])
@@ -289,7 +290,10 @@ def batch(
     actor: Actor, puts: Sequence[Definition], deletes: Sequence[str], dry_run: bool
 ) -> tuple[list[Saved], dict[str, str]]:
     # Deletes go first, to make room under the app's cap.
-    deleted = _delete(actor, deletes) if deletes else {}
+    deleted: dict[str, str] = {}
+    tickets.lock_timers(set(lookup.timer_ids(actor.app, deletes).values()))  # all at once, so in id order
+    for names in sql.chunks(deletes, 100):  # a thousand large timers would not fit in memory together
+        deleted |= _delete(actor, names)
     saved = _put(actor, puts, clock.now())
     if dry_run:
         set_rollback(True)
