@@ -71,8 +71,8 @@ def _charts(series: dict[str, list[int]], starts: range) -> dict[str, Any]:
             [_("99% within"), "amber", [lateness_bound(counts, 0.99) for counts in histograms]],
         ],
         "failures": [
-            [_("Failed attempts"), "amber", series["failed_attempts"]],
             [_("Failed for good"), "red", series["failed"]],
+            [_("Failed attempts"), "amber", series["failed_attempts"]],
         ],
     }
 

@@ -24,8 +24,8 @@ def chromium() -> Iterator[Browser]:
 
 
 def create_superuser(deployment: Deployment, name: str) -> None:
-    code = f"from django.contrib.auth.models import User; User.objects.create_superuser({name!r}, '', {PASSWORD!r})"
-    deployment.run("shell", "--no-imports", "--command", code)
+    code = f"User.objects.create_superuser({name!r}, password={PASSWORD!r})"
+    deployment.run("shell", "--command", code)
 
 
 def log_in(browser: Browser, url: str, name: str, language: str = "en", zone: str = "UTC") -> Page:

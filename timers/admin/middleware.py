@@ -71,7 +71,7 @@ class _TrimmedCookie(Morsel[str]):
 
 
 class TrimmedCookies:
-    """Django starts a Set-Cookie value with a space, and the embedded server refuses to send such a header."""
+    """Django starts a Set-Cookie value with a space, which the embedded server refuses to send."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response

@@ -38,6 +38,8 @@ SIDEBAR = (
         ),
     ),
 )
+# Unfold brings no translations, so the console's catalogue has those of its words that show.
+UNFOLDS_WORDS = (_("Welcome back to"), _("Light"), _("Dark"), _("System"))
 
 
 def navigation(request: HttpRequest) -> list[dict[str, Any]]:

@@ -71,8 +71,8 @@ class TimerForm(Form):
         entries = []
         with suppress(Invalid):  # a plugin that is gone must not lock its timers' other fields
             entries = timer_fields.target(name)
-        if name == "http" and "url" in stored:
-            stored = {**stored, "urls": [stored["url"]]}
+        if name == "http":
+            stored = {"method": "POST", **stored, **({"urls": [stored["url"]]} if "url" in stored else {})}
         self._add(f"target-{name}", entries, stored)
 
     def _chosen(self, name: str) -> str:

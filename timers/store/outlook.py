@@ -27,7 +27,10 @@ class Backlog(NamedTuple):
 
 
 def _count_of_apps(apps: Collection[int], rows: str, params: Sequence[object]) -> Count:
-    query = f"SELECT COUNT(CASE WHEN app_id IN {sql.marks(apps)} THEN 1 END), COUNT(*) FROM (SELECT app_id FROM {rows} LIMIT {MOST_COUNTED}) seen"
+    query = (
+        f"SELECT COUNT(CASE WHEN app_id IN {sql.marks(apps)} THEN 1 END), COUNT(*) "
+        f"FROM (SELECT app_id FROM {rows} LIMIT {MOST_COUNTED}) seen"
+    )
     mine, seen = sql.fetch(query, [*apps, *params])[0]
     return Count(mine, seen == MOST_COUNTED)
 

@@ -37,7 +37,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const counts = { beginAtZero: true, ticks: { precision: 0, maxTicksLimit: 5 } };
   const decades = (axis) => (axis.ticks = [1, 10, 100, 1000, 10000, 60000].filter((ms) => ms <= axis.max).map((value) => ({ value })));
   draw("throughput", "bar", { ...counts, stacked: true });
-  draw("failures", "line", counts);
+  draw("failures", "bar", counts);
   draw(
     "lateness", "line",
     { type: "logarithmic", min: 1, suggestedMax: 1000, afterBuildTicks: decades, ticks: { callback: duration } },

@@ -47,7 +47,7 @@ def duration(ms: int | None) -> str:
         return NOTHING
     if ms < 1000:
         return f"{ms}ms"
-    return f"{ms / 1000:.1f}s" if ms < 60_000 else timing.format_duration(ms - ms % 1000)
+    return f"{round(ms / 1000, 1):g}s" if ms < 60_000 else timing.format_duration(ms - ms % 1000)
 
 
 @register.filter

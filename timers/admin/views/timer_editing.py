@@ -8,7 +8,6 @@ from django.shortcuts import redirect, render
 from django.utils import translation
 from django.utils.translation import gettext as _
 
-from timers import timing
 from timers.admin import pages
 from timers.admin.access import Access, for_operators
 from timers.admin.timer_form import TimerForm

@@ -1,0 +1,169 @@
+"""How long the console's pages take with much stored, and what a large purge does to them and to a timer.
+
+python -m benchmarks.console [--timers 1000000] [--executions 2000000] [--expired 600000]
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import MySQLdb
+from playwright.sync_api import Page
+
+from benchmarks import history
+from rig import browser
+from rig.api import Api
+from rig.cluster import Cluster
+from rig.receiver import Receiver
+from rig.servers import Database, Redis
+
+TARGET_SECONDS = 1.0
+ON_TIME_SECONDS = 0.25
+PURGE_LIMIT_SECONDS = 1800
+TRIES = 3
+APPS = ("shop", "billing", "mail")
+FAILURES = "timers/execution/?state=failed"
+HOST = history.HOSTS[0].partition(":")[0]
+
+
+def query(database_url: str, statement: str) -> Any:
+    """The first value of the result, if there is one."""
+    url = urlsplit(database_url)
+    login = {"host": url.hostname, "port": url.port, "user": url.username, "password": url.password}
+    with closing(MySQLdb.connect(**login, database=url.path[1:], autocommit=True)) as connection:
+        cursor = connection.cursor()
+        cursor.execute(statement)
+        return (cursor.fetchone() or [None])[0]
+
+
+@contextmanager
+def filled_cluster(timers: int, executions: int, expired: int) -> Iterator[tuple[Cluster, str, Api]]:
+    with ExitStack() as stack:
+        url = stack.enter_context(Database(buffer_pool="2G")).create("console")
+        cluster = stack.enter_context(
+            Cluster(url, stack.enter_context(Redis()).url, dispatchers=1, workers=1)
+        )
+        apis = [cluster.create_app(name) for name in APPS]
+        browser.create_superuser(cluster, "admin")
+        history.fill(url, timers, executions, expired)
+        query(
+            url,
+            "INSERT INTO timers_auditentry (at, app_id, actor, action, subject, detail) "
+            "SELECT created_at, app_id, 'key xt_00000000', 'timer.create', name, '' FROM timers_timer",
+        )
+        apis[0].put("/calendars/workdays", {"country": "CN"}).raise_for_status()
+        apis[0].put("/throttles/gentle", {"per_second": 5}).raise_for_status()
+        yield cluster, url, apis[0]
+
+
+def paths(url: str) -> tuple[list[str], list[str]]:
+    """The pages that an operator of the first app has, and those that only a superuser has."""
+    timer = query(url, "SELECT MIN(id) FROM timers_timer WHERE app_id = 1")
+    name = query(url, f"SELECT name FROM timers_timer WHERE id = {timer}")
+    execution = query(url, f"SELECT MAX(id) FROM timers_execution WHERE timer_id = {timer}")
+    yesterday = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 86400))
+    lists = {
+        "timers/timer/": (
+            *("", "q=order-9", "q=nowhere", "label=tenant:t7", "label=tenant:t7&state=paused"),
+            *("state=active", "state=paused", "state=finished", "state=deleted"),
+        ),
+        "timers/execution/": (
+            *("", "state=failed", "state=succeeded", "state=pending", "state=skipped", f"timer={name}"),
+            *(
+                f"host={HOST}&state=failed",
+                "host=nowhere",
+                f"since={yesterday}&until={yesterday}&state=failed",
+            ),
+        ),
+        "timers/execution/replay/": ("", f"host={HOST}", f"since={yesterday}"),
+        "timers/auditentry/": ("", f"subject={name}", "actor=nobody"),
+        "": ("", "period=24h"),
+    }
+    shared = [f"{path}?{each}".rstrip("?") for path, filters in lists.items() for each in filters]
+    shared += [f"timers/timer/{page}/" for page in ("add", timer, f"{timer}/change", f"{timer}/backfill")]
+    shared += [f"timers/execution/{execution}/", "timers/app/", "timers/app/1/", "preferences/"]
+    shared += [f"timers/{kind}/{page}" for kind in ("calendar", "throttle") for page in ("", "1/change/")]
+    own = [f"{kind}/{page}" for kind in ("timers/broker", "auth/user") for page in ("", "add/")]
+    return shared, [*own, "timers/app/add/", "django_celery_beat/periodictask/"]
+
+
+def open_page(page: Page, path: str) -> tuple[float, float]:
+    """Seconds until the HTML has arrived, and until Chromium has loaded the whole page."""
+    response = page.goto(f"/admin/{path}")
+    if not response or response.status != 200 or "/login/" in page.url:
+        raise RuntimeError(f"/admin/{path} did not open")
+    page.wait_for_function("performance.getEntriesByType('navigation')[0].loadEventEnd > 0")
+    timing = page.evaluate("performance.getEntriesByType('navigation')[0].toJSON()")
+    return timing["responseEnd"] / 1000, timing["loadEventEnd"] / 1000
+
+
+def time_pages(page: Page, who: str, some: list[str]) -> float:
+    slowest = 0.0
+    for path in some:
+        served, loaded = map(max, zip(*(open_page(page, path) for _ in range(TRIES)), strict=True))
+        print(f"{served:6.2f} {loaded:6.2f}  {who:9}  /admin/{path}", flush=True)
+        slowest = max(slowest, loaded)
+    return slowest
+
+
+def time_purge(cluster: Cluster, url: str, api: Api, page: Page) -> bool:
+    """Beat starts retention, as it does in production, while a timer rings every second."""
+    cutoff = int(time.time() * 1000) - (history.EXPIRED_DAYS - 1) * history.DAY
+    expired = f"FROM timers_execution WHERE id < '{cutoff:011x}'"
+    count, opens = query(url, f"SELECT COUNT(*) {expired}"), []
+    with Receiver() as receiver:
+        api.put(
+            "/timers/tick", {"schedule": {"every": 1}, "target": {"url": receiver.url}}
+        ).raise_for_status()
+        receiver.wait(2)
+        query(url, "UPDATE django_celery_beat_periodictask SET last_run_at = '2020-01-01'")
+        cluster.add("beat").start()
+        began = time.monotonic()
+        while not opens or query(url, f"SELECT 1 {expired} LIMIT 1"):
+            if time.monotonic() - began > PURGE_LIMIT_SECONDS:
+                raise TimeoutError("The purge did not end.")
+            opens.append(open_page(page, FAILURES)[1])
+            time.sleep(1)
+        took, calls = time.monotonic() - began, receiver.find()
+        api.delete("/timers/tick")
+    dues = {round(call.due - calls[0].due) for call in calls}
+    missed, lateness = max(dues) + 1 - len(dues), [call.lateness for call in calls]
+    print(
+        f"Purged {count:,} executions in {took:.0f} s. Meanwhile the failure list loaded {len(opens)} times, "
+        f"median {statistics.median(opens):.2f} s, slowest {max(opens):.2f} s.\n"
+        f"The timer rang {len(calls)} times and missed {missed}; "
+        f"lateness median {statistics.median(lateness):.3f} s, worst {max(lateness):.3f} s."
+    )
+    return max(opens) <= TARGET_SECONDS and not missed and max(lateness) <= ON_TIME_SECONDS
+
+
+def measure(cluster: Cluster, url: str, api: Api) -> bool:
+    shared, own = paths(url)
+    with browser.chromium() as chromium:
+        admin = browser.log_in(chromium, cluster.url, "admin")
+        browser.add_person(admin, "operator", "operator", APPS[0])
+        operator = browser.log_in(chromium, cluster.url, "operator")
+        print(f"served loaded  (seconds, the slowest of {TRIES} tries)")
+        slowest = max(time_pages(admin, "superuser", shared + own), time_pages(operator, "operator", shared))
+        print(f"The slowest page loaded in {slowest:.2f} s.")
+        return time_purge(cluster, url, api, admin) and slowest <= TARGET_SECONDS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--timers", type=int, default=1_000_000)
+    parser.add_argument("--executions", type=int, default=2_000_000)
+    parser.add_argument("--expired", type=int, default=600_000, help="of the executions")
+    with filled_cluster(**vars(parser.parse_args())) as running:
+        met = measure(*running)
+    print("Every target is met." if met else "A target is missed.")
+    sys.exit(not met)
+
+
+if __name__ == "__main__":
+    main()
