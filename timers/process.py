@@ -1,6 +1,7 @@
 """What every role shares: a `tick()` that does bounded work and says how long to rest."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from timers.store import sql
 log = logging.getLogger(__name__)
 
 REST_AFTER_ERROR = 0.25
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 Tick = Callable[[], float]
 
@@ -57,7 +59,17 @@ def start(what: str, tick: Tick, stop: threading.Event) -> threading.Thread:
 
 
 def stop_on_signal() -> threading.Event:
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    # A handler runs only when the main thread wakes, and it sleeps on if another thread took the signal.
+    stop, (reader, writer) = threading.Event(), os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+
+    def listen() -> None:
+        while os.read(reader, 1)[0] not in STOP_SIGNALS:
+            pass
+        stop.set()
+
+    threading.Thread(target=listen, name="Signals", daemon=True).start()
     return stop
