@@ -1,7 +1,7 @@
 """The faults. Each breaks something, holds it for some seconds, and puts it back."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from random import Random
@@ -143,7 +143,7 @@ def _freeze(processes: list[Process], seconds: float) -> None:
         process.thaw()
 
 
-def _catch_in_transaction(stage: Stage, roles: list[Process]) -> Process:
+def _catch_in_transaction(stage: Stage, roles: Sequence[Process]) -> Process:
     """Stall all writes, freeze the roles, let their statements through, and keep one that holds row locks."""
     holders = """SELECT SUBSTRING_INDEX(host, ':', -1) FROM information_schema.processlist
         JOIN information_schema.innodb_trx ON trx_mysql_thread_id = id

@@ -9,14 +9,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import httpx
 
 from rig.api import Api
-from rig.process import HOST, Process, free_port
+from rig.process import HOST, Process, Throwaway, free_port
 
 SOURCE = Path(__file__).resolve().parent.parent
 XTIMER = [sys.executable, "-m", "xtimer_project"]
@@ -41,7 +39,7 @@ class Role(Process):
         return bool(re.search(r"\bready\b", self.log_since_start, re.IGNORECASE))
 
 
-class Deployment:
+class Deployment(Throwaway):
     """`with` starts it and waits until timers can fire; leaving it ends every process."""
 
     def __init__(self, env: Mapping[str, str], source: Path) -> None:
@@ -92,9 +90,6 @@ class Deployment:
     def can_fire(self) -> bool:
         return self.status() == 200
 
-    def prepare(self) -> None:
-        """Whatever comes before the first start."""
-
     def start(self) -> None:
         """Start every process that is not running."""
         for process in self.processes:
@@ -120,17 +115,6 @@ class Deployment:
         for api in self._apis:
             api.close()
         shutil.rmtree(self.directory, ignore_errors=True)
-
-    def __enter__(self) -> Self:
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            self.prepare()
-            self.start()
-            on_failure.pop_all()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 class Cluster(Deployment):

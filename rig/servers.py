@@ -12,16 +12,13 @@ from typing import Any, Self
 
 import redis
 
-from rig.process import HOST, Missing, Process, find_program, free_port
+from rig.process import HOST, Missing, Process, Throwaway, find_program, free_port
 
 
-class Server(Process):
+class Server(Process, Throwaway):
     def __init__(self, name: str) -> None:
         super().__init__(name, [], Path(tempfile.mkdtemp(prefix=f"xtimer-{name}-")))
         self.port = free_port()
-
-    def prepare(self) -> None:
-        """Whatever comes before the first start."""
 
     def is_ready(self) -> bool:
         with socket.socket() as probe:
@@ -30,17 +27,6 @@ class Server(Process):
     def close(self) -> None:
         self.kill()
         shutil.rmtree(self.directory, ignore_errors=True)
-
-    def __enter__(self) -> Self:
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            self.prepare()
-            self.start()
-            on_failure.pop_all()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 class Database(Server):
