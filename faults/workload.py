@@ -22,7 +22,7 @@ BATCH = 100
 
 
 class Workload:
-    """`rate` is about the executions per second, on top of some 40 that exercise the features."""
+    """`rate` is about the executions per second, on top of some 30 that exercise the features."""
 
     def __init__(self, client: Client, receiver: Receiver, seed: int, rate: int) -> None:
         self.client = client
