@@ -19,6 +19,8 @@ PACKAGES = {
     "slf4j-simple.jar": "libslf4j-java",
 }
 SCHEMA = "org/quartz/impl/jdbcjobstore/tables_mysql_innodb.sql"
+# Quartz waits for the database, so the optimizing compiler would only take that server's CPU.
+JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 PATIENCE = 120
 
 
@@ -47,7 +49,7 @@ def run(stage: Stage, count: int, gap: float) -> Figures:
         # The second node stores the triggers, once the first is there to share them.
         for name, triggers in (("quartz-1", 0), ("quartz-2", count)):
             arguments = [name, *login, stage.receiver.url, str(triggers), str(gap)]
-            node = Role(name, [java, "-cp", path, "QuartzNode", *arguments], folder)
+            node = Role(name, [java, *JVM, "-cp", path, "QuartzNode", *arguments], folder)
             stack.callback(node.kill)
             node.start()
             nodes.append(node)
