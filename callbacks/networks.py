@@ -1,6 +1,7 @@
 """Which addresses XTIMER_CALLBACK_NETWORKS admits. Pure: no connection is made here."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
@@ -16,6 +17,7 @@ NAT64 = ip_network("64:ff9b::/96")
 GLOBAL_UNICAST = ip_network("2000::/3")
 
 
+@lru_cache(maxsize=1000)
 def real_address(text: str) -> Address:
     """An IPv4 address that is wrapped in an IPv6 one is judged as itself."""
     address = ip_address(text.partition("%")[0])
@@ -26,6 +28,7 @@ def real_address(text: str) -> Address:
     return address
 
 
+@lru_cache(maxsize=1000)
 def word_for(address: Address) -> str | None:
     if address.is_link_local or address.is_multicast or any(address in network for network in METADATA):
         return None

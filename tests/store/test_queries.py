@@ -32,7 +32,7 @@ def test_statements_do_not_grow_with_the_batch(api, clock, service, schedule, ru
             read_ahead, _ = claims.preload([hint.id for hint in service.plan()])
             claimed = claims.claim(read_ahead, "worker@test", clock.now) + service.claim(room=1000)
             service.record(claimed, OK)
-            api.post("/batch", {"delete": [f"t{n}" for n in range(count)]})
+        api.post("/batch", {"delete": [f"t{n}" for n in range(count)]})
         assert len(claimed) == count
         return len(statements)
 

@@ -1,6 +1,5 @@
 """What differs between two definitions, field by field."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,20 +7,18 @@ Path = tuple[str, ...]
 
 
 def _same(old: Any, new: Any) -> bool:
-    # Python holds 1 and True equal; a receiver does not.
-    return old == new and json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_same, old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        return not any(changed_paths(old, new))
+    return type(old) is type(new) and old == new  # Python holds 1 and True equal; a receiver does not
 
 
-def changed_paths(old: Any, new: Any, path: Path = ()) -> Iterator[Path]:
-    if _same(old, new):
-        return
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        yield path
-        return
+def changed_paths(old: dict[str, Any], new: dict[str, Any], path: Path = ()) -> Iterator[Path]:
     for key in {**old, **new}:
-        if key in old and key in new:
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
             yield from changed_paths(old[key], new[key], (*path, key))
-        else:
+        elif key not in old or key not in new or not _same(old[key], new[key]):
             yield (*path, key)
 
 

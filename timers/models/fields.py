@@ -5,9 +5,7 @@ from typing import Any
 
 from django.db import models
 
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Instant(models.BigIntegerField):

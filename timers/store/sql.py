@@ -29,6 +29,7 @@ class LostRace(IntegrityError):
     """Raised inside a transaction to have it run again."""
 
 
+@functools.cache
 def is_mysql() -> bool:
     return connection.vendor == "mysql"
 
@@ -88,7 +89,7 @@ def insert(
     """Insert in bulk. A row whose `key` exists is kept, but for the columns to `replace` or `add` to."""
     if not rows:
         return
-    quote = connection.ops.quote_name
+    quote = "`{}`".format  # SQLite takes MySQL's quotes too
     statement = f"INSERT INTO {table} ({','.join(map(quote, columns))}) VALUES {marks(columns)}"
     if key:
         new = "VALUES({})" if is_mysql() else "excluded.{}"

@@ -37,6 +37,7 @@ class _Edit:
     columns: dict[str, Any] = field(default_factory=dict)
     # It has a new schedule, which starts afresh.
     rearmed: bool = True
+    first_due: int | None = None
 
     def touches(self, *fields: str) -> bool:
         return any(path[0] in fields for path in self.paths)
@@ -85,8 +86,11 @@ def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[
         try:
             new_target = edit.timer is None or edit.touches("target")
             edit.columns = definitions.columns_for(edit.wanted, references, new_target)
-            if edit.rearmed and (schedule := _schedule(edit, references, now)[0]).first_due(now) is None:
-                raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
+            if edit.rearmed:
+                schedule = _schedule(edit, references, now)[0]
+                edit.first_due = schedule.first_due(now)
+                if edit.first_due is None:
+                    raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
         except Invalid as error:
             problems[position] = error
     if problems:
@@ -94,7 +98,7 @@ def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[
     return list(edits.values()), references
 
 
-def _create(actor: Actor, edits: list[_Edit], references: References, now: int) -> None:
+def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
     if not edits:
         return
     timers = {}
@@ -110,8 +114,7 @@ def _create(actor: Actor, edits: list[_Edit], references: References, now: int) 
             updated_at=now,
             **edit.columns,
         )
-        timer.phase = Phase.SCHEDULED.value
-        cursors.seek(timer, _schedule(edit, references, now)[0], now)
+        cursors.move(timer, edit.first_due)
     cursors.save(list(timers.values()))
     # MySQL does not return the ids of a bulk insert.
     for name, timer_id in lookup.timer_ids(actor.app, list(timers)).items():
@@ -202,7 +205,7 @@ def _put(actor: Actor, given: Sequence[Definition], now: int) -> list[Saved]:
     edits, references = _prepare(actor, given, now)
     changed = [e for e in edits if e.before and (e.paths or e.before["source"] != e.wanted["source"])]
     quota.make_room(actor.app, [edit.timer for edit in edits if edit.rearmed])
-    _create(actor, [edit for edit in edits if edit.before is None], references, now)
+    _create(actor, [edit for edit in edits if edit.before is None], now)
     _change(changed, references)
     _write_labels(edits)
     saved = [_saved(edit) for edit in edits]

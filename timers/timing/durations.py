@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 
 from .errors import TimingError, shown
 
@@ -65,6 +66,7 @@ def parse_duration(value: object) -> int:
     return math.ceil(length)
 
 
+@lru_cache(maxsize=1000)
 def _add_up(text: str) -> Decimal:
     spelled = text
     if iso := _ISO.fullmatch(text):
