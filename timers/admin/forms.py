@@ -72,7 +72,7 @@ class Bound(forms.CharField):
 def _problems(detail: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            yield from _problems(inner, (*path, str(key + 1) if isinstance(key, int) else key))
+            yield from _problems(inner, (*path, str(key)))
     else:
         for message in detail if isinstance(detail, list) else [detail]:
             yield path, str(message)

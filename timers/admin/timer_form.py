@@ -136,6 +136,8 @@ class TimerForm(Form):
         self.raw = raw
 
     def place(self, path: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+        if len(path) > 1 and path[-2] in ("urls", "stop_on", "parts") and path[-1].isdecimal():
+            path = (*path[:-1], f"#{int(path[-1]) + 1}")  # people count items from 1
         head, key = (*path, "", "")[:2]
         if head == "schedule" and not key:
             return f"schedule-{self._chosen('kind')}", ()

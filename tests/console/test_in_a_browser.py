@@ -1,0 +1,135 @@
+import re
+import uuid
+
+import pytest
+from aiohttp import web
+from playwright.sync_api import expect
+
+from rig import browser
+from rig.api import wait_for
+from rig.cluster import Embedded
+from tests.conftest import or_skip
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with or_skip(browser.chromium) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def site(chromium, tmp_path_factory):
+    with Embedded(tmp_path_factory.mktemp("console")) as running:
+        browser.create_superuser(running, "root")
+        yield running
+
+
+@pytest.fixture(scope="module")
+def apps(site):
+    return {name: site.create_app(name) for name in ("shop", "billing")}
+
+
+@pytest.fixture(scope="module")
+def log_in(chromium, site, apps):
+    root = browser.log_in(chromium, site.url, "root")
+
+    def as_a_new(role, **options):
+        name = f"{role}-{uuid.uuid4().hex[:6]}"
+        browser.add_person(root, name, role, "shop")
+        return browser.log_in(chromium, site.url, name, **options)
+
+    return as_a_new
+
+
+def test_an_operator_handles_an_incident(log_in, site, apps, receiver):
+    receiver.handlers["/refund"] = lambda call: web.Response(status=503, text="<b>ledger</b> is locked")
+    page, requested, errors = log_in("operator", zone="Asia/Shanghai"), [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+
+    page.get_by_role("link", name="alarm Timers").click()
+    page.get_by_role("link", name="New timer").click()
+    page.get_by_label("Name", exact=True).fill("refund-1042")
+    page.get_by_label("Fires").select_option("cron")
+    page.get_by_label("Expression").fill("0 10 * * *")
+    expect(page.locator("#preview")).to_contain_text("At 10:00, every day (Asia/Shanghai)")
+    expect(page.locator("#preview time")).to_contain_text(["10:00:00 +08:00"] * 5)
+    page.get_by_label("Fires").select_option("after")
+    page.get_by_label("Delay").fill("500ms")
+    page.get_by_label("URL", exact=True).fill(f"{receiver.url}/refund")
+    page.locator("[name=target-http-json]").fill('{"order": 1042}')
+    page.get_by_label("Most attempts").fill("1")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("The timer is set.")).to_be_visible()
+
+    wait_for(lambda: apps["shop"].all("/executions", timer="refund-1042", state="failed"))
+    page.get_by_role("link", name="Dashboard").click()
+    page.get_by_role("link", name="Failed for good").click()
+    page.get_by_role("row", name="refund-1042").locator("time").click()
+    expect(page.locator("tbody")).to_contain_text("answered 503")
+    expect(page.locator("tbody pre")).to_have_text("<b>ledger</b> is locked")
+
+    del receiver.handlers["/refund"]
+    page.go_back()
+    page.get_by_role("link", name="Replay failed executions").click()
+    page.get_by_label("Calls a second").fill("10")
+    page.get_by_role("button", name="Replay 1", exact=True).click()
+    expect(page.get_by_text("Executions sent again: 1.")).to_be_visible()
+    wait_for(lambda: apps["shop"].all("/executions", timer="refund-1042", state="succeeded"))
+    page.get_by_role("link", name="refund-1042").click()
+    expect(page.locator("tbody .x-badge")).to_have_text("Succeeded")
+    expect(page.get_by_role("row", name="execution.replay")).to_contain_text("operator-")
+
+    first, second = receiver.calls
+    assert (second.id, second.method, second.json(), second.status) == (
+        first.id,
+        "POST",
+        {"order": 1042},
+        200,
+    )
+    assert [url for url in requested if not url.startswith(site.url)] == []
+    assert errors == []
+
+
+def test_a_viewer_changes_nothing_and_sees_no_other_app(log_in, apps, receiver):
+    for app, name in (("shop", "our-report"), ("billing", "their-invoice")):
+        apps[app].put(f"/timers/{name}", {"schedule": {"every": "1d"}, "target": {"url": receiver.url}})
+        apps[app].post(f"/timers/{name}/run")
+    theirs = apps["billing"].all("/executions")[0]["id"]
+    page = log_in("viewer")
+
+    links = page.locator("#nav-sidebar-inner a[href^='/admin/timers/']")
+    paths = [link.get_attribute("href") for link in links.all()]
+    assert len(paths) == 6
+    for path in ["/admin/", *paths]:
+        page.goto(path)
+        expect(page.locator("#content")).not_to_contain_text(re.compile("billing|their-invoice"))
+        expect(page.locator("#content form[method=post] button")).to_have_count(0)
+    assert page.goto(f"/admin/timers/execution/{theirs}/").status == 404
+
+    page.goto("/admin/timers/timer/")
+    page.get_by_role("link", name="our-report").click()
+    expect(page.locator("#next-runs time")).to_have_count(5)
+    expect(page.locator("#content button")).to_have_count(0)
+    token = page.locator("[name=csrfmiddlewaretoken]").first.input_value()
+    sent = {"csrfmiddlewaretoken": token, "action": "pause", "id": page.url.split("/")[-2]}
+    refused = page.request.post("/admin/timers/timer/act/", form=sent)
+    assert (refused.status, "Your role does not allow this." in refused.text()) == (403, True)
+    assert apps["shop"].get("/timers/our-report").json()["state"] == "active"
+
+
+def test_what_a_browser_does_to_text_does_not_change_a_timer(log_in, apps):
+    target = {"url": "http://orders.invalid/", "body": "\n a\r\nb\rc\0 \u2028 </textarea> \n"}
+    timer = {"schedule": {"after": "9h"}, "target": target, "labels": {" k ": " v "}, "parts": ["7"]}
+    before = apps["shop"].put("/timers/awkward", timer).raise_for_status().json()
+    page = log_in("operator", language="zh-CN")
+
+    page.goto("/admin/timers/timer/?q=awkward")
+    page.get_by_role("link", name="awkward").click()
+    page.get_by_role("link", name="编辑").click()
+    page.get_by_role("button", name="保存").click()
+
+    expect(page.get_by_text("没有任何更改。")).to_be_visible()
+    assert apps["shop"].get("/timers/awkward").json() == before
