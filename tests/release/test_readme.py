@@ -69,7 +69,7 @@ def test_every_make_target_and_page_that_the_manual_names_exists():
 
 def test_every_setting_is_in_the_manual():
     source = "".join(path.read_text() for path in (ROOT / "xtimer_project").glob("*.py"))
-    read = set(re.findall(r'\b(?:text|read)\(\s*"([A-Z_]+)"', source))
+    read = set(re.findall(r'\b(?:text|read|one_of)\(\s*"([A-Z_]+)"', source))
     documented = set(re.findall(r"`XTIMER_([A-Z_]+)`", (ROOT / "docs/settings.md").read_text()))
 
     assert "DATABASE_URL" in read and read - documented == set()
