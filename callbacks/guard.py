@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -27,7 +28,7 @@ def local_addresses() -> set[str]:
 
 def _sentinel_members(sentinels: list[tuple[str, int]]) -> list[tuple[str, int]]:
     options = settings.BROKER_TRANSPORT_OPTIONS
-    group = Sentinel(sentinels, sentinel_kwargs=options["sentinel_kwargs"])
+    group: Any = Sentinel(sentinels, sentinel_kwargs=options["sentinel_kwargs"])
     return [group.discover_master(options["master_name"]), *group.discover_slaves(options["master_name"])]
 
 

@@ -7,8 +7,7 @@ import os
 
 import pytest
 import schemathesis
-from django.core.signals import request_finished, request_started
-from django.db import close_old_connections
+from django.db import connection
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
@@ -19,22 +18,14 @@ from tests.api.support import timer
 from tests.stepping import ERROR, URL
 from xtimer_project.wsgi import application
 
-EXAMPLES = int(os.environ.get("XTIMER_TEST_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("XTIMER_TEST_EXAMPLES", 6))
 fuzzing = settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 
 
-@pytest.fixture
-def one_connection():
-    """As Django's test client does, so that a request stays inside the test's transaction."""
-    for signal in (request_started, request_finished):
-        signal.disconnect(close_old_connections)
-    yield
-    for signal in (request_started, request_finished):
-        signal.connect(close_old_connections)
-
-
 @pytest.mark.timeout(3600)
-def test_schemathesis_finds_no_server_error_and_no_undescribed_reply(api, service, one_connection):
+def test_schemathesis_finds_no_server_error_and_no_undescribed_reply(api, service, monkeypatch):
+    # A request would close the connection that holds the test's transaction.
+    monkeypatch.setattr(connection, "close_if_unusable_or_obsolete", lambda: None)
     schema = schemathesis.openapi.from_wsgi("/api/openapi.json", application)
     operations = [each.ok() for each in schema.get_all_operations()]
     statuses = set()

@@ -69,6 +69,9 @@ def test_deep_nesting_in_any_field_is_a_refusal(api, depth):
 def test_a_batch_holds_1000_items(api):
     many = [str(n) for n in range(1000)]
     assert len(api.post("/batch", {"put": [timer(name=name) for name in many]}).json()["results"]) == 1000
+    assert {each["outcome"] for each in api.post("/batch", {"delete": many}).json()["results"]} == {
+        "cancelled"
+    }
     for batch in ({"put": [TIMER] * 1001}, {"delete": [*many, "a"]}, {"put": [TIMER], "delete": many}):
         assert "1,000" in refusal(api.post("/batch", batch))[1]
 

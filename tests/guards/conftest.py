@@ -1,6 +1,5 @@
 import socket
 
-import aiohttp
 import pytest
 
 from callbacks.networks import Networks
@@ -19,5 +18,4 @@ def names(settings, monkeypatch):
         ]
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    monkeypatch.setattr("aiohttp.connector.DefaultResolver", aiohttp.ThreadedResolver)
     return table

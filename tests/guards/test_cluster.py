@@ -17,7 +17,7 @@ from rig.cluster import Cluster
 from rig.servers import Redis
 from tests.conftest import or_skip
 
-REDIS_PASSWORD = secrets.token_hex(8)
+REDIS_PASSWORD, SENTINEL_PASSWORD = secrets.token_hex(8), secrets.token_hex(8)
 numbers = itertools.count()
 
 
@@ -25,8 +25,14 @@ numbers = itertools.count()
 def own(database_server):
     url = database_server.create("guards")
     with or_skip(lambda: Redis(f"requirepass {REDIS_PASSWORD}")) as redis:
-        broker = redis.url.replace("//", f"//:{REDIS_PASSWORD}@")
-        with Cluster(url, broker, dispatchers=1, workers=1, flower=True) as cluster:
+        watching = [
+            f"sentinel monitor mymaster 127.0.0.1 {redis.port} 1",
+            f"sentinel auth-pass mymaster {REDIS_PASSWORD}",
+        ]
+        sentinel = Redis(*watching, f"requirepass {SENTINEL_PASSWORD}", sentinel=True)
+        broker = ";".join([f"sentinel://:{REDIS_PASSWORD}@127.0.0.1:{sentinel.port}/0"] * 2)
+        env = {"XTIMER_SENTINEL_PASSWORD": SENTINEL_PASSWORD}
+        with sentinel, Cluster(url, broker, dispatchers=1, workers=1, flower=True, env=env) as cluster:
             cluster.redis = redis
             yield cluster
 
@@ -148,7 +154,12 @@ def test_no_secret_shows_in_logs_flower_replies_or_a_dump(own, shop, receiver, d
     assert names[0] in seen["dump"]
 
     hidden = [token, password, basic, shop.key[11:], shop.signing_secret[6:], REDIS_PASSWORD, login[1]]
-    hidden += [database_server.password, own.env["XTIMER_SECRET_KEY"], own.env["XTIMER_METRICS_TOKEN"]]
+    hidden += [
+        SENTINEL_PASSWORD,
+        database_server.password,
+        own.env["XTIMER_SECRET_KEY"],
+        own.env["XTIMER_METRICS_TOKEN"],
+    ]
     assert [(place, n) for place, text in seen.items() for n, each in enumerate(hidden) if each in text] == []
 
 

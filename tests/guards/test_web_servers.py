@@ -86,6 +86,14 @@ def test_a_declared_size_is_refused_before_the_body_is_sent(server):
         assert connection.getresponse().status == 413
 
 
+def test_a_chunked_body_that_breaks_off_is_not_taken_for_an_empty_one(server):
+    api, _, port = server
+    with closing(http.client.HTTPConnection(HOST, port, timeout=SECONDS)) as connection:
+        headers = {"Authorization": f"Bearer {api.key}", "Transfer-Encoding": "chunked"}
+        connection.request("POST", "/api/v1/executions/replay", b"not a chunk\r\n", headers)
+        assert connection.getresponse().status == 400
+
+
 def test_json_that_swells_in_memory_is_worked_on_one_request_at_a_time(server):
     api, process, _ = server
     body = b'{"unknown":[' + b'{"a":1},' * 499_000 + b"1]}"  # about 100 MB once parsed

@@ -72,6 +72,9 @@ class Route(APIView):
         if method not in self.allowed_methods:
             return
         raw = reading.read_body(request._request)
+        # Granian hands on a chunked body that broke off as an empty one, and an empty replay means all.
+        if not raw and method in self.takes_body and "Transfer-Encoding" in request.headers:
+            raise exceptions.ParseError("The chunked body is empty or was cut off. For no fields, send {}.")
         if len(raw) > LARGE_REQUEST_BYTES:
             self._until_answered.enter_context(_one_large_request)
         self.body, self.query = reading.parse_body(raw), reading.read_query(request._request)

@@ -53,8 +53,8 @@ def _reply(timer: Timer, created: bool = False) -> Response:
 class TimerQuery(PageQuery):
     state = Word(["active", "paused", "finished"], required=False)
     prefix = Text(required=False, allow_blank=True, max_length=200, help_text="The start of the name.")
-    label = BoundedList(child=Text(max_length=264), required=False, max_length=20, help_text="key:value")
-    source = Text(required=False, max_length=100)
+    label = BoundedList(child=Text(max_length=264), required=False, max_length=20, help_text="key:value")  # type: ignore[assignment]
+    source = Text(required=False, max_length=100)  # type: ignore[assignment]
 
     def validate_label(self, labels: list[str]) -> list[list[str]]:
         if not all(":" in label for label in labels):

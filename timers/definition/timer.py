@@ -132,7 +132,7 @@ class TimerSerializer(Strict):
         required=False,
         allow_null=True,
     )
-    source = Text(max_length=100, required=False, allow_null=True, help_text="Who manages this timer.")
+    source = Text(max_length=100, required=False, allow_null=True, help_text="Who manages this timer.")  # type: ignore[assignment]
 
     state = serializers.ChoiceField(["active", "paused", "finished"], read_only=True)
     next_run_at = serializers.DateTimeField(read_only=True, allow_null=True)

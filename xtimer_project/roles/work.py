@@ -24,9 +24,17 @@ class PromptConsumer(Consumer):
         return super().ensure_connected(conn)
 
 
+class DiscreetController(app.WorkController):  # type: ignore[name-defined]
+    def stats(self) -> dict[str, Any]:
+        stats = super().stats()
+        if isinstance(stats.get("broker"), dict):  # Flower shows these, and they hold the brokers' passwords
+            stats["broker"] |= {"transport_options": {}, "alternates": []}
+        return stats
+
+
 def _consume(name: str) -> float:
     """Returns only if Celery gives up, and is then started again."""
-    app.WorkController(
+    DiscreetController(
         hostname=name,
         pool_cls="threads",
         concurrency=POOL_THREADS,
