@@ -19,7 +19,7 @@ def is_external() -> bool:
 @contextmanager
 def client() -> Iterator[Any]:
     """A Redis client that has just answered, found as Celery finds it. Raises BrokerAway."""
-    connection = Connection(settings.BROKER_URL, transport_options=settings.BROKER_TRANSPORT_OPTIONS)
+    connection: Any = Connection(settings.BROKER_URL, transport_options=settings.BROKER_TRANSPORT_OPTIONS)
     try:
         yield connection.default_channel.client
     except Exception as error:  # kombu and redis share no base class

@@ -44,7 +44,7 @@ class Link:
         if self.is_redis:
             timeouts = ("socket_timeout", "socket_connect_timeout")
             options: dict[str, Any] = {"ack_emulation": False, "socket_keepalive": True}
-            tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+            tls: dict[str, Any] = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
             tls["ssl_ca_certs"] = settings.CALLBACK_CA_FILE or None
         else:
             timeouts, options = ("read_timeout", "write_timeout"), {"confirm_publish": True}

@@ -26,6 +26,8 @@ LASTED, GONE_FOR = 10_000, 7000
 # Nobody was looking for this long, so what was seen before may have passed in between.
 NOT_WATCHED = 20_000
 OVERDUE = 30_000
+# For each app. A database that is behind must not be slowed further by counting how far.
+OVERDUE_COUNTED = 5000
 DEATH_REMEMBERED = 600_000
 
 ROLES = {"worker": "No call is made", "dispatcher": "No new due time is planned"}
@@ -54,7 +56,8 @@ def _missing(role: str, recent: list[Node], overdue: int, now: int) -> Iterator[
     own = [node for node in recent if node.role == role]
     dead = [node for node in own if node.alive_until <= now]
     if len(dead) == len(own):
-        body = f"{ROLES[role]} until one starts. Nothing is lost. Overdue so far: {overdue:,}.\n{link()}"
+        behind = f" At least {counted(overdue, 'execution')} overdue." if overdue else ""
+        body = f"{ROLES[role]} until one starts. Nothing is lost.{behind}\n{link()}"
         yield (f"no {role}", None), Message(FAILURE, f"No {role} is alive", body)
     elif dead:
         first_death = min(node.alive_until for node in dead) - nodes.LEASE
@@ -66,7 +69,8 @@ def _missing(role: str, recent: list[Node], overdue: int, now: int) -> Iterator[
 
 def _of_apps(probes: Probes, apps: dict[int | None, str], now: int) -> Iterator[tuple[Key, Message]]:
     for app_id, late in probes.overdue.items():
-        title = f"{counted(late.number, 'execution')} of {apps[app_id]} should have started"
+        more = " or more" if late.number >= OVERDUE_COUNTED else ""
+        title = f"{counted(late.number, 'execution')}{more} of {apps[app_id]} should have started"
         body = f"The oldest is {span(now - late.since)} overdue.\n{link('timers/execution/?state=pending')}"
         yield ("overdue", app_id), Message(FAILURE, title, body, app_id)
     stuck = defaultdict(list)

@@ -66,7 +66,7 @@ def _begin(destination: Destination, previous: Incident | None, now: int) -> Inc
     quiet = max(QUIET_TO_RECOVER, 2 * (now - previous.seen_at) if previous else 0)
     app_id, host = destination
     pk = previous.pk if previous else None
-    return Incident(pk, KIND, app_id, host, began_at=now, seen_at=now, quiet_needed=quiet)
+    return Incident(pk=pk, kind=KIND, app_id=app_id, host=host, began_at=now, seen_at=now, quiet_needed=quiet)
 
 
 def _add(incident: Incident, news: Counts, now: int) -> None:

@@ -82,7 +82,7 @@ class Watcher:
     def _probe(self, now: int) -> conditions.Probes:
         if abs(now - self._looked_for_unplannable_at) >= LOOK_FOR_UNPLANNABLE_EVERY:
             self._unplannable, self._looked_for_unplannable_at = watching.unplannable(now), now
-        overdue = watching.overdue(now - conditions.OVERDUE)
+        overdue = watching.overdue(now - conditions.OVERDUE, conditions.OVERDUE_COUNTED)
         return conditions.Probes(broker.is_reachable(), overdue, self._unplannable)
 
 

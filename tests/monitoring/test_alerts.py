@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from monitoring.alerts import check_url, outage, outbox
+from monitoring.alerts import check_url, conditions, outage, outbox
 from monitoring.alerts.watcher import Watcher
 from monitoring.models import Incident, Notice
 from rig.api import wait_for
@@ -212,6 +212,17 @@ def test_overdue_timers_alert_but_throttled_and_held_ones_do_not(api, service, w
     service.plan()
     assert watch.during("1m") == ["3 executions of shop should have started"]
     assert watch.during("1m", service.fire) == ["Recovered: the timers of shop are on time again"]
+
+
+def test_one_apps_backlog_does_not_hide_anothers(api, service, watch, monkeypatch):
+    monkeypatch.setattr(conditions, "OVERDUE_COUNTED", 5)
+    api.set("t", NOW, parts=20)
+    LocalApi("billing").set("t", NOW, parts=2)
+    service.plan()
+
+    assert len(watch.during("1m")) == 1
+    assert "5 executions or more of shop" in watch.last_body
+    assert "2 executions of billing" in watch.last_body
 
 
 def test_a_timer_that_cannot_be_planned_alerts(api, service, watch):

@@ -1,5 +1,6 @@
 """What alerts, metrics and `xtimer status` read. No query here grows with the history or the timers."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import product
 from typing import NamedTuple
@@ -38,23 +39,22 @@ def _pending() -> str:
     return f"FROM timers_execution {sql.using('execution_by_state')} WHERE state = 'pending'"
 
 
-def overdue(before: int) -> dict[int, Overdue]:
+def overdue(before: int, most: int = MOST_COUNTED) -> dict[int, Overdue]:
     """By app: what was due before then and has not started, though nothing holds or throttles it."""
-    late = [head for head in lanes.heads() if head.state == State.PENDING and head.wake_at < before]
-    names = [head.lane for head in late if lanes.throttle_of(head.lane) is None][:10_000]
-    sources = [
-        (
-            f"SELECT app_id, plan_at AS due FROM timers_timer {sql.using('timer_to_plan')} "
-            f"WHERE plan_at < {before:d} AND plan_error = ''",
-            list[str](),
-        )
-    ]
-    if names:
+    late_lanes: dict[str, list[str]] = defaultdict(list)
+    for head in lanes.heads():
+        if head.state == State.PENDING and head.wake_at < before and lanes.throttle_of(head.lane) is None:
+            late_lanes[head.lane.partition(":")[0]].append(head.lane)
+    unplanned = (
+        f"FROM timers_timer {sql.using('timer_to_plan')} WHERE plan_at < {before:d} AND plan_error = ''"
+    )
+    sources: list[tuple[str, list[str]]] = [(f"SELECT app_id, plan_at AS due {unplanned}", [])]
+    for names in late_lanes.values():  # an app at a time, so that one's backlog cannot hide another's
         waiting = f"lane IN {sql.marks(names)} AND wake_at < {before:d} AND NOT held AND NOT paused"
         sources.append((f"SELECT app_id, wake_at AS due {_pending()} AND {waiting}", names))
     found: dict[int, Overdue] = {}
     for rows, params in sources:
-        query = f"SELECT app_id, COUNT(*), MIN(due) FROM ({rows} LIMIT {MOST_COUNTED}) late GROUP BY app_id"
+        query = f"SELECT app_id, COUNT(*), MIN(due) FROM ({rows} LIMIT {most:d}) late GROUP BY app_id"
         for app_id, number, since in sql.fetch(query, params):
             known = found.get(app_id, Overdue(0, since))
             found[app_id] = Overdue(known.number + number, min(known.since, since))
