@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from timers import timing
 from timers.models import Origin, State
 from timers.models.execution import REASON_LENGTH
-from timers.store import sql
+from timers.store import sql, tickets
 from timers.store.tallies import Tallies
 from timers.store.tickets import Ticket
 from timers.targets import Outcome
@@ -157,10 +157,21 @@ class Transitions:
         """Send a finished execution again under its id, with expiry and the retry budget afresh."""
         self._set(
             ticket,
-            state="pending", reason="", finished_at=None, origin=origin.value,
-            lane=lane, host=host, ruled=ruled, paused=False,
-            due_at=at, ready_at=at, wake_at=at, announce_at=at,
-            failures=0, lost=False, stop_reason="",
+            state="pending",
+            reason="",
+            finished_at=None,
+            origin=origin.value,
+            lane=lane,
+            host=host,
+            ruled=ruled,
+            paused=False,
+            due_at=at,
+            ready_at=at,
+            wake_at=at,
+            announce_at=at,
+            failures=0,
+            lost=False,
+            stop_reason="",
         )
 
     def log_attempt(
@@ -205,3 +216,12 @@ class Transitions:
                 timer_ids,
             )
         )
+
+
+def cancel_unfinished(timer_ids: list[int], reason: str, now: int) -> list[Ticket]:
+    unfinished = tickets.lock_unfinished(timer_ids)
+    transitions = Transitions(now)
+    for ticket in unfinished:
+        transitions.cancel(ticket, reason)
+    transitions.write()
+    return unfinished

@@ -1,0 +1,59 @@
+"""What each release stored must open, whole, and fire. The folders in `stored` are never changed."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from standardwebhooks import Webhook
+
+from rig.api import Api
+from rig.cluster import Embedded
+
+RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
+STORED_RECEIVER = "127.0.0.1:19999"
+
+
+def holds(found, stored):
+    """A later release may add fields."""
+    if isinstance(stored, dict):
+        return all(key in found and holds(found[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(holds, found, stored))
+    return found == stored
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_stored_data_opens_whole_and_fires(release, tmp_path, receiver):
+    def read(name):
+        return (release / name).read_text().replace(STORED_RECEIVER, f"{receiver.host}:{receiver.port}")
+
+    expected = json.loads(read("expected.json"))
+    replies = expected["replies"]
+    with closing(sqlite3.connect(tmp_path / "xtimer.sqlite3")) as database:
+        database.executescript(read("database.sql"))
+    settings = {"XTIMER_SECRET_KEY": expected["secret_key"], "XTIMER_RETENTION": "36500d"}
+
+    with Embedded(tmp_path, settings) as up, closing(Api(up.url, expected["api_key"])) as shop:
+        calls = receiver.wait(7)
+        for timer in replies["/timers"]:
+            del timer["state"], timer["next_run_at"]
+        for path in ("/timers", "/calendars", "/throttles"):
+            assert holds(shop.all(path), replies[path]), path
+        for execution in replies["/executions"]:
+            if execution["state"] in ("succeeded", "failed"):
+                assert holds(shop.get(f"/executions/{execution['id']}").json(), execution)
+
+    assert Counter(call.timer for call in calls) == {
+        "retrying": 1,
+        "cut-off": 1,
+        "订单-1042": 1,
+        "sharded": 4,
+    }
+    unfinished = {each["id"] for each in replies["/executions"] if each["state"] in ("pending", "running")}
+    assert {call.id for call in calls if call.attempt == 2} == unfinished
+    (overdue,) = receiver.find("/overdue")
+    assert overdue.headers["X-Token"] == "a stored secret"
+    assert Webhook(expected["signing_secret"]).verify(overdue.body, dict(overdue.headers)) == {"order": 1042}

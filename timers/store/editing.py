@@ -1,0 +1,210 @@
+"""Making stored timers, and their unfinished executions, match new definitions."""
+
+import secrets
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from timers import timing
+from timers.definition.changes import Path, changed_paths, value_at
+from timers.definition.timer import Definition
+from timers.errors import Invalid, InvalidBatch
+from timers.models import SHARDS, Label, Timer
+from timers.store import audit, cursors, definitions, lanes, lookup, planning, quota, sql, tickets
+from timers.store.audit import Actor
+from timers.store.definitions import References
+from timers.store.transitions import cancel_unfinished, update, wake
+
+
+class Saved(NamedTuple):
+    timer: Timer
+    outcome: str  # created, updated or unchanged
+    changes: list[dict[str, Any]]
+
+
+@dataclass
+class _Edit:
+    """A timer, or the lack of one, and what it is to become."""
+
+    timer: Timer | None
+    before: Definition | None  # masked
+    wanted: Definition
+    paths: list[Path] = field(default_factory=list)
+    columns: dict[str, Any] = field(default_factory=dict)
+    # It has a new schedule, which starts afresh.
+    rearmed: bool = True
+    first_due: int | None = None
+
+    def touches(self, *fields: str) -> bool:
+        return any(path[0] in fields for path in self.paths)
+
+
+def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit:
+    if timer is None:
+        wanted = {"name": secrets.token_hex(12), "paused": False, "source": None, **given}
+        wanted["target"] = definitions.unmask(given["target"], None)
+        return _Edit(None, None, wanted)
+    before = definitions.masked_definition(timer, throttle)
+    current = {**before, "target": definitions.open_target(timer), "after": timer.after}
+    wanted = {**current, **given, "name": timer.name}
+    if "target" in given:
+        wanted["target"] = definitions.unmask(given["target"], current["target"])
+    paths = [path for path in changed_paths(current, wanted) if path[0] not in ("after", "source")]
+    same_instant = "at" in timer.schedule and timer.schedule["at"] == wanted["schedule"].get("at")
+    rearmed = wanted["schedule"] != timer.schedule and not same_instant
+    if not rearmed:
+        wanted["after"] = timer.after
+    return _Edit(timer, before, wanted, paths, rearmed=rearmed)
+
+
+def _schedule(edit: _Edit, references: References, now: int) -> tuple[timing.Schedule, int]:
+    """An interval keeps its grid unless its length changes."""
+    stored, anchor = edit.wanted["schedule"], now
+    if edit.timer and all(stored.get(key) == edit.timer.schedule.get(key) for key in ("every", "cron")):
+        anchor = edit.timer.anchor
+    return timing.Schedule.load(stored, anchor, references.calendar(stored)[1]), anchor
+
+
+def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[_Edit], References]:
+    """Lock the timers and check everything, before anything is written."""
+    existing = lookup.lock_timers(actor.app, [each["name"] for each in given if "name" in each])
+    throttles = definitions.throttle_names(list(existing.values()))
+    edits: dict[int, _Edit] = {}
+    problems: dict[int, Invalid] = {}
+    for position, each in enumerate(given):
+        timer = existing.get(each.get("name", ""))
+        try:
+            edits[position] = _edit(timer, each, throttles.get(timer.throttle_id) if timer else None)
+        except Invalid as error:
+            problems[position] = error
+    references = References(actor.app, [edit.wanted for edit in edits.values()])
+    for position, edit in edits.items():
+        try:
+            new_target = edit.timer is None or edit.touches("target")
+            edit.columns = definitions.columns_for(edit.wanted, references, new_target)
+            if edit.rearmed:
+                schedule = _schedule(edit, references, now)[0]
+                edit.first_due = schedule.first_due(now)
+                if edit.first_due is None:
+                    raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
+        except Invalid as error:
+            problems[position] = error
+    if problems:
+        raise InvalidBatch(problems)
+    return list(edits.values()), references
+
+
+def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
+    if not edits:
+        return
+    timers = {}
+    for edit in edits:
+        name = edit.wanted["name"]
+        shard = zlib.crc32(f"{actor.app.pk}/{name}".encode()) % SHARDS
+        edit.timer = timers[name] = timer = Timer(
+            app_id=actor.app.pk,
+            name=name,
+            shard=shard,
+            anchor=now,
+            created_at=now,
+            updated_at=now,
+            **edit.columns,
+        )
+        cursors.move(timer, edit.first_due)
+    cursors.save(list(timers.values()))
+    # MySQL does not return the ids of a bulk insert.
+    for name, timer_id in lookup.timer_ids(actor.app, list(timers)).items():
+        timers[name].pk = timer_id
+
+
+def _change(edits: list[_Edit], references: References) -> None:
+    if not edits:
+        return
+    pairs = [(edit, edit.timer) for edit in edits if edit.timer]
+    replanned = {timer.pk: timer for edit, timer in pairs if edit.touches("schedule", "parts", "paused")}
+    now = cursors.rewind(list(replanned.values()))
+    rearmed_one_shots = []
+    for edit, timer in pairs:
+        schedule, anchor = _schedule(edit, references, now)
+        if edit.rearmed:
+            if timing.Schedule.load(timer.schedule, timer.anchor).one_shot:
+                rearmed_one_shots.append(timer.pk)
+            timer.schedule_revision, timer.runs, timer.anchor = timer.revision, 0, anchor
+        for column, value in edit.columns.items():
+            setattr(timer, column, value)
+        if edit.paths:
+            timer.updated_at = now
+        if timer.pk in replanned:
+            cursors.seek(timer, schedule, now)
+    cursors.save([timer for _, timer in pairs])
+    cancel_unfinished(rearmed_one_shots, "The timer was set again.", now)
+    _pass_on([(edit, timer) for edit, timer in pairs if edit.paths], now)
+
+
+def _pass_on(pairs: list[tuple[_Edit, Timer]], now: int) -> None:
+    """Make a change apply to every attempt that has not started."""
+    by_timer = {timer.pk: (edit, timer) for edit, timer in pairs}
+    alike: dict[tuple[tuple[str, Any], ...], list[str]] = defaultdict(list)
+    unfinished = tickets.lock_unfinished(list(by_timer))
+    for ticket in unfinished:
+        edit, timer = by_timer[ticket.timer_id]
+        lane = lanes.lane_of(timer.app_id, timer.host, timer.throttle_id)
+        values = {"lane": lane, "host": timer.host, "ruled": planning.is_ruled(timer)}
+        if edit.touches("paused"):
+            values["paused"] = timer.paused
+        if ticket.failures and ticket.ready_at > now + ticket.policy.max_backoff:
+            values["ready_at"] = now + ticket.policy.max_backoff
+        alike[tuple(values.items())].append(ticket.id)
+    for changes, ids in alike.items():
+        update(ids, **dict(changes))
+    wake([ticket.id for ticket in unfinished])
+
+
+def _write_labels(edits: list[_Edit]) -> None:
+    relabelled = [edit.timer for edit in edits if edit.timer and edit.touches("labels")]
+    if relabelled:
+        Label.objects.filter(timer__in=relabelled).delete()
+    timers = relabelled + [edit.timer for edit in edits if edit.timer and edit.before is None]
+    rows = [(timer.pk, key, value) for timer in timers for key, value in timer.labels.items()]
+    sql.insert("timers_label", ("timer_id", "key", "value"), rows)
+
+
+def _saved(edit: _Edit) -> Saved:
+    assert edit.timer
+    if edit.before is None:
+        return Saved(edit.timer, "created", [])
+    after = definitions.masked_definition(edit.timer, edit.wanted["throttle"])
+    changes = [
+        {"field": ".".join(path), "from": value_at(edit.before, path), "to": value_at(after, path)}
+        for path in edit.paths
+    ]
+    return Saved(edit.timer, "updated" if changes else "unchanged", changes)
+
+
+def _audit_entry(saved: Saved) -> tuple[str, str, str]:
+    fields = ", ".join(change["field"] for change in saved.changes)
+    if fields == "paused":
+        return "timer.pause" if saved.timer.paused else "timer.resume", saved.timer.name, ""
+    return "timer.update" if fields else "timer.create", saved.timer.name, fields
+
+
+def put(actor: Actor, given: Sequence[Definition], now: int) -> list[Saved]:
+    edits, references = _prepare(actor, given, now)
+    changed = [e for e in edits if e.before and (e.paths or e.before["source"] != e.wanted["source"])]
+    quota.make_room(actor.app, [edit.timer for edit in edits if edit.rearmed])
+    _create(actor, [edit for edit in edits if edit.before is None], now)
+    _change(changed, references)
+    _write_labels(edits)
+    saved = [_saved(edit) for edit in edits]
+    audit.log_many(actor, now, [_audit_entry(each) for each in saved if each.outcome != "unchanged"])
+    return saved
+
+
+def differences(timer: Timer, definition: Definition) -> list[str]:
+    """The fields in which a request to create `timer` differs from it. Pausedness is left out."""
+    if definition["after"] is not None and definition["after"] == timer.after:
+        definition = {**definition, "schedule": {**definition["schedule"], "at": timer.schedule["at"]}}
+    edit = _edit(timer, definition, definitions.throttle_names([timer]).get(timer.throttle_id))
+    return [".".join(path) for path in edit.paths if path != ("paused",)]
