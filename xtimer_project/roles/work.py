@@ -24,7 +24,7 @@ class PromptConsumer(Consumer):
         return super().ensure_connected(conn)
 
 
-class DiscreetController(app.WorkController):  # type: ignore[name-defined]
+class DiscreetController(app.WorkController):
     def stats(self) -> dict[str, Any]:
         stats = super().stats()
         if isinstance(stats.get("broker"), dict):  # Flower shows these, and they hold the brokers' passwords
