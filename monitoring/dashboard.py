@@ -78,7 +78,7 @@ def _charts(series: dict[str, list[int]], starts: range) -> dict[str, Any]:
 
 
 def _worst_destinations(tallies: QuerySet[Tally], access: Access) -> list[dict[str, Any]]:
-    sums = tallies.values("app", "host").annotate(**_sums("attempts", "failed_attempts", "failed"))
+    sums: Any = tallies.values("app", "host").annotate(**_sums("attempts", "failed_attempts", "failed"))
     worst = sums.alias(trouble=F("sum_failed_attempts") + F("sum_failed")).filter(trouble__gt=0)
     return [
         {**row, "app": access.apps[row["app"]]}

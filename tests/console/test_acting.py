@@ -53,6 +53,9 @@ def test_a_replay_sends_what_it_counted_at_the_pace_asked(api, service, clock, o
     api.set("elsewhere", {"after": 0}, retry=ONCE, target={"url": "http://mail/"})
     api.set("later", {"after": "1m"}, retry=ONCE)
     failed = {ticket.id for ticket in service.fire(ERROR) if ticket.name.startswith("refund")}
+    api.set("deleted", {"after": 0}, retry=ONCE)
+    service.fire(ERROR)
+    api.delete("/timers/deleted")
     counted = operator.get(f"{REPLAY}?host=Orders")
     assert "that match: 3" in words(counted)
     service.fire_at("2027-01-01T00:01:00Z", ERROR)

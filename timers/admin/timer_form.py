@@ -123,11 +123,8 @@ class TimerForm(Form):
         raw = {**emptied, **self._read("timer"), "schedule": self.schedule(), "target": self._target()}
         raw["retry"] = {"stop_on": [], **self._read("retry")}
         if self.timer:
-            raw = {
-                key: value
-                for key, value in raw.items()
-                if any(changed_paths(self.stored[key], value, (key,)))
-            }
+            changed = {path[0] for path in changed_paths({key: self.stored[key] for key in raw}, raw)}
+            raw = {key: raw[key] for key in changed}
         else:
             raw.update(
                 {key: self.cleaned_data[key] for key in ("name", "paused") if self.cleaned_data.get(key)}

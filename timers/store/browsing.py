@@ -41,6 +41,16 @@ class Page(NamedTuple):
     cut_short: bool = False
 
 
+def _all_of(conditions: list[Condition]) -> tuple[str, list[Any]]:
+    text = " AND ".join(each[0] for each in conditions)
+    return text or "TRUE", [value for each in conditions for value in each[1:]]
+
+
+def _then_join() -> str:
+    """A join that reads its left table first."""
+    return "STRAIGHT_JOIN" if sql.is_mysql() else "CROSS JOIN"
+
+
 @dataclass
 class _Stretch:
     """The part of an index that `served` selects, in the order of `key`."""
@@ -55,10 +65,11 @@ class _Stretch:
     def _select(self, columns: str, source: str, where: list[Condition], after: Any, limit: str) -> Any:
         if after is not None:
             where = [*where, (f"{self.key} {'>' if self.ascending else '<'} %s", after)]
+        text, params = _all_of(where)
         return sql.fetch(
-            f"SELECT {columns} FROM {source} WHERE {' AND '.join(each[0] for each in where) or 'TRUE'} "
+            f"SELECT {columns} FROM {source} WHERE {text} "
             f"ORDER BY {self.key} {'ASC' if self.ascending else 'DESC'} LIMIT {limit}",
-            [value for each in where for value in each[1:]],
+            params,
         )
 
     def window(self, after: Any, most: int) -> tuple[Sequence[tuple[Any, Any]], Any]:
@@ -129,7 +140,7 @@ def timers(
             [("l.`key` = %s AND l.value = %s", *label)],
             [_among("t.app_id", apps), *checked, *named],
             key="l.timer_id",
-            join=f"{'STRAIGHT_JOIN' if sql.is_mysql() else 'CROSS JOIN'} timers_timer t ON t.id = l.timer_id",
+            join=f"{_then_join()} timers_timer t ON t.id = l.timer_id",
         )
         return _walk([by_label], cursor)
     # Deleted timers may share a name, so it cannot be their key.
@@ -154,17 +165,15 @@ def timer_ids(apps: Sequence[int], name: str) -> list[int]:
     return list(Timer.objects.filter(app__in=apps, name=name).values_list("pk", flat=True))
 
 
-def executions(
+def _executions(
     apps: Sequence[int],
-    cursor: Cursor,
     timers: Sequence[int] | None = None,
     state: str | None = None,
     since: int | None = None,
     until: int | None = None,
     host: str | None = None,
-    size: int = PAGE,
-) -> Page:
-    """The latest due time first. The filters mean what they do in `listing.executions`."""
+) -> _Stretch:
+    """The filters mean what they do in `listing.executions`."""
     served: list[Condition] = []
     checked = [_among("t.app_id", apps)]
     if state:
@@ -185,8 +194,27 @@ def executions(
         served.append(("t.id >= %s", first_id_at(since)))
     if until is not None:
         served.append(("t.id < %s", first_id_at(until + 1)))
-    stretch = _Stretch(f"timers_execution t {sql.using(index)}", served, checked)
-    return _walk([stretch] if apps and timers != [] else [], cursor, size)
+    return _Stretch(f"timers_execution t {sql.using(index)}", served, checked)
+
+
+def executions(apps: Sequence[int], cursor: Cursor, size: int = PAGE, **filters: Any) -> Page:
+    """The latest due time first."""
+    if not apps or filters.get("timers") == []:
+        return Page([], None)
+    return _walk([_executions(apps, **filters)], cursor, size)
+
+
+def count_replayable(apps: Sequence[int], failed_by: int, **filters: Any) -> dict[int, int]:
+    """By app. It must be exact, so it reads every failed execution in the span, but only once."""
+    if not apps or filters.get("timers") == []:
+        return {}
+    failed = _executions(apps, state=State.FAILED.value, **filters)
+    where, params = _all_of([*failed.served, *failed.checked, ("t.finished_at <= %s", failed_by)])
+    query = (
+        f"SELECT t.app_id, COUNT(*) FROM {failed.table} {_then_join()} timers_timer owner "
+        f"ON owner.id = t.timer_id WHERE {where} AND owner.tombstone = 0 GROUP BY t.app_id"
+    )
+    return dict(sql.fetch(query, params))
 
 
 def audit(

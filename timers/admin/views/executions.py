@@ -46,6 +46,10 @@ class ExecutionFilters(Filters):
             name if name == name.strip() or browsing.timer_ids(list(self.access.apps), name) else name.strip()
         )
 
+    def timers(self) -> list[int] | None:
+        name = self.cleaned_data["timer"]
+        return browsing.timer_ids(self.apps(), name) if name else None
+
     def given(self, *names: str) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in names if self.cleaned_data[name] not in ("", None)}
 
@@ -86,12 +90,11 @@ def rows_of(access: Access, page: Page) -> list[dict[str, Any]]:
 def index(request: HttpRequest, access: Access) -> HttpResponse:
     filters, page = ExecutionFilters(access, request.GET), Page([], None)
     if filters.is_valid():
-        apps, name = filters.apps(), filters.cleaned_data["timer"]
+        name = filters.cleaned_data["timer"]
         if EXECUTION_ID.fullmatch(name) and access.rows(Execution).filter(pk=name).exists():
             return redirect("admin:execution", name)
-        timers = browsing.timer_ids(apps, name) if name else None
         asked = filters.given("state", "since", "until", "host")
-        page = browsing.executions(apps, pages.cursor(request), timers, **asked)
+        page = browsing.executions(filters.apps(), pages.cursor(request), timers=filters.timers(), **asked)
     rows = rows_of(access, page)
     return pages.show(
         request, "executions", _("Executions"), filters=filters, rows=rows, **pages.paging(request, page)
@@ -144,9 +147,9 @@ def replay(request: HttpRequest, access: Access) -> HttpResponse:
         query.pop("state", None)
         return redirect(f"{reverse('admin:executions')}?{query.urlencode()}")
     if filters.is_valid():
-        for app, executions in _matching(access, filters, now).items():
-            if count := by_hand.replayable(executions).count():
-                counts[access.apps[app]] = count
+        asked = filters.given("since", "until", "host")
+        found = browsing.count_replayable(filters.apps(), now, timers=filters.timers(), **asked)
+        counts = {access.apps[app]: count for app, count in found.items()}
     title = _("Replay failed executions")
     return pages.show(
         request,

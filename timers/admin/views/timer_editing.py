@@ -73,7 +73,7 @@ def _outlook(form: TimerForm, raw: dict[str, Any], app: Any, language: str) -> d
 @for_operators
 def preview(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
     timer = access.find(Timer, pk) if pk else None
-    form, outlook, language = TimerForm(access, timer, request.GET), {}, translation.get_language()
+    form, outlook, language = TimerForm(access, timer, request.GET), {}, translation.get_language() or "en"
     form.full_clean()
     raw, app = form.schedule(), access.apps.get(timer.app_id if timer else form.cleaned_data.get("app", 0))
     form.errors.clear()  # the rest of the form is not this page's concern

@@ -59,7 +59,7 @@ def _rows(access: Access, some: list[Timer]) -> list[dict[str, Any]]:
     for timer in some:
         try:
             schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendars.get(timer.calendar_id))
-            words = schedule.describe(translation.get_language())
+            words = schedule.describe(translation.get_language() or "en")
         except timing.TimingError as error:  # its zone or country is gone from the data
             schedule, words = None, str(error)
         state, next_run_at = ("deleted", None) if timer.tombstone else progress[timer.pk]
@@ -117,7 +117,7 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     row = _rows(access, [timer])[0]
     schedule = row["schedule"] if row["state"] == "active" else None
     next_runs = _next_runs(timer, schedule, now) if schedule else []
-    history = browsing.executions([timer.app_id], Cursor(), [timer.pk], until=now, size=HISTORY)
+    history = browsing.executions([timer.app_id], Cursor(), HISTORY, timers=[timer.pk], until=now)
     definition = definitions.masked_definition(timer, timer.throttle.name if timer.throttle else None)
     return pages.show(
         request,
