@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, name: str, clock: LocalClock, on_recorded: Callable[[Transitions], None]) -> None:
         self.name, self.clock, self.on_recorded = name, clock, on_recorded
         self._results: deque[Result] = deque()
-        self._held: dict[tuple[str, int | None], int] = {}
+        self._held: dict[tuple[str, int], int] = {}
         self._added, self._urgent = threading.Event(), threading.Event()
 
     def claimed(self, ticket: Ticket) -> None:

@@ -8,6 +8,7 @@ from drf_spectacular.utils import OpenApiResponse
 from rest_framework import serializers
 
 from timers.definition.fields import Pairs, Text
+from timers.errors import Invalid
 from timers.targets import target_type, type_names
 
 
@@ -60,7 +61,10 @@ def add_target_types(result: dict[str, Any], generator: Any, **_: Any) -> dict[s
     mapper.view = type("View", (), {"request": None})()
     choices = []
     for name in type_names():
-        schema = mapper._map_serializer(target_type(name).fields, "request")
+        try:
+            schema = mapper._map_serializer(target_type(name).fields, "request")
+        except Invalid:  # a plugin that does not load
+            continue
         schema["properties"] = {"type": {"type": "string", "enum": [name]}, **schema.get("properties", {})}
         if name != "http":
             schema["required"] = ["type", *schema.get("required", [])]

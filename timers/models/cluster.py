@@ -4,9 +4,11 @@ from django.db import models
 
 from timers.models.fields import AsciiText, ExactText, Instant, JsonText
 
+NODE_NAME_LENGTH = 56
+
 
 class Node(models.Model):
-    name = ExactText(max_length=100, primary_key=True)
+    name = ExactText(max_length=NODE_NAME_LENGTH, primary_key=True)
     role = AsciiText(max_length=10)
     # The [address, port] pairs that it listens on, which no callback may reach.
     endpoints = JsonText()
@@ -19,7 +21,7 @@ class Node(models.Model):
 
 class Lease(models.Model):
     name = AsciiText(max_length=20, primary_key=True)
-    holder = ExactText(max_length=100)
+    holder = ExactText(max_length=NODE_NAME_LENGTH)
     expires_at = Instant()
 
     def __str__(self) -> str:

@@ -2,7 +2,8 @@ from django.db import models
 from django.db.models import Q
 
 from timers.models.app import App
-from timers.models.fields import AsciiText, ExactText, Instant, Link
+from timers.models.cluster import NODE_NAME_LENGTH
+from timers.models.fields import AsciiText, ExactText, FixedText, Instant, Link
 from timers.models.timer import HOST_LENGTH, Timer
 
 REASON_LENGTH = 500
@@ -85,9 +86,10 @@ class Execution(models.Model):
     lost = models.BooleanField(db_default=False)
     # Set while an attempt is under way: why it must not be retried.
     stop_reason = models.CharField(max_length=100, db_default="")
-    claim = models.BigIntegerField(null=True)
-    worker = models.CharField(max_length=100, db_default="")
-    started_at = Instant(null=True)
+    # The latest claim. These keep their size: rows that grew would split their pages at the due instant.
+    claim = models.BigIntegerField(db_default=0)
+    worker = FixedText(max_length=NODE_NAME_LENGTH, db_default="")
+    started_at = Instant(db_default=0)
     finished_at = Instant(null=True)
 
     class Meta:
@@ -121,7 +123,7 @@ class Attempt(models.Model):
     status_code = models.SmallIntegerField(null=True)
     error = models.CharField(max_length=REASON_LENGTH)
     response = models.CharField(max_length=1024)
-    worker = models.CharField(max_length=100)
+    worker = AsciiText(max_length=NODE_NAME_LENGTH)
     # What the receiver reported through the API, if it did.
     reported_ok = models.BooleanField(null=True)
 

@@ -31,6 +31,13 @@ class AsciiText(models.CharField):
         return f"{column} CHARACTER SET ascii COLLATE ascii_bin" if connection.vendor == "mysql" else column
 
 
+class FixedText(AsciiText):
+    """Takes its full length even when empty, so that filling it does not make the row grow."""
+
+    def db_type(self, connection: Any) -> str:
+        return super().db_type(connection).removeprefix("var")
+
+
 class JsonText(models.Field):
     """JSON kept as text, because MySQL's JSON type reorders keys and rounds large numbers."""
 

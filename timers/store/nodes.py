@@ -22,7 +22,9 @@ SHARD_LEASES = [f"shard-{shard:02}" for shard in range(SHARDS)]
 
 
 def on_this_host(role: str) -> str:
-    return f"{role}@{socket.gethostname()[:60]}:"
+    # Its end, because that is where generated host names differ.
+    host = socket.gethostname().partition(".")[0].encode("ascii", "replace").decode()[-30:]
+    return f"{role}@{host}:"
 
 
 def new_name(role: str) -> str:

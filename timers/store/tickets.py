@@ -47,7 +47,7 @@ class Ticket:
     failures: int
     lost: bool
     stop_reason: str
-    claim: int | None
+    claim: int
     worker: str
     started_at: int
     # From its app and its timer:

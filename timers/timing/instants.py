@@ -4,6 +4,7 @@ import math
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from time import gmtime, strftime
 
 from .durations import DAY, HOUR, MINUTE, SECOND, as_number, tidy
@@ -34,6 +35,7 @@ def to_ms(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 
 
+@lru_cache(maxsize=256)  # a burst asks for the same one thousands of times
 def format_instant(ms: int) -> str:
     return f"{strftime('%Y-%m-%dT%H:%M:%S', gmtime(ms // SECOND))}.{ms % SECOND:03}Z"
 
