@@ -115,7 +115,8 @@ def time_purge(cluster: Cluster, url: str, api: Api, page: Page) -> bool:
     """Beat starts retention, as it does in production, while a timer rings every second."""
     cutoff = int(time.time() * 1000) - (history.EXPIRED_DAYS - 1) * history.DAY
     expired = f"FROM timers_execution WHERE id < '{cutoff:011x}'"
-    count, opens = query(url, f"SELECT COUNT(*) {expired}"), []
+    count = query(url, f"SELECT COUNT(*) {expired}")
+    opens: list[float] = []
     with Receiver() as receiver:
         api.put(
             "/timers/tick", {"schedule": {"every": 1}, "target": {"url": receiver.url}}
