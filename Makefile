@@ -8,7 +8,7 @@ up: .venv/.run
 	@exec $(BIN)/xtimer up --port $(PORT)
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile --durations 15 $(ARGS)
 	XTIMER_TEST_SQLITE=1 $(BIN)/pytest -q tests/store tests/api
 
 check: .venv/.dev
