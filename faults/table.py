@@ -11,7 +11,7 @@ from faults.ledger import Ledger, Outage
 from faults.trial import run_trial
 
 LEAD_SECONDS = 2  # calls that are in flight when a fault strikes fell due this long before it
-REFUSAL_BOUND = 7  # a hung database can cost a read timeout of 4 s and then a connect timeout of 2 s
+REFUSAL_BOUND = 5  # a hung database costs a read timeout of 4 s
 
 
 @dataclass

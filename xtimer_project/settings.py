@@ -74,7 +74,6 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "timers.api.outage.OutageMiddleware",
-    "timers.admin.middleware.TrimmedCookies",
     "timers.admin.middleware.Sessions",
     "timers.admin.middleware.LanguageAndZone",
     "django.middleware.common.CommonMiddleware",

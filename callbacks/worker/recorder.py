@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 2000
 GATHER_SECONDS = 0.08
+LOCKED_REST_SECONDS = 0.01
 MOST_UNRECORDED = 20_000
 
 
@@ -53,15 +54,25 @@ class Recorder:
         self._urgent.clear()
         # They leave the queue only once written, so they outlast a database that is away.
         if batch := list(islice(self._results.copy(), BATCH)):
-            transitions = results.record(batch, self.clock.now())
-            for ticket, outcome, _, _ in batch:
+            transitions, postponed = results.record(batch, self.clock.now())
+            again = set(map(id, postponed))
+            self._results.extend(postponed)
+            for result in batch:
                 self._results.popleft()
-                del self._held[ticket.id, ticket.claim]
-                if outcome and outcome.error:
-                    context = {"app": ticket.app_name, "timer": ticket.name, "execution": ticket.id}
-                    log.info("Attempt %d failed: %s", ticket.attempt_count, outcome.error, extra=context)
+                if id(result) not in again:
+                    self._release(result)
             self.on_recorded(transitions)
+            if postponed:
+                self._urgent.set()
+                return LOCKED_REST_SECONDS
         return 0
+
+    def _release(self, result: Result) -> None:
+        ticket, outcome = result.ticket, result.outcome
+        del self._held[ticket.id, ticket.claim]
+        if outcome and outcome.error:
+            context = {"app": ticket.app_name, "timer": ticket.name, "execution": ticket.id}
+            log.info("Attempt %d failed: %s", ticket.attempt_count, outcome.error, extra=context)
 
     def renew(self) -> float:
         claimed_before = self.clock.now() - claims.RENEW_EVERY // 2

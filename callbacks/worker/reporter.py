@@ -40,7 +40,9 @@ class Reporter:
             context = {"app": failure.app, "timer": failure.timer, "execution": failure.id}
             log.warning("Failed for good: %s", failure.reason, extra=context)
             args = f"({failure.app}, {failure.timer}, {failure.id})"
-            self._add("xtimer.execution", args, "task-failed", exception=failure.reason, traceback="")
+            self._add(
+                "xtimer.execution", args, "task-failed", exception=failure.reason, result=failure.reason
+            )
 
     def tick(self) -> float:
         task, args, ending, fields = self._tasks.get()

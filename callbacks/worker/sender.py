@@ -41,7 +41,7 @@ class Sender:
         self.name, self.clock, self.recorder, self.reporter = name, clock, recorder, reporter
         self._lanes = Lanes(lane_room)
         self._attempts = Attempts()
-        self._loader = DatabaseThread("Loading")
+        self._loader, self._claimer, self._puller = map(DatabaseThread, ("Loading", "Claiming", "Pulling"))
         # What is not due yet, by time: a ticket with its batch, or the name of a lane to pull.
         self._ahead: list[tuple[int, int, tuple[Ticket, Batch] | str]] = []
         self._order = itertools.count()
@@ -91,6 +91,8 @@ class Sender:
     def rescue(self, overdue: Iterable[tuple[str, int, bool]]) -> None:
         """The safety net's round, which is also the time to tidy up."""
         self._lanes.forget_idle()
+        for database in (self._loader, self._claimer, self._puller):
+            database.keep_connected()
         for name, since, rescuing in overdue:
             self.pull(name, since, rescuing)
         self._ring()
@@ -141,7 +143,6 @@ class Sender:
         return taken
 
     async def _claim_loop(self) -> None:
-        database = DatabaseThread("Claiming")
         while await self._may_claim.wait() and not self._stopping:
             self._may_claim.clear()
             now, began = self.clock.now(), time.monotonic()
@@ -154,7 +155,7 @@ class Sender:
                 if self._lanes[name].due:
                     self._to_claim[name] = None
             if taken:
-                won = await database.run(claims.claim, [ticket for ticket, _ in taken], self.name, now)
+                won = await self._claimer.run(claims.claim, [ticket for ticket, _ in taken], self.name, now)
                 self._start_won(taken, won or [])
             if taken or self._to_claim:
                 await asyncio.sleep(max(0, began + CLAIM_SPACING - time.monotonic()))
@@ -182,18 +183,17 @@ class Sender:
         return room
 
     async def _pull_loop(self) -> None:
-        database = DatabaseThread("Pulling")
         while await self._may_pull.wait() and not self._stopping:
             self._may_pull.clear()
             for name in list(self._to_pull):
                 if not self._stopping and (room := self._room_to_pull(self._lanes[name])) > 0:
-                    await self._pull_once(name, room, database)
+                    await self._pull_once(name, room)
 
-    async def _pull_once(self, name: str, room: int, database: DatabaseThread) -> None:
+    async def _pull_once(self, name: str, room: int) -> None:
         lane = self._lanes[name]
         del self._to_pull[name]
         rescuing, lane.pull_since, lane.rescuing = lane.rescuing, None, False
-        pulled = await database.run(claims.pull, name, room, self.name) or claims.Pulled()
+        pulled = await self._puller.run(claims.pull, name, room, self.name) or claims.Pulled()
         lane = self._lanes[name]  # it may have been forgotten as idle meanwhile
         self.reporter.failed(pulled.failures)
         if pulled.claimed:

@@ -43,6 +43,7 @@ class Worker:
         self._reporter = Reporter(celery, self.name)
         self._recorder = Recorder(self.name, self.clock, self._after_transitions)
         self._sender = Sender(self.name, self.clock, settings.LANE_CALLS, self._recorder, self._reporter)
+        self._safety_net = SafetyNet(self.clock, self._on_overdue, self._after_transitions)
         self._waiting_tasks = threading.Semaphore(MOST_WAITING_TASKS)
         Worker.running = self
 
@@ -65,6 +66,7 @@ class Worker:
     def _heartbeat(self) -> float:
         self.clock.sync()
         nodes.heartbeat(self.name, self.clock.now())
+        self._safety_net.note_write()
         return 1
 
     def _refresh_guard(self) -> float:
@@ -83,9 +85,7 @@ class Worker:
         """After `stop` it starts no call, lets those in flight end, and records them."""
         guard.refresh()
         ended = threading.Event()
-        process.start(
-            "The safety net", SafetyNet(self.clock, self._on_overdue, self._after_transitions).tick, stop
-        )
+        process.start("The safety net", self._safety_net.tick, stop)
         process.start("Recording", self._recorder.tick, ended)
         process.start("Renewing claims", self._recorder.renew, ended)
         process.start("Reporting to Flower", self._reporter.tick, ended)

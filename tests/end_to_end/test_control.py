@@ -1,7 +1,7 @@
 """Throttles, parts, several URLs and long jobs, on a cluster, judged by the receivers."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import pairwise
 
 import pytest
@@ -91,3 +91,19 @@ def test_a_receiver_that_hangs_starves_no_other(shop, servers):
     assert not any(call.closed_at for call in hanging.calls) and len(hanging.calls) < 1000
     hanging.release()
     assert states(shop, "hangs") == {"succeeded": 1000}
+
+
+def test_a_locked_execution_holds_up_no_other_result(shop, database_server, receiver):
+    for name in ("locked", "unlocked"):
+        put(shop, name, {"url": f"{receiver.url}/?hang=1"}, parts=20)
+    locked = receiver.wait(20, timer="locked")
+    receiver.wait(20, timer="unlocked")
+    with closing(database_server.connect("cluster")) as session:
+        cursor = session.cursor()
+        cursor.execute("BEGIN")
+        for call in locked:
+            cursor.execute("SELECT id FROM timers_execution WHERE id = %s FOR UPDATE", [call.id])
+        receiver.release()
+        assert states(shop, "unlocked") == {"succeeded": 20}
+
+    assert states(shop, "locked") == {"succeeded": 20}

@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 from django.test import override_settings
 
+from callbacks.worker.safety_net import SafetyNet
 from tests.stepping import ERROR, OK, URL
 from timers import timing
 from timers.store import claims, results
@@ -238,3 +241,26 @@ class TestLongJobs:
         assert self.report(api, job) == 409
         service.fire_at("2027-01-01T00:02:00Z", self.ACCEPTED)
         assert [self.report(api, job, attempt=1), self.report(api, job, attempt=2)] == [409, 200]
+
+
+def test_no_claim_is_taken_over_until_writes_have_worked_for_a_claims_length(
+    api, clock, service, monkeypatch
+):
+    seconds = [0]
+    monkeypatch.setattr("callbacks.worker.safety_net.time", SimpleNamespace(monotonic=lambda: seconds[0]))
+    net = SafetyNet(SimpleNamespace(now=lambda: clock.now), lambda overdue: None, lambda reaped: None)
+    api.set("order", {"after": 0})
+    assert service.plan() and service.claim()
+
+    def state_after(duration, writable):
+        for _ in range(duration):
+            seconds[0] += 1
+            clock.advance("1s")
+            if writable:
+                net.note_write()
+            net.tick()
+        return only(api)["state"]
+
+    assert [state_after(20, False), state_after(8, True), state_after(1, True)] == ["running"] * 2 + [
+        "pending"
+    ]

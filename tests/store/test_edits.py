@@ -4,6 +4,7 @@ import pytest
 
 from tests.stepping import ERROR, OK, URL
 from timers.store import claims
+from timers.targets import Outcome
 
 
 def delete(api, name):
@@ -170,3 +171,36 @@ def test_a_deleted_timer_keeps_its_history_and_frees_its_name(api, clock, servic
     api.set("order", {"after": 0})
     assert service.fire()[0].id != first
     assert api.states("timer=order") == ["succeeded", "succeeded"]
+
+
+def test_rearming_a_one_shot_ends_its_wait_for_a_report(api, clock, service):
+    fields = {"target": {"url": URL, "complete_within": "1h"}, "overlap": "skip"}
+    api.set("job", {"after": 0}, **fields)
+    service.fire(Outcome("", 202, wait_for_report=3_600_000))
+    api.set("job", {"after": 1}, **fields)
+    service.fire_at("2027-01-01T00:00:01Z")
+
+    assert api.states() == ["cancelled", "succeeded"]
+
+
+def test_a_run_that_was_cancelled_ahead_counts_once_towards_max_runs(api, clock, service):
+    api.set("thrice", {"every": "2s", "max_runs": 3})
+    api.post(f"/executions/{service.plan()[0].id}/cancel")
+    for action in ("pause", "resume") * 2:
+        api.post(f"/timers/thrice/{action}")
+    service.fire_at("2027-01-01T01:00:00Z")
+
+    assert api.states() == ["cancelled", "succeeded", "succeeded"]
+    span = {"start": "2027-01-01", "end": "2027-01-01", "dry_run": True}
+    assert api.post("/timers/thrice/backfill", span).json() == {"count": 3}
+
+
+def test_an_edit_after_the_databases_clock_stepped_back_keeps_a_tried_execution(api, clock, service):
+    api.set("order", {"after": 1})
+    service.fire_at("2027-01-01T00:00:01Z", ERROR)
+    clock.now -= 500
+    api.post("/timers/order/pause")
+    api.post("/timers/order/resume")
+    clock.advance("5s")
+
+    assert [ticket.attempt_count for ticket in service.fire()] == [2]

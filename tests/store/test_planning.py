@@ -142,3 +142,13 @@ def test_a_batch_is_bounded_in_size_and_in_time():
     hints = [Hint(0, f"{n}") for n in range(BATCH_IDS + 1)] + [Hint(5000, "later")]
 
     assert [len(batch) for batch in batches(hints)] == [BATCH_IDS, 1, 1]
+
+
+def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all(api, clock, monkeypatch):
+    monkeypatch.setattr("timers.store.named.REPLAN_BATCH", 2)
+    api.put("/calendars/office", {})
+    for number in range(5):
+        api.set(f"t{number}", {"cron": "0 10 * * *", "calendar": "office"})
+    api.put("/calendars/office", {"off": ["2027-01-01"], "on": ["2027-01-02"]})
+
+    assert [timer["next_run_at"][:10] for timer in api.get("/timers").json()["results"]] == ["2027-01-02"] * 5

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from tests.stepping import ERROR, OK
@@ -167,3 +169,36 @@ def test_parts_are_retried_on_their_own(api, clock, service):
     clock.advance("2s")
 
     assert [(t.part_index, t.part_count, t.part, t.id) for t in service.fire()] == [(1, 2, "db-b", second.id)]
+
+
+def test_latest_keeps_its_place_in_a_lane_that_lags(api, clock, service):
+    api.put("/throttles/slow", {"per_second": 1})
+    for number in range(8):
+        api.set(f"t{number}", {"every": "5s"}, throttle="slow", catch_up="latest")
+    fired = Counter()
+    for _ in range(60):
+        clock.advance("1s")
+        fired.update(ticket.name for ticket in service.fire())
+
+    assert len(fired) == 8 and min(fired.values()) >= 5
+
+
+def test_latest_does_not_supersede_a_one_shot_that_is_set_back(api, clock, service):
+    api.set("once", {"at": "2027-01-01T00:10:00Z"}, catch_up="latest")
+    service.fire_at("2027-01-01T00:11:00Z")
+    api.set("once", {"at": "2027-01-01T00:05:00Z"}, catch_up="latest")
+
+    assert len(service.fire()) == 1
+
+
+def test_skip_holds_while_a_throttle_keeps_later_runs_from_being_judged(api, clock, service):
+    api.put("/throttles/one", {"max_in_flight": 1})
+    api.set("job", {"every": "10s"}, throttle="one", overlap="skip")
+    clock.advance("10s")
+    long_run = service.plan() and service.claim()
+    clock.advance("155s")
+    assert service.plan() and service.claim() == []
+    service.record(long_run)
+
+    assert service.fire() == []
+    assert service.fire_at("2027-01-01T00:02:50Z") == ["2027-01-01T00:02:50.000Z"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from http.cookies import Morsel
 from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -63,21 +62,3 @@ class LanguageAndZone:
         language = translation.get_language_from_request(request)
         with translation.override(language), timezone.override(_zone(request)):
             return self.get_response(request)
-
-
-class _TrimmedCookie(Morsel[str]):
-    def output(self, attrs: Any = None, header: str = "Set-Cookie:") -> str:
-        return super().output(attrs, header).strip()
-
-
-class TrimmedCookies:
-    """Django starts a Set-Cookie value with a space, which the embedded server refuses to send."""
-
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
-        response = self.get_response(request)
-        for cookie in response.cookies.values():
-            cookie.__class__ = _TrimmedCookie
-        return response

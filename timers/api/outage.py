@@ -30,8 +30,12 @@ class OutageMiddleware:
         self._probing = threading.Lock()
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if self._away and request.path.startswith(("/api/v1/", "/admin/")) and not self._is_back():
-            return _unavailable(AWAY)
+        if request.path.startswith(("/api/v1/", "/admin/")):
+            if not self._away and sql.is_hung():
+                self._away = True
+                return _unavailable(AWAY)
+            if self._away and not self._is_back():
+                return _unavailable(AWAY)
         return self.get_response(request)
 
     def _is_back(self) -> bool:

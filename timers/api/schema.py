@@ -31,7 +31,33 @@ class ErrorsSerializer(serializers.Serializer):
     errors = ErrorSerializer(many=True)  # type: ignore[assignment]
 
 
+SCHEDULE = {"cron": "0 14,20 * * *", "timezone": "Asia/Shanghai"}
+TARGET = {"url": "http://orders:8000/cancel", "json": {"order": 1042}}
+TIMER = {"name": "cancel-order-1042", "schedule": {"after": "15m"}, "target": TARGET}
+# Generated examples would have every field at once, which is refused.
+REQUESTS = {
+    "create_timer": TIMER,
+    "set_timer": {"schedule": SCHEDULE, "target": TARGET},
+    "patch_timer": {"schedule": {"after": "1h"}},
+    "backfill_timer": {"start": "2026-09-10", "end": "2026-09-17", "dry_run": True},
+    "batch": {"put": [TIMER], "delete": ["cancel-order-1041"], "dry_run": True},
+    "replay_executions": {"host": "orders", "dry_run": True},
+    "preview_schedule": {"schedule": SCHEDULE},
+    "set_calendar": {"country": "CN", "off": ["2027-03-01"]},
+    "set_throttle": {"per_second": 50},
+}
+
+
 class AutoSchema(BaseSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            name = operation["operationId"]
+            operation["summary"] = name.replace("_", " ").capitalize()
+            if name in REQUESTS:
+                operation["requestBody"]["content"]["application/json"]["example"] = REQUESTS[name]
+        return operation
+
     def _map_serializer_field(self, field: Any, direction: Any, bypass_extensions: bool = False) -> Any:
         schema = super()._map_serializer_field(field, direction, bypass_extensions)
         if isinstance(field, Text) and field.max_length:

@@ -35,6 +35,9 @@ def execution_id(due: int, timer_id: int, revision: int, part_index: int) -> str
     return f"{due:011x}{timer_id:010x}{revision:08x}{part_index:03x}"
 
 
+REVISION_IN_SQL = "SUBSTR(id, 22, 8)"
+
+
 def revision_of(execution_id: str) -> int:
     return int(execution_id[21:29], 16)
 

@@ -7,16 +7,9 @@ from rest_framework.exceptions import ValidationError
 from timers.definition.brokers import BrokerAddress
 from timers.definition.fields import Name
 from timers.errors import Invalid, NotFound
-from timers.models import App, AuditEntry, Broker
+from timers.models import App, Broker
 from timers.sealing import seal, unseal
-from timers.store import clock, sql
-
-
-def _audit(by: str, action: str, name: str, detail: str = "") -> None:
-    # A broker belongs to no app, and so neither does the entry.
-    AuditEntry.objects.create(
-        at=clock.now(), actor=by[:200], action=action, subject=name, detail=detail[:500]
-    )
+from timers.store import audit, clock, sql
 
 
 @sql.transaction
@@ -36,7 +29,7 @@ def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) 
     if apps is not None:
         broker.apps.set(apps)
     granted = ", ".join(sorted(app.name for app in broker.apps.all())) or "no app"
-    _audit(by, "broker.set", name, f"{address_of(broker)}, granted to {granted}")
+    audit.log_outside_apps(by, clock.now(), "broker.set", name, f"{address_of(broker)}, granted to {granted}")
     return broker
 
 
@@ -45,7 +38,7 @@ def delete_broker(name: str, by: str) -> None:
     """Timers that name it stay. Their attempts fail, as they do when a grant is withdrawn."""
     if not Broker.objects.filter(name=name).delete()[0]:
         raise NotFound(f"There is no broker named '{name[:200]}'.")
-    _audit(by, "broker.delete", name)
+    audit.log_outside_apps(by, clock.now(), "broker.delete", name)
 
 
 def address_of(broker: Broker) -> BrokerAddress:

@@ -54,6 +54,9 @@ def run_now(actor: Actor, name: str) -> str:
 def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     calendar = planning.load_calendars([timer.calendar_id]).get(timer.calendar_id)
     schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendar)
+    if schedule.max_runs and timer.next_due is None:  # its last run was its last due time
+        planned = Execution.objects.filter(timer=timer).exclude(origin=Origin.RUN).order_by("-pk")
+        end = min(end, planned.values_list("scheduled_for", flat=True).first() or 0)
     times: list[int] = []
     due = schedule.next_after(start - 1)
     while due is not None and due <= end:
@@ -63,8 +66,7 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
             )
         times.append(due)
         due = schedule.next_after(due)
-    parts = len(timer.parts) if isinstance(timer.parts, list) else timer.parts or 1
-    if len(times) * parts > MAX_BACKFILL_EXECUTIONS:
+    if len(times) * len(planning.parts_of(timer.parts)) > MAX_BACKFILL_EXECUTIONS:
         raise Invalid(
             f"With its parts, a backfill takes at most {MAX_BACKFILL_EXECUTIONS:,} executions.", "start"
         )
@@ -126,10 +128,7 @@ def cancel(actor: Actor, execution_id: str) -> None:
     if ticket.state in FINISHED:
         raise Conflict(f"This execution has already ended as {ticket.state}.")
     changes = Transitions(clock.now())
-    if ticket.state == State.WAITING:
-        changes.finish(ticket, State.CANCELLED, "Cancelled by hand.")
-    else:
-        changes.cancel(ticket, "Cancelled by hand.")
+    changes.cancel(ticket, "Cancelled by hand.")
     changes.write()
     audit.log(actor, changes.now, "execution.cancel", timer.name, execution_id)
 

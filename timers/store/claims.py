@@ -92,7 +92,8 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
 
 
 def renew(ids: Sequence[str], worker: str) -> None:
-    for chunk in sql.chunks(sorted(ids)):
+    # Waiting for one locked row would let all the other claims run out.
+    for chunk in sql.chunks(list(tickets.lock(ids, skip_locked=True))):
         sql.execute(
             f"UPDATE timers_execution {sql.using()} SET wake_at = {sql.now_sql()} + {CLAIM} "
             f"WHERE id IN {sql.marks(chunk)} AND state = 'running' AND worker = %s",
@@ -118,8 +119,10 @@ class _Allowance:
         self.count: float = math.inf
         self.interval = self.next_start_at = 0.0
         query = "SELECT per_second, max_in_flight, paused, next_start_at FROM timers_throttle WHERE id = %s"
-        rows = sql.fetch(f"{query} {sql.for_update()}", [self.throttle_id]) if self.throttle_id else []
+        rows = sql.fetch(f"{query} {sql.for_update(True)}", [self.throttle_id]) if self.throttle_id else []
         self.now = clock.now()
+        # Waiting for another's lock on it would hold up this worker's other lanes.
+        self.contended = bool(self.throttle_id and not rows and sql.fetch(query, [self.throttle_id]))
         for per_second, max_in_flight, paused, next_start_at in rows:
             if paused:
                 self.count = 0
@@ -175,6 +178,8 @@ def pull(lane: str, room: int, worker: str) -> Pulled:
     """Judge what is due in a lane, and claim as much of it as the worker has room for."""
     allowance = _Allowance(lane)
     now = allowance.now
+    if allowance.contended:
+        return Pulled(again_at=now + THROTTLE_STEP)
     if not allowance.count:
         return Pulled(again_at=allowance.renewed_at())
     # A few more than may start, since some will be skipped or held.
@@ -206,4 +211,4 @@ def pull(lane: str, room: int, worker: str) -> Pulled:
         return Pulled(claimed, transitions.failures, again_at=allowance.renewed_at())
     if len(due) < len(ids):
         return Pulled(claimed, transitions.failures, again_at=now + THROTTLE_STEP)
-    return Pulled(claimed, transitions.failures, more_since=due[-1].ready_at)
+    return Pulled(claimed, transitions.failures, more_since=due[-1].wake_at)

@@ -50,22 +50,25 @@ def rewind(timers: Sequence[Timer]) -> int:
         return now
     planning.plan_overdue(ids, now)
     ahead = sql.fetch(
-        f"SELECT id, timer_id, scheduled_for, state FROM timers_execution {sql.using('execution_of_timer')} "
+        "SELECT id, timer_id, scheduled_for, state = 'pending' AND attempt_count = 0 "
+        f"FROM timers_execution {sql.using('execution_of_timer')} "
         f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s",
         [*ids, first_id_at(now + 1)],
     )
-    taken_back: dict[int, set[int]] = defaultdict(set)
+    planned: dict[int, set[int]] = defaultdict(set)
     for execution_id, timer_id, due, _ in ahead:
         if revision_of(execution_id) == by_id[timer_id].schedule_revision:
-            taken_back[timer_id].add(due)
-    for chunk in sql.chunks([row[0] for row in ahead if row[3] == "pending"]):
+            planned[timer_id].add(due)
+    for chunk in sql.chunks([execution_id for execution_id, _, _, untouched in ahead if untouched]):
         sql.execute(f"DELETE FROM timers_execution WHERE id IN {sql.marks(chunk)}", chunk)
     query = f"SELECT id, next_due, runs, phase FROM timers_timer WHERE id IN {sql.marks(ids)}"
     for timer_id, next_due, runs, phase in sql.fetch(query, ids):
-        timer, dues = by_id[timer_id], taken_back[timer_id]
-        timer.runs, timer.phase = runs - len(dues), phase
+        # One that was cancelled by hand stays, and an earlier rewind may have taken it back already.
+        taken_back = [due for due in planned[timer_id] if next_due is None or due < next_due]
+        timer = by_id[timer_id]
+        timer.runs, timer.phase = runs - len(taken_back), phase
         timer.revision += 1
-        move(timer, min(dues, default=next_due))
+        move(timer, min(taken_back, default=next_due))
     return now
 
 

@@ -139,7 +139,7 @@ def _change(edits: list[_Edit], references: References) -> None:
         if timer.pk in replanned:
             cursors.seek(timer, schedule, now)
     cursors.save([timer for _, timer in pairs])
-    cancel_unfinished(rearmed_one_shots, "The timer was set again.", now)
+    cancel_unfinished(rearmed_one_shots, "The timer was set again.", now, await_report=False)
     _pass_on([(edit, timer) for edit, timer in pairs if edit.paths], now)
 
 

@@ -9,6 +9,7 @@ from timers.store import audit, clock, cursors, definitions, sql
 from timers.store.audit import Actor
 
 Named = TypeVar("Named", Calendar, Throttle)
+REPLAN_BATCH = 1000
 
 
 def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
@@ -26,22 +27,31 @@ def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Sched
     raise definitions.no_such("calendar", name, "schedule.calendar")
 
 
-@sql.transaction
 def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calendar, bool]:
-    """Returns the calendar, and whether it is new."""
+    """Returns the calendar, and whether it is new. Repeating it completes one that was cut off."""
+    calendar, created, other_timers = _save_calendar(actor, name, days)
+    # One transaction for them all would keep their calls waiting for its locks.
+    for ids in sql.chunks(other_timers, REPLAN_BATCH):
+        sql.transaction(cursors.replan)(ids)
+    return calendar, created
+
+
+@sql.transaction
+def _save_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calendar, bool, list[int]]:
     calendar, created = Calendar.objects.select_for_update().get_or_create(
         app=actor.app, name=name, defaults={"days": days}
     )
-    if not created:
-        if calendar.days == days:
-            return calendar, False
+    timer_ids = list(calendar.timers.order_by("plan_at").values_list("pk", flat=True))
+    if created or calendar.days != days:
         # Before saving, so that what is already due is planned by the old days.
-        for ids in sql.chunks(list(calendar.timers.order_by("pk").values_list("pk", flat=True)), 1000):
-            cursors.replan(ids, timing.Calendar.load(days))
+        cursors.replan(timer_ids[:REPLAN_BATCH], timing.Calendar.load(days))
         calendar.days = days
         calendar.save()
-    audit.log(actor, clock.now(), "calendar.set", name)
-    return calendar, created
+        audit.log(actor, clock.now(), "calendar.set", name)
+        timer_ids = timer_ids[REPLAN_BATCH:]
+    elif len(timer_ids) <= REPLAN_BATCH:
+        timer_ids = []
+    return calendar, created, timer_ids
 
 
 @sql.transaction

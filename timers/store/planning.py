@@ -78,13 +78,15 @@ def read(timer_ids: Sequence[int], condition: str = "1 = 1", lock: str = "") -> 
     return [Planned._make(row) for row in rows]
 
 
+def parts_of(parts: int | list[str] | None) -> Sequence[str | None]:
+    return [str(index) for index in range(parts)] if isinstance(parts, int) else parts or [None]
+
+
 def rows_for(
     timer: Planned, due: int, due_at: int, turn: int, origin: str, revision: int, announce: bool
 ) -> list[tuple[Any, ...]]:
     """The executions of one due time, as values for COLUMNS."""
-    parts = json.loads(timer.parts) if timer.parts else [None]
-    if isinstance(parts, int):
-        parts = [str(index) for index in range(parts)]
+    parts = parts_of(json.loads(timer.parts) if timer.parts else None)
     count = len(parts) if timer.parts else None
     lane, ruled = lanes.lane_of(timer.app_id, timer.host, timer.throttle_id), is_ruled(timer)
     # A rewind deletes rows that come back under the same ids. They must not match a reading of the old ones.

@@ -1,6 +1,6 @@
 """How attempts end: with the worker's result, the receiver's report, or silence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from timers.errors import Conflict
 from timers.models import App, Attempt, State
 from timers.models.execution import REASON_LENGTH
-from timers.store import clock, lanes, lookup, sql, tickets
+from timers.store import clock, lanes, lookup, rules, sql, tickets
 from timers.store.tickets import Ticket
 from timers.store.transitions import Transitions
 from timers.targets import Outcome
@@ -23,25 +23,37 @@ class Result(NamedTuple):
     duration: int
 
 
-def _lock_ordered_timers(some: Sequence[Ticket]) -> None:
-    tickets.lock_timers({ticket.timer_id for ticket in some if ticket.overlap != "allow"})
+def _ordered_timers(some: Iterable[Ticket]) -> set[int]:
+    return {ticket.timer_id for ticket in some if ticket.overlap != "allow"}
 
 
 def _current_attempt(ticket: Ticket) -> QuerySet[Attempt]:
     return Attempt.objects.filter(execution_id=ticket.id, number=ticket.attempt_count)
 
 
+def _write(transitions: Transitions) -> None:
+    transitions.write()
+    rules.skip_overlapped(transitions.ended_runs, transitions.now)
+
+
 @sql.transaction
-def record(results: Sequence[Result], now: int) -> Transitions:
-    """Safe to repeat. A result whose claim has been taken over changes nothing."""
-    _lock_ordered_timers([result.ticket for result in results])
-    versions = tickets.lock([result.ticket.id for result in results])
+def record(results: Sequence[Result], now: int) -> tuple[Transitions, list[Result]]:
+    """Safe to repeat. A result whose claim has been taken over changes nothing.
+
+    Also returns the results whose rows someone else has locked: one long edit must not hold up the others.
+    """
+    versions = tickets.lock([result.ticket.id for result in results], skip_locked=True)
     changed = {r.ticket.id for r in results if versions.get(r.ticket.id) != r.ticket.version}
     fresh = {ticket.id: ticket for ticket in tickets.load(list(changed))}
-    transitions = Transitions(now)
-    for claimed, outcome, started_at, duration in results:
+    ordered = _ordered_timers(fresh.get(result.ticket.id, result.ticket) for result in results)
+    busy_timers = ordered - tickets.lock_timers(ordered, skip_locked=True)
+    transitions, postponed = Transitions(now), []
+    for result in results:
+        claimed, outcome, started_at, duration = result
         ticket = fresh.get(claimed.id) if claimed.id in changed else claimed
-        if ticket is None or ticket.claim != claimed.claim or ticket.state != State.RUNNING:
+        if ticket and (ticket.id not in versions or ticket.timer_id in busy_timers):
+            postponed.append(result)
+        elif ticket is None or ticket.claim != claimed.claim or ticket.state != State.RUNNING:
             if outcome is not None and outcome.wait_for_report:  # the report overtook its 202
                 reported = _current_attempt(claimed).exclude(reported_ok=None)
                 reported.update(status_code=outcome.status_code, duration_ms=duration)
@@ -55,8 +67,8 @@ def record(results: Sequence[Result], now: int) -> Transitions:
                 transitions.wait(ticket, outcome.wait_for_report)
             else:
                 transitions.finish(ticket, State.SUCCEEDED)
-    transitions.write()
-    return transitions
+    _write(transitions)
+    return transitions, postponed
 
 
 @sql.transaction
@@ -69,9 +81,9 @@ def reap(head: lanes.LaneHead) -> Transitions:
     )
     params = [head.state, head.lane, transitions.now]
     seen = tickets.load(sql.column(query, params))
-    _lock_ordered_timers(seen)
-    ids = {ticket.id for ticket in seen}
-    tickets.lock(list(ids))
+    ordered = _ordered_timers(seen)
+    busy_timers = ordered - tickets.lock_timers(ordered, skip_locked=True)
+    ids = set(tickets.lock([t.id for t in seen if t.timer_id not in busy_timers], skip_locked=True))
     # Asked again under the locks, since a renewal or heartbeat may have come in between.
     for ticket in tickets.load(list(ids.intersection(sql.column(query, params)))):
         if ticket.state == State.RUNNING:
@@ -80,7 +92,7 @@ def reap(head: lanes.LaneHead) -> Transitions:
             error = "The receiver answered 202, but sent no report or heartbeat within complete_within."
             _current_attempt(ticket).update(error=error)
             transitions.fail_attempt(ticket, Outcome(error))
-    transitions.write()
+    _write(transitions)
     return transitions
 
 
@@ -118,7 +130,7 @@ def complete(app: App, execution_id: str, attempt: int, ok: bool, message: str) 
         transitions.finish(ticket, State.SUCCEEDED, message)
     else:
         transitions.fail_attempt(ticket, outcome)
-    transitions.write()
+    _write(transitions)
 
 
 @sql.transaction

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from timers import timing
-from timers.models import Origin, State
-from timers.models.execution import first_id_at
+from timers.models import State
+from timers.models.execution import REVISION_IN_SQL, first_id_at, revision_of
 from timers.store import sql, tickets
 from timers.store.tickets import Ticket
 from timers.store.transitions import Transitions
@@ -29,13 +29,39 @@ def _out_of_attempts(ticket: Ticket) -> bool:
     return ticket.failures > 0 and ticket.failures >= ticket.policy.max_attempts
 
 
+def _overlap_reason(running: int) -> str:
+    return f"Overlap: the run due at {timing.format_instant(running)} was still going."
+
+
+def _overlapped(running: dict[int, int], now: int) -> list[Ticket]:
+    """By timer, the due runs after the one that is `running`, of which no part has begun."""
+    untried = f"attempt_count = 0 AND origin IN ('schedule', 'run') AND NOT paused AND due_at <= {now:d}"
+    due = tickets.lock_unfinished(list(running), untried)
+    later = [t for t in due if t.state == State.PENDING and t.scheduled_for > running[t.timer_id]]
+    if not (in_parts := sorted({ticket.timer_id for ticket in later if ticket.part_count})):
+        return later
+    begun = sql.fetch(
+        f"SELECT DISTINCT timer_id, scheduled_for FROM timers_execution {sql.using('execution_of_timer')} "
+        f"WHERE timer_id IN {sql.marks(in_parts)} AND id >= %s AND attempt_count > 0",
+        [*in_parts, first_id_at(min(ticket.scheduled_for for ticket in later))],
+    )
+    return [ticket for ticket in later if (ticket.timer_id, ticket.scheduled_for) not in begun]
+
+
+def skip_overlapped(ended_runs: dict[int, int], now: int) -> None:
+    """Skip what fell due during these runs. A throttle or a full lane may have kept it from being judged."""
+    transitions = Transitions(now)
+    for later in _overlapped(ended_runs, now):
+        transitions.finish(later, State.SKIPPED, _overlap_reason(ended_runs[later.timer_id]))
+    transitions.write()
+
+
 @dataclass
 class _Siblings:
     """The due times of a timer's other executions."""
 
     oldest_unfinished: int
     under_way: set[int] = field(default_factory=set)
-    newest_due: int = 0
 
 
 class Judge:
@@ -44,6 +70,7 @@ class Judge:
     def __init__(self, due: Sequence[Ticket], transitions: Transitions) -> None:
         self.transitions, self.now = transitions, transitions.now
         self._ended: set[str] = set()
+        self._skipped_in: set[int] = set()
         self._siblings: dict[int, _Siblings] = {}
         self._read_siblings(sorted({ticket.timer_id for ticket in due if looks_at_siblings(ticket)}))
         if latest := [ticket for ticket in due if ticket.catch_up == "latest"]:
@@ -88,18 +115,11 @@ class Judge:
 
     def _skip(self, ticket: Ticket, running: int) -> bool:
         # What has begun, or was sent again by hand, waits for its turn instead.
-        if running > ticket.scheduled_for or ticket.origin not in (Origin.SCHEDULE, Origin.RUN):
-            return False
-        parts = [ticket]
-        if ticket.part_count:
-            parts = tickets.lock_and_load([f"{ticket.id[:-3]}{n:03x}" for n in range(ticket.part_count)])
-        if any(part.attempt_count for part in parts):
-            return False
-        for part in parts:
-            if part.state == State.PENDING:
-                reason = f"Overlap: the run due at {timing.format_instant(running)} was still going."
-                self._end(part, State.SKIPPED, reason)
-        return True
+        if ticket.timer_id not in self._skipped_in:
+            self._skipped_in.add(ticket.timer_id)
+            for later in _overlapped({ticket.timer_id: running}, self.now):
+                self._end(later, State.SKIPPED, _overlap_reason(running))
+        return ticket.id in self._ended
 
     def _read_siblings(self, timer_ids: list[int]) -> None:
         if not timer_ids:
@@ -118,20 +138,29 @@ class Judge:
     def _supersede(self, latest: list[Ticket]) -> None:
         """End every run that still waits although a newer one is due."""
         timer_ids = sorted({ticket.timer_id for ticket in latest})
-        newest_planned = sql.fetch(
-            f"SELECT timer_id, MAX(scheduled_for) FROM timers_execution {sql.using('execution_of_timer')} "
+        planned = sql.fetch(
+            "SELECT timer_id, MAX(id), MAX(scheduled_for) "
+            f"FROM timers_execution {sql.using('execution_of_timer')} "
             f"WHERE timer_id IN {sql.marks(timer_ids)} AND id >= %s AND origin = 'schedule' AND due_at <= %s "
-            "GROUP BY timer_id",
+            f"GROUP BY timer_id, {REVISION_IN_SQL}",
             [*timer_ids, first_id_at(min(ticket.scheduled_for for ticket in latest)), self.now],
         )
-        for timer_id, due in [*newest_planned, *self._due_but_unplanned(timer_ids)]:
-            self._siblings[timer_id].newest_due = max(self._siblings[timer_id].newest_due, due)
-        behind = [t for t in timer_ids if self._siblings[t].oldest_unfinished < self._siblings[t].newest_due]
-        for older in tickets.lock_unfinished(behind, f"origin = 'schedule' AND due_at <= {self.now:d}"):
-            newest = self._siblings[older.timer_id].newest_due
-            if older.state == State.PENDING and older.scheduled_for < newest:
-                reason = f"Superseded by the run due at {timing.format_instant(newest)} (catch_up: latest)."
-                self._end(older, State.SKIPPED, reason)
+        # The newest schedule has the last word: a one-shot may be set again to before its earlier run.
+        newest = {timer_id: due for timer_id, _, due in sorted(planned, key=lambda row: revision_of(row[1]))}
+        newest.update(self._due_but_unplanned(timer_ids))
+        behind = [t for t in timer_ids if self._siblings[t].oldest_unfinished < newest.get(t, 0)]
+        places: dict[int, int] = {}
+        for run in tickets.lock_unfinished(behind, f"origin = 'schedule' AND due_at <= {self.now:d}"):
+            due, place = newest[run.timer_id], places.get(run.timer_id, run.wake_at)
+            if run.state != State.PENDING:
+                continue
+            if run.scheduled_for < due:
+                reason = f"Superseded by the run due at {timing.format_instant(due)} (catch_up: latest)."
+                self._end(run, State.SKIPPED, reason)
+                places[run.timer_id] = min(run.wake_at, place)
+            elif place < run.wake_at:
+                # It takes the older run's place in line, or in a lane that lags it would never be first.
+                self.transitions.move_up(run, place)
 
     def _due_but_unplanned(self, timer_ids: list[int]) -> list[tuple[int, int]]:
         overdue = sql.fetch(

@@ -150,3 +150,10 @@ def disconnect() -> None:
     """Drop this thread's connection, so that the next query opens a new one. A dead one stays dead."""
     with suppress(DatabaseError, InterfaceError):
         connection.close()
+
+
+def is_hung() -> bool:
+    """Checks this thread's connection. A dead one fails at once and is replaced; a hung one is slow."""
+    began = time.monotonic()
+    connection.close_if_health_check_failed()
+    return connection.connection is None and time.monotonic() - began > 1

@@ -43,6 +43,7 @@ class Ticket:
     version: int
     due_at: int
     ready_at: int
+    wake_at: int
     attempt_count: int
     failures: int
     lost: bool
@@ -91,12 +92,12 @@ def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
     return [Ticket(*row) for row in found]
 
 
-def lock(ids: Sequence[str]) -> dict[str, int]:
+def lock(ids: Sequence[str], skip_locked: bool = False) -> dict[str, int]:
     """Lock executions, and return their versions."""
     versions: dict[str, int] = {}
     for chunk in sql.chunks(sorted(ids)):
         query = f"SELECT id, version FROM timers_execution {sql.using()} WHERE id IN {sql.marks(chunk)}"
-        versions.update(sql.fetch(f"{query} {sql.for_update()}", chunk))
+        versions.update(sql.fetch(f"{query} {sql.for_update(skip_locked)}", chunk))
     return versions
 
 

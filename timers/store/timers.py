@@ -26,7 +26,7 @@ def _delete(actor: Actor, names: Sequence[str]) -> dict[str, str]:
     outcomes = {
         pk: "already_fired" if timer.next_due is None else "cancelled" for pk, timer in timers.items()
     }
-    for ticket in cancel_unfinished(list(timers), "The timer was deleted.", now):
+    for ticket in cancel_unfinished(list(timers), "The timer was deleted.", now, await_report=True):
         if ticket.state != State.PENDING or ticket.lost:
             outcomes[ticket.timer_id] = "in_flight"
         elif outcomes[ticket.timer_id] != "in_flight":

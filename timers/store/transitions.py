@@ -68,8 +68,11 @@ class Transitions:
         self.failures: list[Failure] = []
         # Lanes in which these changes may have made room for a row that waits.
         self.freed_lanes: set[str] = set()
+        # By timer with `overlap: skip`: the due time whose attempt ends here.
+        self.ended_runs: dict[int, int] = {}
         self._updates: dict[tuple[tuple[str, Any], ...], list[str]] = defaultdict(list)
         self._attempts: list[tuple[Any, ...]] = []
+        self._places: dict[int, list[str]] = defaultdict(list)
         self._ordered_timers: set[int] = set()
         self._tallies = Tallies()
 
@@ -81,6 +84,8 @@ class Transitions:
             self.freed_lanes.add(ticket.lane)
             if ticket.overlap != "allow":
                 self._ordered_timers.add(ticket.timer_id)
+            if ticket.overlap == "skip" and ticket.state != State.PENDING:
+                self.ended_runs[ticket.timer_id] = ticket.scheduled_for
 
     def finish(self, ticket: Ticket, state: State, reason: str = "") -> None:
         reason = reason[:REASON_LENGTH]
@@ -102,9 +107,12 @@ class Transitions:
     def hold(self, ticket: Ticket, reason: str, recheck: int = RECHECK_HELD) -> None:
         self._set(ticket, held=True, reason=reason, wake_at=self.now + recheck, announce_at=None)
 
-    def cancel(self, ticket: Ticket, reason: str) -> None:
+    def move_up(self, ticket: Ticket, place: int) -> None:
+        self._places[place].append(ticket.id)
+
+    def cancel(self, ticket: Ticket, reason: str, await_report: bool = False) -> None:
         """An attempt that is under way cannot be taken back: it ends by itself, and is not retried."""
-        if ticket.state == State.PENDING:
+        if ticket.state == State.PENDING or (ticket.state == State.WAITING and not await_report):
             self.finish(ticket, State.CANCELLED, reason)
         else:
             self._set(ticket, stop_reason=reason)
@@ -198,6 +206,12 @@ class Transitions:
     def write(self) -> None:
         for values, ids in self._updates.items():
             update(ids, **dict(values))
+        for place, ids in self._places.items():  # unless it has been claimed, held or ended meanwhile
+            sql.execute(
+                f"UPDATE timers_execution {sql.using()} SET wake_at = %s WHERE id IN {sql.marks(ids)} "
+                "AND state = 'pending' AND NOT held AND ready_at <= %s",
+                [place, *ids, self.now],
+            )
         sql.insert("timers_attempt", ATTEMPT_COLUMNS, self._attempts)
         if self._ordered_timers:
             self._wake_next_in_line(sorted(self._ordered_timers))
@@ -218,10 +232,10 @@ class Transitions:
         )
 
 
-def cancel_unfinished(timer_ids: list[int], reason: str, now: int) -> list[Ticket]:
+def cancel_unfinished(timer_ids: list[int], reason: str, now: int, await_report: bool) -> list[Ticket]:
     unfinished = tickets.lock_unfinished(timer_ids)
     transitions = Transitions(now)
     for ticket in unfinished:
-        transitions.cancel(ticket, reason)
+        transitions.cancel(ticket, reason, await_report)
     transitions.write()
     return unfinished

@@ -7,25 +7,27 @@ import time
 from contextlib import suppress
 from urllib.parse import unquote
 
-from aiohttp import web
+from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine
 
 from timers import timing
+from xtimer_project.roles.bounded_server import BoundedServer
 
 
-async def _ring(request: web.BaseRequest) -> web.Response:
-    arrived, body = time.time() * 1000, await request.read()
+def _ring(request: HTTPServerRequest) -> None:
     with suppress(KeyError, timing.TimingError):  # not a callback
-        late = arrived - timing.parse_instant(request.headers["xtimer-scheduled-for"])
-        name, text = unquote(request.headers["xtimer-timer"]), body[:200].decode(errors="replace")
+        late = time.time() * 1000 - timing.parse_instant(request.headers["xtimer-scheduled-for"])
+        name, text = unquote(request.headers["xtimer-timer"]), request.body[:200].decode(errors="replace")
         print(f"Ring! {name!r} arrived {late:.0f} ms after its due time, with {text!r}", flush=True)
-    return web.Response(text="Ring!")
+    assert request.connection
+    request.connection.write_headers(
+        ResponseStartLine("HTTP/1.1", 200, "OK"), HTTPHeaders({"Content-Length": "0"})
+    )
+    request.connection.finish()
 
 
 def run(sockets: list[socket.socket], stop: threading.Event) -> None:
     async def serve() -> None:
-        runner = web.ServerRunner(web.Server(_ring, access_log=None))
-        await runner.setup()
-        await web.SockSite(runner, sockets[0]).start()
+        BoundedServer(_ring).add_sockets(sockets)
         await asyncio.to_thread(stop.wait)
 
     asyncio.new_event_loop().run_until_complete(serve())

@@ -25,7 +25,7 @@ async def _serve(sockets: list[socket.socket], password: str, stop: threading.Ev
     options.basic_auth = [f"{USER}:{password}"]
     options.max_tasks, options.read_only, options.enable_events = TASKS_KEPT, True, False
     options.purge_offline_workers = 600
-    options.tasks_columns = "name,uuid,state,args,result,received,runtime,worker"
+    options.tasks_columns = "name,uuid,state,args,result,received"
     # Flower leaves its /metrics open whatever the password.
     handlers[:] = [handler for handler in handlers if handler != ("/metrics", Metrics)]
     own = {**settings, "cookie_secret": secrets.token_hex()}

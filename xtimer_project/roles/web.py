@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from granian import Granian
 from granian.constants import Interfaces
@@ -50,8 +51,14 @@ def run_embedded(sockets: list[socket.socket], stop: threading.Event) -> None:
     """Granian serves WSGI only from processes of its own, so `up` uses the Tornado that Flower brings."""
     from xtimer_project.wsgi import application
 
+    def trimmed(environ: Any, start_response: Any) -> Any:
+        # Django starts a Set-Cookie value with a space, which Tornado refuses to send.
+        return application(
+            environ, lambda status, headers: start_response(status, [(k, v.strip()) for k, v in headers])
+        )
+
     async def serve() -> None:
-        container = WSGIContainer(application, ThreadPoolExecutor(THREADS, "Web"))
+        container = WSGIContainer(trimmed, ThreadPoolExecutor(THREADS, "Web"))
         BoundedServer(container, max_body_size=sys.maxsize, body_timeout=60).add_sockets(sockets)
         await asyncio.to_thread(stop.wait)
 

@@ -4,6 +4,7 @@ import functools
 import threading
 from typing import Any
 
+from celery.worker import state
 from celery.worker.consumer import Consumer
 
 from callbacks.worker.worker import POOL_THREADS, Worker
@@ -45,8 +46,15 @@ def _consume(name: str) -> float:
     return 1
 
 
+def _stop_consuming_on(stop: threading.Event) -> None:
+    """While calls in flight end, new batches must go to the other workers."""
+    stop.wait()
+    state.should_stop = 0  # the exit code that Celery's own SIGTERM handler sets
+
+
 def run(stop: threading.Event) -> None:
     worker = Worker(app)
     app.loader.import_default_modules()
     process.start("Celery", functools.partial(_consume, worker.name), stop)
+    threading.Thread(target=_stop_consuming_on, args=[stop], daemon=True).start()
     worker.run(stop)

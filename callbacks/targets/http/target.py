@@ -1,5 +1,6 @@
 """The `http` target: a signed request, sent exactly as given."""
 
+import time
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -28,8 +29,8 @@ def _with_urls(target: Target, new: list[str]) -> Target:
     return {**target, "urls": new} if "urls" in target else {**target, "url": new[0]}
 
 
-def _request(call: Call) -> tuple[dict[str, str], bytes]:
-    target, timestamp = call.target, call.started_at // 1000
+def _request(call: Call, now: int) -> tuple[dict[str, str], bytes]:
+    target, timestamp = call.target, now // 1000
     headers = {"User-Agent": "xtimer", "Accept": "*/*"}
     if "json" in target:
         body, headers["Content-Type"] = to_json(target["json"]).encode(), "application/json"
@@ -86,18 +87,22 @@ class HttpTarget(TargetType):
         self.client = Client()
 
     async def send(self, call: Call) -> Outcome:
-        target, (headers, body) = call.target, _request(call)
+        target, began = call.target, time.monotonic()
         choices = _urls(target)
         round_robin = target.get("route") == "round_robin"
         if round_robin:
             first = (call.turn * (call.part_count or 1) + call.part_index + call.attempt - 1) % len(choices)
             choices = choices[first:] + choices[:first]
-        errors = []
+        errors: list[str] = []
         for url in choices:
             endpoint = urls.parse(url)
-            sent = {**headers, "Authorization": endpoint.authorization} if endpoint.authorization else headers
+            # Signed for each URL, since receivers refuse a timestamp that is minutes old.
+            now = call.started_at + int((time.monotonic() - began) * 1000 if errors else 0)
+            headers, body = _request(call, now)
+            if endpoint.authorization:
+                headers["Authorization"] = endpoint.authorization
             outcome = await self.client.request(
-                target["method"], endpoint, sent, body, target["timeout"], call.started_at
+                target["method"], endpoint, headers, body, target["timeout"], now
             )
             if outcome.response:
                 outcome.response = _without_secrets(outcome.response, target, endpoint)
