@@ -52,7 +52,9 @@ class Stage:
             self.receiver = stack.enter_context(Receiver())
             self.other = stack.enter_context(Receiver("other"))
             self.database_url = self.database.create(NAME)
-            cluster = Cluster(self.database_url, self.redis.url, dispatchers=1, workers=2, env=self.settings)
+            cluster = Cluster(
+                self.database_url, self.redis.url, dispatchers=1, workers=2, env=self.settings, web_args=()
+            )
             self.cluster = stack.enter_context(cluster)
             self.api = self.cluster.create_app("benchmark")
             self.fast = f"{self.receiver.url}/fast"

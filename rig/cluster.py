@@ -127,7 +127,7 @@ class Cluster(Deployment):
         beat: bool = False,
         flower: bool = False,
         env: Mapping[str, str] | None = None,
-        web_args: Sequence[str] = (),
+        web_args: Sequence[str] = ("--processes", "1"),
         source: Path = SOURCE,
     ) -> None:
         settings = {

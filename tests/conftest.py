@@ -53,7 +53,9 @@ def django_db_modify_db_settings(request):
     if connection.vendor == "mysql":
         url = urlsplit(request.getfixturevalue("database_server").create("xtimer"))
         django_settings.DATABASES["default"].update(PORT=url.port, USER=url.username, PASSWORD=url.password)
-        django_settings.DATABASES["default"]["OPTIONS"]["read_timeout"] = 60
+        options = django_settings.DATABASES["default"]["OPTIONS"]
+        # A test is one long transaction, which the server must not end.
+        options.update(read_timeout=60, init_command=options["init_command"].partition("/*M!")[0])
 
 
 @pytest.fixture

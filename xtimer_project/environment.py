@@ -90,7 +90,8 @@ def mysql_database(url: str) -> dict[str, Any]:
         "write_timeout": 4,
         "init_command": (
             "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES', innodb_lock_wait_timeout = 2, "
-            "wait_timeout = 28800, net_read_timeout = 4, net_write_timeout = 4"
+            "wait_timeout = 28800, net_read_timeout = 4, net_write_timeout = 4 "
+            "/*M! , idle_transaction_timeout = 4 */"
         ),
         **database.get("OPTIONS", {}),
     }

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -42,6 +43,10 @@ class Strict(serializers.Serializer):
     # Refuses unknown fields by name, and ignores read-only ones. A docstring here would be shown as
     # the description of every subclass.
     default_error_messages = {"invalid": "Must be a JSON object."}
+
+    @cached_property
+    def _writable_fields(self) -> Any:  # DRF would look for them anew for each timer of a batch
+        return list(super()._writable_fields)
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [key for key in data if key not in self.fields]):

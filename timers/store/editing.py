@@ -12,10 +12,12 @@ from timers.definition.changes import Path, changed_paths, value_at
 from timers.definition.timer import Definition
 from timers.errors import Invalid, InvalidBatch
 from timers.models import SHARDS, Label, Timer
-from timers.store import audit, cursors, definitions, lanes, lookup, planning, quota, sql, tickets
+from timers.store import audit, clock, cursors, definitions, lanes, lookup, planning, quota, sql, tickets
 from timers.store.audit import Actor
 from timers.store.definitions import References
 from timers.store.transitions import cancel_unfinished, update, wake
+
+_BLANK = {column.attname: column.get_default() for column in Timer._meta.concrete_fields}
 
 
 class Saved(NamedTuple):
@@ -67,9 +69,10 @@ def _schedule(edit: _Edit, references: References, now: int) -> tuple[timing.Sch
     return timing.Schedule.load(stored, anchor, references.calendar(stored)[1]), anchor
 
 
-def _prepare(actor: Actor, given: Sequence[Definition], now: int) -> tuple[list[_Edit], References]:
-    """Lock the timers and check everything, before anything is written."""
-    existing = lookup.lock_timers(actor.app, [each["name"] for each in given if "name" in each])
+def _prepare(
+    actor: Actor, given: Sequence[Definition], existing: dict[str, Timer], now: int
+) -> tuple[list[_Edit], References]:
+    """Check everything, before anything is written."""
     throttles = definitions.throttle_names(list(existing.values()))
     edits: dict[int, _Edit] = {}
     problems: dict[int, Invalid] = {}
@@ -103,15 +106,9 @@ def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
     for edit in edits:
         name = edit.wanted["name"]
         shard = zlib.crc32(f"{actor.app.pk}/{name}".encode()) % SHARDS
-        edit.timer = timers[name] = timer = Timer(
-            app_id=actor.app.pk,
-            name=name,
-            shard=shard,
-            anchor=now,
-            created_at=now,
-            updated_at=now,
-            **edit.columns,
-        )
+        times = dict.fromkeys(("anchor", "created_at", "updated_at"), now)
+        values = {**_BLANK, **edit.columns, **times, "app_id": actor.app.pk, "name": name, "shard": shard}
+        edit.timer = timers[name] = timer = Timer(*values.values())  # by position is three times as fast
         cursors.move(timer, edit.first_due)
     cursors.save(list(timers.values()))
     # MySQL does not return the ids of a bulk insert.
@@ -190,8 +187,10 @@ def _audit_entry(saved: Saved) -> tuple[str, str, str]:
     return "timer.update" if fields else "timer.create", saved.timer.name, fields
 
 
-def put(actor: Actor, given: Sequence[Definition], now: int) -> list[Saved]:
-    edits, references = _prepare(actor, given, now)
+def put(actor: Actor, given: Sequence[Definition], existing: dict[str, Timer]) -> list[Saved]:
+    """`existing` has the locked timers among the given names."""
+    now = clock.now()
+    edits, references = _prepare(actor, given, existing, now)
     changed = [e for e in edits if e.before and (e.paths or e.before["source"] != e.wanted["source"])]
     quota.make_room(actor.app, [edit.timer for edit in edits if edit.rearmed])
     _create(actor, [edit for edit in edits if edit.before is None], now)

@@ -25,10 +25,6 @@ LOCK_WAIT_TIMEOUT, DEADLOCK = 1205, 1213
 TRIES = 5
 
 
-class LostRace(IntegrityError):
-    """Raised inside a transaction to have it run again."""
-
-
 @functools.cache
 def is_mysql() -> bool:
     return connection.vendor == "mysql"
@@ -106,10 +102,10 @@ def insert(
 
 @contextmanager
 def _ended_if_frozen() -> Iterator[None]:
-    if not is_mysql():
+    # MariaDB is given `idle_transaction_timeout` on connecting. MySQL has no such setting.
+    if not is_mysql() or getattr(connection, "mysql_is_mariadb", False):
         yield
         return
-    # `idle_transaction_timeout` would be simpler, but only MariaDB has it.
     execute(f"SET SESSION wait_timeout = {IDLE_TRANSACTION_SECONDS}")
     try:
         yield

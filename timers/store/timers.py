@@ -7,15 +7,19 @@ from django.db.transaction import set_rollback
 from timers.definition.timer import Definition
 from timers.errors import Conflict, InvalidBatch
 from timers.models import Phase, State, Timer
-from timers.store import audit, clock, cursors, editing, lookup, sql, tickets
+from timers.store import audit, cursors, editing, lookup, sql, tickets
 from timers.store.audit import Actor
 from timers.store.editing import Saved
 from timers.store.transitions import cancel_unfinished
 
 
-def _put_one(actor: Actor, definition: Definition) -> Saved:
+def _lock_named(actor: Actor, given: Sequence[Definition]) -> dict[str, Timer]:
+    return lookup.lock_timers(actor.app, [each["name"] for each in given if "name" in each])
+
+
+def _put_one(actor: Actor, definition: Definition, existing: dict[str, Timer]) -> Saved:
     try:
-        return editing.put(actor, [definition], clock.now())[0]
+        return editing.put(actor, [definition], existing)[0]
     except InvalidBatch as error:
         raise error.problems[0] from None
 
@@ -44,12 +48,9 @@ def _delete(actor: Actor, names: Sequence[str]) -> dict[str, str]:
 @sql.transaction
 def create(actor: Actor, definition: Definition) -> Saved:
     """Create once: the same request again changes nothing, so it is safe to repeat."""
-    timer = lookup.lock_timers(actor.app, [definition.get("name", "")]).get(definition.get("name", ""))
-    if timer is None:
-        saved = _put_one(actor, definition)
-        if saved.outcome == "created":
-            return saved
-        raise sql.LostRace  # another request created it in between
+    if not (existing := _lock_named(actor, [definition])):
+        return _put_one(actor, definition, {})
+    timer = existing[definition["name"]]
     if differences := editing.differences(timer, definition):
         detail = (
             f"A timer of this name exists with another {', '.join(differences[:5])}. Use PUT to replace it."
@@ -60,13 +61,12 @@ def create(actor: Actor, definition: Definition) -> Saved:
 
 @sql.transaction
 def put(actor: Actor, definition: Definition) -> Saved:
-    return _put_one(actor, definition)
+    return _put_one(actor, definition, _lock_named(actor, [definition]))
 
 
 @sql.transaction
 def patch(actor: Actor, name: str, fields: Definition) -> Timer:
-    lookup.lock_timer(actor.app, name)
-    return _put_one(actor, {**fields, "name": name}).timer
+    return _put_one(actor, {**fields, "name": name}, {name: lookup.lock_timer(actor.app, name)}).timer
 
 
 def pause(actor: Actor, name: str) -> Timer:
@@ -94,7 +94,7 @@ def batch(
     tickets.lock_timers(set(lookup.timer_ids(actor.app, deletes).values()))  # all at once, so in id order
     for names in sql.chunks(deletes, 100):  # a thousand large timers would not fit in memory together
         deleted |= _delete(actor, names)
-    saved = editing.put(actor, puts, clock.now())
+    saved = editing.put(actor, puts, _lock_named(actor, puts))
     if dry_run:
         set_rollback(True)
     return saved, deleted
