@@ -17,7 +17,7 @@ from rig.api import wait_for
 from rig.cluster import Embedded
 from rig.process import HOST
 
-BATCH_CLIENTS, SINGLE_CLIENTS = 2, 8
+BATCH_CLIENTS, SINGLE_CLIENTS = 5, 8
 MONTH_MS = 30 * history.DAY
 CAUGHT_UP_CALLS = 1000
 IDLE_SECONDS = 10

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 LOOKAHEAD = 10_000
 # The horizon moves in steps, so that a steady load makes two batches a second and not ten.
 HORIZON_STEP = 500
-POLL_SECONDS = 0.1
+POLL = 100
 HEARTBEAT_SECONDS = 1
 
 
@@ -36,7 +36,9 @@ class Dispatcher:
         hints = planning.plan(due, now, horizon) if due else []
         hints += planning.take_announcements(self.shards, now, horizon)
         self.publish(hints)
-        return 0 if max(len(due), len(hints)) >= planning.BATCH_TIMERS and hints else POLL_SECONDS
+        if hints and max(len(due), len(hints)) >= planning.BATCH_TIMERS:
+            return 0
+        return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
 
     def _heartbeat(self) -> None:
         self.clock.sync()

@@ -121,8 +121,18 @@ class _Plan:
     # Timers by how far their cursor moves and how many runs that takes, so that most share a statement.
     moves: dict[tuple[int | None, int], list[int]] = field(default_factory=lambda: defaultdict(list))
 
+    schedules: dict[tuple[str, int | None], timing.Schedule] = field(default_factory=dict)
+
+    def _schedule(self, timer: Planned, calendar: timing.Calendar | None) -> timing.Schedule:
+        """Timers that are due together mostly share one. An interval is its own, as it has an anchor."""
+        schedule = self.schedules.get(key := (timer.schedule, timer.calendar_id))
+        if schedule is None or schedule.interval:
+            schedule = timing.Schedule.load(json.loads(timer.schedule), timer.anchor, calendar)
+            self.schedules[key] = schedule
+        return schedule
+
     def add(self, timer: Planned, calendar: timing.Calendar | None) -> None:
-        schedule = timing.Schedule.load(json.loads(timer.schedule), timer.anchor, calendar)
+        schedule = self._schedule(timer, calendar)
         delay = timing.jitter_delay(timer.id, schedule.jitter) if schedule.jitter else 0
         runs_left = None if schedule.max_runs is None else schedule.max_runs - timer.runs
         due: int | None = timer.next_due
