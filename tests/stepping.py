@@ -82,7 +82,7 @@ class Service:
     def plan(self, lookahead=10_000):
         now, shards, hints = self.clock.now, range(64), []
         while due := planning.find_due(shards, now, now + lookahead):
-            hints += planning.plan(due, now, now + lookahead)
+            hints += planning.plan(due[: planning.BATCH_TIMERS], now, now + lookahead)
         return hints + planning.take_announcements(shards, now, now + lookahead)
 
     def claim(self, room=256):

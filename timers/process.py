@@ -1,5 +1,6 @@
 """What every role shares: a `tick()` that does bounded work and says how long to rest."""
 
+import gc
 import logging
 import os
 import signal
@@ -56,6 +57,12 @@ def start(what: str, tick: Tick, stop: threading.Event) -> threading.Thread:
     thread = threading.Thread(target=run_and_disconnect, name=what, daemon=True)
     thread.start()
     return thread
+
+
+def freeze_loaded_objects() -> None:
+    """Once started. Each full garbage collection would otherwise walk every module, for tens of ms."""
+    gc.freeze()
+    gc.set_threshold(3000, 3, 3)
 
 
 def stop_on_signal() -> threading.Event:

@@ -8,12 +8,15 @@ from django.core.wsgi import get_wsgi_application
 from django.http import request
 from django.urls import get_resolver
 
+from timers import process
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "xtimer_project.settings")
 _django = get_wsgi_application()
 # Import the views now, and not while the first request waits.
 _ = get_resolver().url_patterns
 # Containers have names such as shop_xtimer_1, which Django refuses whatever ALLOWED_HOSTS says.
 request.host_validation_re = re.compile(request.host_validation_re.pattern.replace("a-z0-9", "a-z0-9_"))
+process.freeze_loaded_objects()
 
 
 def application(environ: Any, start_response: Any) -> Iterable[bytes]:

@@ -1,7 +1,6 @@
 """One worker: its loop, its threads, and their order of starting and stopping."""
 
 import asyncio
-import gc
 import logging
 import resource
 import threading
@@ -78,7 +77,8 @@ class Worker:
         self._loop.call_soon_threadsafe(self._sender.stop)
 
     def _ready(self) -> None:
-        _make_room_for_bursts()
+        _allow_many_sockets()
+        process.freeze_loaded_objects()
         log.info("%s is ready", self.name)
 
     def run(self, stop: threading.Event) -> None:
@@ -103,13 +103,10 @@ class Worker:
             nodes.leave(self.name)
 
 
-def _make_room_for_bursts() -> None:
+def _allow_many_sockets() -> None:
     with suppress(ValueError, OSError):  # each call in flight is a socket
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # A full collection walks every loaded module, and would make a call tens of milliseconds late.
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @shared_task(name=RING_TASK)

@@ -152,3 +152,18 @@ def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all
     api.put("/calendars/office", {"off": ["2027-01-01"], "on": ["2027-01-02"]})
 
     assert [timer["next_run_at"][:10] for timer in api.get("/timers").json()["results"]] == ["2027-01-02"] * 5
+
+
+def test_what_is_due_just_after_a_burst_is_planned_beside_it(api, clock, monkeypatch):
+    monkeypatch.setattr(planning, "FIND_TIMERS", 2)
+    for name, after in [*((f"burst-{number}", 1) for number in range(5)), ("other", 2)]:
+        api.set(name, {"after": after})
+
+    assert Timer.objects.get(name="other").pk in planning.find_due(range(64), clock.now, clock.now + 10_000)
+
+
+def test_a_throttles_backlog_is_not_sent_through_the_broker(api, clock, service):
+    api.put("/throttles/sms", {"per_second": 1})
+    api.set("many", {"after": 1}, parts=1000, throttle="sms")
+
+    assert len(service.plan()) == 1

@@ -6,7 +6,8 @@ import pytest
 from django.db import connection
 
 from tests.stepping import ERROR, OK, URL
-from timers.store import claims, lanes, sql
+from timers.models import AuditEntry
+from timers.store import audit, claims, lanes, sql
 
 
 class Statements(list):
@@ -98,3 +99,12 @@ def test_the_safety_net_finds_every_lane_without_reading_a_backlog(api, clock, s
 
     assert [head.lane.partition(":")[2] for head in lanes.heads()] == ["a", "orders:8000", "z"]
     assert steps_taken(lanes.heads) < 200
+
+
+@pytest.mark.parametrize("names", [["100% 'a' \\ %s %(x)s 订单😀"] * 3, ["%s", "'); --", "\\"]])
+def test_text_in_a_bulk_insert_stays_text_however_the_statement_is_split(api, monkeypatch, names):
+    for most in (1, 1000):
+        monkeypatch.setattr(sql, "STATEMENT_CHARACTERS", most)
+        audit.log_many(api.actor, most, [("test", name, "") for name in names])
+
+        assert [entry.subject for entry in AuditEntry.objects.filter(at=most).order_by("pk")] == names

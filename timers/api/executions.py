@@ -137,7 +137,7 @@ class ExecutionList(Route):
         """Executions, the latest due time first. Those of the next few seconds are already there."""
         query = ExecutionQuery().run_validation(self.query)
         filters = {key: value for key, value in query.items() if key not in ("limit", "cursor")}
-        return page(request, query, listing.executions(self.actor.app, **filters), "-id", present)
+        return page(request, query, [listing.executions(self.actor.app, **filters)], "-id", present)
 
 
 @extend_schema(tags=["executions"], request=ReplaySerializer, responses=CountSerializer)

@@ -33,7 +33,7 @@ class NamedList(Route):
     def get(self, request: Request) -> Response:
         query = PageQuery().run_validation(self.query)
         rows = self.model.objects.filter(app=self.actor.app)
-        return page(request, query, rows, "name", lambda found: list(map(_present, found)))
+        return page(request, query, [rows], "name", lambda found: list(map(_present, found)))
 
 
 class NamedDetail(Route):

@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from timers.definition.fields import Strict
-from timers.models.fields import JsonText
+from timers.models.fields import JsonText, Sealed
 from timers.store import sql
 
 # A page ends early once its rows hold this much JSON.
@@ -30,6 +30,10 @@ class PageQuery(Strict):
             return base64.b64decode(cursor + "=" * (-len(cursor) % 4), "-_", validate=True).decode()
         except ValueError:
             raise ValidationError("Not a cursor. Follow the 'next' link of a page.") from None
+
+
+def _secret_columns(model: Any) -> list[str]:
+    return [field.name for field in model._meta.concrete_fields if isinstance(field, Sealed)]
 
 
 def _how_many_fit(model: Any, ids: list[Any]) -> int:
@@ -51,24 +55,28 @@ def _how_many_fit(model: Any, ids: list[Any]) -> int:
 def page(
     request: Request,
     query: dict[str, Any],
-    rows: QuerySet[Any],
+    ranges: list[QuerySet[Any]],
     order: str,
     present: Callable[[list[Any]], list[dict[str, Any]]],
 ) -> Response:
-    """`order` is a unique column, with '-' for descending."""
+    """`order` is a unique column, with '-' for descending. The ranges are merged in that order."""
     key, limit = order.lstrip("-"), query["limit"]
     if "cursor" in query:
         if key == "id" and not re.fullmatch("[0-9a-f]{32}", query["cursor"]):
             raise ValidationError({"cursor": ["This cursor belongs to another list."]})
-        rows = rows.filter(**{f"{key}__{'gt' if key == order else 'lt'}": query["cursor"]})
-    keys = list(rows.order_by(order).values_list("pk", key)[: limit + 1])
+        beyond = {f"{key}__{'gt' if key == order else 'lt'}": query["cursor"]}
+        ranges = [rows.filter(**beyond) for rows in ranges]
+    ordered = (rows.order_by(*rows.query.order_by, order) for rows in ranges)
+    keys = [pair for rows in ordered for pair in rows.values_list("pk", key)[: limit + 1]]
+    keys.sort(key=lambda pair: pair[1], reverse=key != order)
+    model = ranges[0].model
     ids = [pk for pk, _ in keys[:limit]]
-    ids = ids[: _how_many_fit(rows.model, ids)]
+    ids = ids[: _how_many_fit(model, ids)]
     following = None
     if len(keys) > len(ids):
         cursor = base64.urlsafe_b64encode(keys[len(ids) - 1][1].encode()).decode().rstrip("=")
         following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    found = {row.pk: row for row in rows.filter(pk__in=ids)}
+    found = {row.pk: row for row in model.objects.filter(pk__in=ids).defer(*_secret_columns(model))}
     return Response({"results": present([found[pk] for pk in ids if pk in found]), "next": following})
 
 

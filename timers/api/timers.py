@@ -70,16 +70,15 @@ class TimerList(Route):
     def get(self, request: Request) -> Response:
         """The app's timers, by name."""
         query = TimerQuery().run_validation(self.query)
-        found = Timer.objects.filter(app=self.actor.app, tombstone=0).defer("secrets")
-        if "state" in query:
-            found = listing.timers_in_state(found, query["state"])
+        found = Timer.objects.filter(app=self.actor.app, tombstone=0)
         if query.get("prefix"):
             found = listing.timers_with_prefix(found, query["prefix"])
         if "source" in query:
             found = found.filter(source=query["source"])
         for key, value in query.get("label", []):
             found = listing.timers_with_label(found, key, value)
-        return page(request, query, found, "name", present)
+        ranges = listing.timer_ranges(found, query["state"]) if "state" in query else [found]
+        return page(request, query, ranges, "name", present)
 
     @extend_schema(
         operation_id="create_timer",

@@ -1,7 +1,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from timers import process
@@ -33,12 +34,30 @@ class Dispatcher:
         now = self.clock.now()
         horizon = (now + LOOKAHEAD) // HORIZON_STEP * HORIZON_STEP
         due = planning.find_due(self.shards, now, horizon)
-        hints = planning.plan(due, now, horizon) if due else []
-        hints += planning.take_announcements(self.shards, now, horizon)
-        self.publish(hints)
-        if hints and max(len(due), len(hints)) >= planning.BATCH_TIMERS:
+        planned = self._plan(due, now, horizon) if due else 0
+        self.publish(announced := planning.take_announcements(self.shards, now, horizon))
+        if max(planned and len(due) + planned, len(announced)) >= planning.BATCH_TIMERS:
             return 0
         return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
+
+    def _plan(self, timer_ids: list[int], now: int, horizon: int) -> int:
+        def plan(batch: Sequence[int]) -> int:
+            self.publish(hints := planning.plan(batch, now, horizon))
+            return len(hints)
+
+        def plan_on_own_connection(batches: list[Sequence[int]]) -> int:
+            try:
+                return sum(map(plan, batches))
+            finally:
+                sql.disconnect()
+
+        batches = list(sql.chunks(timer_ids, planning.BATCH_TIMERS))
+        if len(batches) == 1:
+            return plan(timer_ids)
+        # In a burst, one batch is computed while the database writes another.
+        with ThreadPoolExecutor(1, "Planning") as thread:
+            others = thread.submit(plan_on_own_connection, batches[1::2])
+            return sum(map(plan, batches[::2])) + others.result()
 
     def _heartbeat(self) -> None:
         self.clock.sync()
@@ -50,6 +69,7 @@ class Dispatcher:
         self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
 
     def run(self, stop: threading.Event) -> None:
+        process.freeze_loaded_objects()
         process.run("Dispatching", self.tick, stop)
         with suppress(*sql.DatabaseAway):  # then the leases run out by themselves
             nodes.leave(self.name)

@@ -67,7 +67,7 @@ class Timer(models.Model):
         indexes = [
             models.Index(fields=["plan_at", "shard"], name="timer_to_plan"),
             # Lists by state, an app's quota, settling and retention.
-            models.Index(fields=["phase", "app", "paused"], name="timer_by_phase"),
+            models.Index(fields=["phase", "app", "paused", "name"], name="timer_by_phase"),
             # Re-planning after a calendar changes, and refusing to delete what is in use.
             models.Index(fields=["calendar"], name="timer_by_calendar"),
             models.Index(fields=["throttle"], name="timer_by_throttle"),

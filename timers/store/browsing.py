@@ -143,7 +143,9 @@ def timers(
             join=f"{_then_join()} timers_timer t ON t.id = l.timer_id",
         )
         return _walk([by_label], cursor)
-    # Deleted timers may share a name, so it cannot be their key.
+    if state == "deleted":  # these may share a name, so it cannot be their key
+        by_id = _Stretch(f"timers_timer t {sql.using()}", [], [_among("t.app_id", apps), *checked, *named])
+        return _walk([by_id], cursor)
     if not state or (search and state in ("active", "finished")):
         return _walk(_by_name(apps, search, checked), cursor)
     table = f"timers_timer t {sql.using('timer_by_phase')}"
@@ -152,6 +154,8 @@ def timers(
             table,
             [("t.phase = %s AND t.app_id = %s AND t.paused = %s", phase.value, app, paused)],
             checked + named,
+            key="t.name",
+            ascending=True,
         )
         for app in apps
         for phase in PHASES[state]

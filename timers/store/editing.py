@@ -108,7 +108,8 @@ def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
         shard = zlib.crc32(f"{actor.app.pk}/{name}".encode()) % SHARDS
         times = dict.fromkeys(("anchor", "created_at", "updated_at"), now)
         values = {**_BLANK, **edit.columns, **times, "app_id": actor.app.pk, "name": name, "shard": shard}
-        edit.timer = timers[name] = timer = Timer(*values.values())  # by position is three times as fast
+        # By position is three times as fast.
+        edit.timer = timers[name] = timer = Timer(*values.values())  # type: ignore[misc]
         cursors.move(timer, edit.first_due)
     cursors.save(list(timers.values()))
     # MySQL does not return the ids of a bulk insert.

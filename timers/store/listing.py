@@ -42,16 +42,17 @@ def progress(timers: Sequence[Timer]) -> dict[int, Progress]:
     return found
 
 
-def timers_in_state(timers: QuerySet[Timer], state: str) -> QuerySet[Timer]:
+def timer_ranges(timers: QuerySet[Timer], state: str) -> list[QuerySet[Timer]]:
+    """The timers in this state, in parts, each of which one range of an index gives in name order."""
+    ending = timers.filter(phase=Phase.ENDING)
     if state == "finished":
-        return timers.filter(
-            Q(phase=Phase.FINISHED) | ~has_unfinished(), phase__in=[Phase.FINISHED, Phase.ENDING]
-        )
-    return timers.filter(
-        Q(phase=Phase.SCHEDULED) | has_unfinished(),
-        phase__in=[Phase.SCHEDULED, Phase.ENDING],
-        paused__in=[state == "paused"],  # `paused=` would be written as NOT paused, which no index serves
-    )
+        phases = [timers.filter(phase=Phase.FINISHED), ending.filter(~has_unfinished())]
+        pauses = [False, True]
+    else:
+        phases = [timers.filter(phase=Phase.SCHEDULED), ending.filter(has_unfinished())]
+        pauses = [state == "paused"]
+    # `paused=` would be written as NOT paused, which no index serves.
+    return [phase.filter(paused__in=[paused]) for phase in phases for paused in pauses]
 
 
 def timers_with_prefix(timers: QuerySet[Timer], prefix: str) -> QuerySet[Timer]:
@@ -85,6 +86,9 @@ def executions(
         found = Execution.objects.filter(timer__in=list(timer_ids))
     if state is not None:
         found = executions_in_state(found, state)
+        if state in FINISHED and state != State.SUCCEEDED:
+            # These are rare. The order changes nothing, but makes MySQL read them by state and not by app.
+            found = found.order_by("-wake_at")
     if since is not None:
         found = found.filter(pk__gte=first_id_at(since))
     if until is not None:

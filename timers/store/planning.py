@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 # Of the due times that were missed and never planned, only the newest get executions.
 CATCH_UP_LIMIT = 1000
+FIND_TIMERS = 6000
 BATCH_TIMERS = 1000
 BATCH_EXECUTIONS = 2000
 RETRY_UNPLANNABLE = 60_000
@@ -115,7 +116,7 @@ class _Plan:
     # Whether the caller publishes `hints`. If not, a dispatcher announces the new rows later.
     publishing: bool
     rows: list[tuple[Any, ...]] = field(default_factory=list)
-    hints: list[Hint] = field(default_factory=list)
+    hints: dict[object, Hint] = field(default_factory=dict)
     # The executions that stand for missed due times which do not run, and what they say.
     dropped: dict[str, str] = field(default_factory=dict)
     # Timers by how far their cursor moves and how many runs that takes, so that most share a statement.
@@ -163,7 +164,10 @@ class _Plan:
             ]
             self.dropped[rows[-1][0]] = reason
         self.rows += rows
-        self.hints += hints
+        for hint in hints:
+            # A throttle's lane is pulled as a whole, so one hint for each instant is enough.
+            key = hint.id if timer.throttle_id is None else (timer.throttle_id, hint.at)
+            self.hints.setdefault(key, hint)
         self.moves[None if due is None else due - timer.next_due, runs].append(timer.id)
 
     def write(self) -> None:
@@ -195,7 +199,7 @@ def _plan(timers: list[Planned], now: int, horizon: int, publishing: bool) -> li
                 plan_at=horizon + RETRY_UNPLANNABLE, plan_error=(str(error) or repr(error))[:300]
             )
     plan.write()
-    return plan.hints
+    return list(plan.hints.values())
 
 
 def _mine_or_overdue(column: str, shards: Sequence[int], now: int, horizon: int) -> str:
@@ -205,10 +209,16 @@ def _mine_or_overdue(column: str, shards: Sequence[int], now: int, horizon: int)
 
 
 def find_due(shards: Sequence[int], now: int, horizon: int) -> list[int]:
-    return sql.column(
-        f"SELECT id FROM timers_timer {sql.using('timer_to_plan')} "
-        f"WHERE {_mine_or_overdue('plan_at', shards, now, horizon)} ORDER BY plan_at LIMIT {BATCH_TIMERS}"
+    query = (
+        f"SELECT id, plan_at FROM timers_timer {sql.using('timer_to_plan')} "
+        f"WHERE plan_at > %s AND {_mine_or_overdue('plan_at', shards, now, horizon)} "
+        "ORDER BY plan_at LIMIT %s"
     )
+    found = list(sql.fetch(query, [-1, FIND_TIMERS]))
+    if len(found) == FIND_TIMERS:
+        # A burst can take seconds to plan. What is due just after it must not wait for all of it.
+        found += sql.fetch(query, [found[-1][1], BATCH_TIMERS])
+    return [timer_id for timer_id, _ in found]
 
 
 @sql.transaction

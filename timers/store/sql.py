@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import DatabaseError, IntegrityError, InterfaceError, OperationalError, connection
@@ -23,6 +24,8 @@ IDLE_TRANSACTION_SECONDS = 4
 IDLE_CONNECTION_SECONDS = 8 * 3600
 LOCK_WAIT_TIMEOUT, DEADLOCK = 1205, 1213
 TRIES = 5
+# Well inside the 16 MiB that MariaDB takes by default, at four bytes a character.
+STATEMENT_CHARACTERS = 2 << 20
 
 
 @functools.cache
@@ -86,18 +89,39 @@ def insert(
     if not rows:
         return
     quote = "`{}`".format  # SQLite takes MySQL's quotes too
-    statement = f"INSERT INTO {table} ({','.join(map(quote, columns))}) VALUES {marks(columns)}"
+    start, end = f"INSERT INTO {table} ({','.join(map(quote, columns))}) VALUES", ""
     if key:
         new = "VALUES({})" if is_mysql() else "excluded.{}"
         changes = [f"{name}={new.format(name)}" for name in map(quote, replace)]
         changes += [f"{name}={name}+{new.format(name)}" for name in map(quote, add)]
         # Not INSERT IGNORE, which would also swallow truncation and other errors.
         conflict = "ON DUPLICATE KEY UPDATE" if is_mysql() else f"ON CONFLICT ({','.join(key)}) DO UPDATE SET"
-        statement += f" {conflict} {','.join(changes) or f'{key[0]}={key[0]}'}"
+        end = f"{conflict} {','.join(changes) or f'{key[0]}={key[0]}'}"
     with connection.cursor() as cursor:
         if is_mysql():
-            cursor.cursor.cursor.max_stmt_length = 2 << 20  # the driver would split at 64 KiB
-        cursor.executemany(statement, rows)
+            _insert_into_mysql(cursor, start, rows, end)
+        else:
+            cursor.executemany(f"{start} {marks(columns)} {end}", rows)
+
+
+def _insert_into_mysql(cursor: Any, start: str, rows: Sequence[Sequence[Any]], end: str) -> None:
+    """Most columns of a batch hold one value. Escaping it once, not for each row, saves most of the work."""
+    columns = list(zip(*rows, strict=True))
+    texts = (filter(None, column) for column in columns if isinstance(next(filter(None, column), 0), str))
+    if len(rows) > 1 and sum(sum(map(len, column)) for column in texts) > STATEMENT_CHARACTERS:
+        _insert_into_mysql(cursor, start, rows[: len(rows) // 2], end)
+        _insert_into_mysql(cursor, start, rows[len(rows) // 2 :], end)
+        return
+    escape, values, varying = connection.connection.literal, [], []
+    for column in columns:
+        if column.count(column[0]) == len(rows):
+            values.append(escape(column[0]).decode().replace("%", "%%"))
+        else:
+            values.append("%s")
+            varying.append(column)
+    row = f"({','.join(values)})"
+    params = list(chain.from_iterable(zip(*varying, strict=True)))
+    cursor.execute(f"{start} {','.join([row] * len(rows))} {end}", params)
 
 
 @contextmanager

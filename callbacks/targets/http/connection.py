@@ -67,6 +67,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.reusable = False
+        del self._parser  # it refers back to this, so both would wait for the garbage collector
         self._settle(error if isinstance(error, OSError) else EOFError)
 
     def data_received(self, data: bytes) -> None:
