@@ -35,7 +35,7 @@ class Undelivered(Exception):
     """The text continues a sentence that begins with the broker's name."""
 
 
-class Link:
+class BrokerClient:
     """One connection, used by one thread."""
 
     def __init__(self, address: BrokerAddress) -> None:
@@ -97,25 +97,25 @@ class Connections:
         self._threads = ThreadPoolExecutor(CONNECTIONS, "Sending to a broker")
         self._own = threading.local()
 
-    async def run(self, send: Callable[[Link], None]) -> None:
+    async def run(self, send: Callable[[BrokerClient], None]) -> None:
         """Raises Undelivered."""
         await asyncio.get_running_loop().run_in_executor(self._threads, self._run, send)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def _run(self, send: Callable[[Link], None]) -> None:
+    def _run(self, send: Callable[[BrokerClient], None]) -> None:
         while True:
-            link = reused = getattr(self._own, "link", None)
+            client = reused = getattr(self._own, "client", None)
             try:
-                link = self._own.link = link or Link(self.address)
-                return send(link)
+                client = self._own.client = client or BrokerClient(self.address)
+                return send(client)
             except Undelivered:
                 raise
             except Exception as error:
-                self._own.link = None
-                if link:
-                    link.drop()
+                self._own.client = None
+                if client:
+                    client.drop()
                 words = self._words(error)
                 # A connection that lay idle while the broker restarted must not cost an attempt.
                 if not reused or words == FAILURES[0][1]:

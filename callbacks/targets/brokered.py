@@ -19,7 +19,7 @@ from timers.store import brokers
 from timers.targets import Call, Outcome, Target, TargetType
 
 if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import Connections, Link
+    from callbacks.targets.broker_connections import BrokerClient, Connections
 
 # A granted Redis may be xtimer's own under another address, so these keys are refused on every broker.
 RESERVED = re.compile(
@@ -69,8 +69,8 @@ class BrokeredTarget(TargetType):
         self._connections: dict[str, Connections] = {}
 
     @abstractmethod
-    def deliver(self, call: Call, link: "Link") -> None:
-        """Runs on the thread that owns `link`."""
+    def deliver(self, call: Call, client: "BrokerClient") -> None:
+        """Runs on the thread that owns `client`."""
 
     def destination(self, target: Target) -> str:
         return f"broker:{target['broker']}"

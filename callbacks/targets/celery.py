@@ -12,7 +12,7 @@ from timers.models.fields import to_json
 from timers.targets import Call
 
 if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import Link
+    from callbacks.targets.broker_connections import BrokerClient
 
 
 class CeleryTargetSerializer(Strict):
@@ -44,10 +44,10 @@ def _protocol() -> Any:
 class CeleryTarget(BrokeredTarget):
     fields = CeleryTargetSerializer
 
-    def deliver(self, call: Call, link: "Link") -> None:
+    def deliver(self, call: Call, client: "BrokerClient") -> None:
         target = call.target
         task = _protocol().as_task_v2(call.id, target["task"], target["args"], target["kwargs"])
-        link.publish(
+        client.publish(
             target["queue"],
             to_json(task.body).encode(),
             content_type="application/json",

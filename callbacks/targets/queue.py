@@ -10,7 +10,7 @@ from timers.models.fields import to_json
 from timers.targets import Call
 
 if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import Link
+    from callbacks.targets.broker_connections import BrokerClient
 
 
 class QueueTargetSerializer(Strict):
@@ -29,14 +29,14 @@ class QueueTargetSerializer(Strict):
 class QueueTarget(BrokeredTarget):
     fields = QueueTargetSerializer
 
-    def deliver(self, call: Call, link: "Link") -> None:
+    def deliver(self, call: Call, client: "BrokerClient") -> None:
         target, headers = call.target, headers_of(call)
         if "json" in target:
             body, kind = to_json(target["json"]).encode(), "application/json"
         else:
             body, kind = target.get("body", "").encode(), "text/plain"
-        if link.is_redis:
-            link.append(target["queue"], {"body": body, "content-type": kind, **headers})
+        if client.is_redis:
+            client.append(target["queue"], {"body": body, "content-type": kind, **headers})
         else:
             properties = {"content_type": kind, "content_encoding": "utf-8", "message_id": call.id}
-            link.publish(target["queue"], body, headers=headers, **properties)
+            client.publish(target["queue"], body, headers=headers, **properties)

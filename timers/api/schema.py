@@ -11,6 +11,22 @@ from timers.definition.fields import Pairs, Text
 from timers.errors import Invalid
 from timers.targets import target_type, type_names
 
+SCHEDULE = {"cron": "0 14,20 * * *", "timezone": "Asia/Shanghai"}
+TARGET = {"url": "http://orders:8000/cancel", "json": {"order": 1042}}
+TIMER = {"name": "cancel-order-1042", "schedule": {"after": "15m"}, "target": TARGET}
+# Generated examples would have every field at once, which is refused.
+REQUESTS = {
+    "create_timer": TIMER,
+    "set_timer": {"schedule": SCHEDULE, "target": TARGET},
+    "patch_timer": {"schedule": {"after": "1h"}},
+    "backfill_timer": {"start": "2026-09-10", "end": "2026-09-17", "dry_run": True},
+    "batch": {"put": [TIMER], "delete": ["cancel-order-1041"], "dry_run": True},
+    "replay_executions": {"host": "orders", "dry_run": True},
+    "preview_schedule": {"schedule": SCHEDULE},
+    "set_calendar": {"country": "CN", "off": ["2027-03-01"]},
+    "set_throttle": {"per_second": 50},
+}
+
 
 class KeyScheme(OpenApiAuthenticationExtension):
     target_class = "timers.api.base.KeyAuthentication"
@@ -29,23 +45,6 @@ class ErrorSerializer(serializers.Serializer):
 class ErrorsSerializer(serializers.Serializer):
     type = serializers.ChoiceField(["validation_error", "client_error", "server_error"])
     errors = ErrorSerializer(many=True)  # type: ignore[assignment]
-
-
-SCHEDULE = {"cron": "0 14,20 * * *", "timezone": "Asia/Shanghai"}
-TARGET = {"url": "http://orders:8000/cancel", "json": {"order": 1042}}
-TIMER = {"name": "cancel-order-1042", "schedule": {"after": "15m"}, "target": TARGET}
-# Generated examples would have every field at once, which is refused.
-REQUESTS = {
-    "create_timer": TIMER,
-    "set_timer": {"schedule": SCHEDULE, "target": TARGET},
-    "patch_timer": {"schedule": {"after": "1h"}},
-    "backfill_timer": {"start": "2026-09-10", "end": "2026-09-17", "dry_run": True},
-    "batch": {"put": [TIMER], "delete": ["cancel-order-1041"], "dry_run": True},
-    "replay_executions": {"host": "orders", "dry_run": True},
-    "preview_schedule": {"schedule": SCHEDULE},
-    "set_calendar": {"country": "CN", "off": ["2027-03-01"]},
-    "set_throttle": {"per_second": 50},
-}
 
 
 class AutoSchema(BaseSchema):
