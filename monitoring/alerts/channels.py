@@ -10,8 +10,8 @@ from timers.errors import Invalid
 
 MAX_URL_LENGTH = 4096
 
-# apprise logs URLs and answers, and those hold tokens.
-logging.getLogger("apprise").disabled = True
+# apprise logs URLs and answers, and those hold tokens. A filter outlasts reconfiguring; `disabled` does not.
+logging.getLogger("apprise").addFilter(lambda _: False)
 
 
 def _service(url: str) -> Any:

@@ -1,5 +1,6 @@
 """Which alerts arrive at a real receiver, at times that the test chooses."""
 
+import logging.config
 import time
 
 import pytest
@@ -262,6 +263,9 @@ def test_the_promised_services_are_accepted(url):
 
 @pytest.mark.parametrize("url", ["", "s3cret", "https://example.com/s3cret", "slak://s3cret", "json://a\nb"])
 def test_a_wrong_address_is_refused_without_being_quoted(url, caplog):
+    # Django does this again when the web application loads, which switches disabled loggers back on.
+    logging.config.dictConfig({"version": 1, "disable_existing_loggers": False})
+
     with pytest.raises(Invalid) as refused:
         check_url(url)
 
