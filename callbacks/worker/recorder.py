@@ -16,6 +16,9 @@ log = logging.getLogger(__name__)
 
 BATCH = 2000
 GATHER_SECONDS = 0.08
+# Recording takes a third of a burst's CPU, so it gives way to overdue calls, but only this long.
+GIVE_WAY = 2000
+BURST_LATENESS, BURST_RESULTS = 50, 100
 LOCKED_REST_SECONDS = 0.01
 MOST_UNRECORDED = 20_000
 
@@ -45,11 +48,24 @@ class Recorder:
     def is_empty(self) -> bool:
         return not self._results
 
+    def _should_give_way(self, arrived: int) -> bool:
+        oldest, newest = self._results[0], self._results[-1]
+        overdue = newest.started_at - newest.ticket.ready_at > BURST_LATENESS
+        return overdue and arrived >= BURST_RESULTS and self.clock.now() - oldest.started_at < GIVE_WAY
+
+    def _gather(self) -> None:
+        count = len(self._results)
+        if count >= BATCH and not self._should_give_way(count):
+            return
+        while not self._urgent.wait(GATHER_SECONDS) and self._results:
+            arrived, count = len(self._results) - count, len(self._results)
+            if not self._should_give_way(arrived):
+                return
+
     def tick(self) -> float:
         if not self._results and not self._added.wait(0.5):
             return 0
-        if len(self._results) < BATCH:
-            self._urgent.wait(GATHER_SECONDS)
+        self._gather()
         self._added.clear()
         self._urgent.clear()
         # They leave the queue only once written, so they outlast a database that is away.
