@@ -120,7 +120,7 @@ def list_pages(stage: Stage) -> Figures:
         *(f"/timers?state={state}" for state in ("active", "paused", "finished")),
         *("/timers?prefix=report-", f"/timers?label=tenant:{some_timer['labels']['tenant']}"),
         *("/executions", "/executions?state=failed", f"/executions?timer={some_timer['name']}"),
-        f"/executions?until={yesterday}",
+        *(f"/executions?until={yesterday}", f"/executions?state=succeeded&until={yesterday}"),
     ]
 
     def milliseconds(path: str) -> float:

@@ -7,7 +7,7 @@ from django.db import connection
 
 from tests.stepping import ERROR, OK, URL
 from timers.models import AuditEntry
-from timers.store import audit, claims, lanes, sql
+from timers.store import audit, claims, lanes, listing, sql
 
 
 class Statements(list):
@@ -99,6 +99,19 @@ def test_the_safety_net_finds_every_lane_without_reading_a_backlog(api, clock, s
 
     assert [head.lane.partition(":")[2] for head in lanes.heads()] == ["a", "orders:8000", "z"]
     assert steps_taken(lanes.heads) < 200
+
+
+@pytest.mark.parametrize("state", [None, "succeeded", "failed"])
+def test_a_page_from_deep_in_the_history_reads_neither_newer_nor_older_rows(api, clock, service, state):
+    for age in ("old", "middle", "new"):
+        for outcome in (ERROR, OK):
+            api.set(f"{age}-{outcome.status_code}", {"after": 0}, parts=500, retry={"max_attempts": 1})
+            service.fire(outcome)
+        clock.advance("1h")
+    found = listing.executions(api.app, state=state, until=clock.now - 5_400_000).order_by("-pk")
+
+    assert len(found[:10]) == 10
+    assert steps_taken(lambda: list(found.values_list("pk")[:10])) < 50
 
 
 @pytest.mark.parametrize("names", [["100% 'a' \\ %s %(x)s 订单😀"] * 3, ["%s", "'); --", "\\"]])

@@ -149,7 +149,7 @@ class Replay(Route):
         """Send failed executions again, under their old ids. The fields may also be in the query."""
         filters = ReplaySerializer().run_validation({**self.query, **self.body})
         dry_run, per_second = filters.pop("dry_run"), filters.pop("per_second", None)
-        found = listing.executions(self.actor.app, **filters)
+        found = listing.executions(self.actor.app, **{**filters, "state": State.FAILED})
         count = (
             by_hand.replayable(found).count() if dry_run else by_hand.replay(self.actor, found, per_second)
         )

@@ -66,8 +66,7 @@ def page(
             raise ValidationError({"cursor": ["This cursor belongs to another list."]})
         beyond = {f"{key}__{'gt' if key == order else 'lt'}": query["cursor"]}
         ranges = [rows.filter(**beyond) for rows in ranges]
-    ordered = (rows.order_by(*rows.query.order_by, order) for rows in ranges)
-    keys = [pair for rows in ordered for pair in rows.values_list("pk", key)[: limit + 1]]
+    keys = [pair for rows in ranges for pair in rows.order_by(order).values_list("pk", key)[: limit + 1]]
     keys.sort(key=lambda pair: pair[1], reverse=key != order)
     model = ranges[0].model
     ids = [pk for pk, _ in keys[:limit]]

@@ -70,14 +70,8 @@ class TimerList(Route):
     def get(self, request: Request) -> Response:
         """The app's timers, by name."""
         query = TimerQuery().run_validation(self.query)
-        found = Timer.objects.filter(app=self.actor.app, tombstone=0)
-        if query.get("prefix"):
-            found = listing.timers_with_prefix(found, query["prefix"])
-        if "source" in query:
-            found = found.filter(source=query["source"])
-        for key, value in query.get("label", []):
-            found = listing.timers_with_label(found, key, value)
-        ranges = listing.timer_ranges(found, query["state"]) if "state" in query else [found]
+        filters = {key: query[key] for key in ("state", "prefix", "source") if key in query}
+        ranges = listing.timers(self.actor.app, labels=query.get("label", []), **filters)
         return page(request, query, ranges, "name", present)
 
     @extend_schema(

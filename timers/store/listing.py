@@ -42,8 +42,7 @@ def progress(timers: Sequence[Timer]) -> dict[int, Progress]:
     return found
 
 
-def timer_ranges(timers: QuerySet[Timer], state: str) -> list[QuerySet[Timer]]:
-    """The timers in this state, in parts, each of which one range of an index gives in name order."""
+def _timer_ranges(timers: QuerySet[Timer], state: str) -> list[QuerySet[Timer]]:
     ending = timers.filter(phase=Phase.ENDING)
     if state == "finished":
         phases = [timers.filter(phase=Phase.FINISHED), ending.filter(~has_unfinished())]
@@ -55,13 +54,26 @@ def timer_ranges(timers: QuerySet[Timer], state: str) -> list[QuerySet[Timer]]:
     return [phase.filter(paused__in=[paused]) for phase in phases for paused in pauses]
 
 
-def timers_with_prefix(timers: QuerySet[Timer], prefix: str) -> QuerySet[Timer]:
-    # A range, because LIKE ignores letter case on SQLite.
-    return timers.filter(name__gte=prefix, name__lte=prefix + LAST_CHARACTER * 2)
-
-
-def timers_with_label(timers: QuerySet[Timer], key: str, value: str) -> QuerySet[Timer]:
-    return timers.filter(pk__in=Label.objects.filter(key=key, value=value).values("timer"))
+def timers(
+    app: App,
+    state: str | None = None,
+    prefix: str = "",
+    source: str | None = None,
+    labels: Sequence[Sequence[str]] = (),
+) -> list[QuerySet[Timer]]:
+    """In parts, each of which one range of an index gives in name order. A label is a key and a value."""
+    found = Timer.objects.filter(app=app)
+    if prefix:
+        # A range, because LIKE ignores letter case on SQLite.
+        found = found.filter(name__gte=prefix, name__lte=prefix + LAST_CHARACTER * 2)
+    if source is not None:
+        found = found.filter(source=source)
+    for key, value in labels:
+        found = found.filter(pk__in=Label.objects.filter(key=key, value=value).values("timer"))
+    if state is None:
+        return [found.filter(tombstone=0)]
+    # Deleted timers have a phase of their own.
+    return _timer_ranges(found if labels else sql.pinned(found, "timer_by_phase"), state)
 
 
 def executions_in_state(executions: QuerySet[Execution], state: str) -> QuerySet[Execution]:
@@ -80,15 +92,15 @@ def executions(
     host: str | None = None,
 ) -> QuerySet[Execution]:
     """`timer` also finds the history of deleted timers of that name; `since` and `until` are inclusive."""
-    found = Execution.objects.filter(app=app)
     if timer is not None:
         timer_ids = Timer.objects.filter(app=app, name=timer).values_list("pk", flat=True)
-        found = Execution.objects.filter(timer__in=list(timer_ids))
+        found = sql.pinned(Execution.objects.filter(timer__in=list(timer_ids)), "execution_of_timer")
+    else:
+        # Most executions succeed, so only the other states narrow the search.
+        index = "execution_of_app" if state in (None, State.SUCCEEDED) else "execution_by_state"
+        found = sql.pinned(Execution.objects.filter(app=app), index)
     if state is not None:
         found = executions_in_state(found, state)
-        if state in FINISHED and state != State.SUCCEEDED:
-            # These are rare. The order changes nothing, but makes MySQL read them by state and not by app.
-            found = found.order_by("-wake_at")
     if since is not None:
         found = found.filter(pk__gte=first_id_at(since))
     if until is not None:

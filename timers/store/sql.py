@@ -12,6 +12,8 @@ from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import DatabaseError, IntegrityError, InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
+from django.db.models.sql.datastructures import BaseTable
 from django.db.transaction import atomic
 
 P = ParamSpec("P")
@@ -51,6 +53,24 @@ def using(index: str = "PRIMARY") -> str:
     if is_mysql():
         return f"FORCE INDEX ({index})"
     return "" if index == "PRIMARY" else f"INDEXED BY {index}"
+
+
+@functools.cache
+def _table_using(index: str) -> type[BaseTable]:
+    class Pinned(BaseTable):
+        def as_sql(self, compiler: Any, connection: Any) -> Any:
+            table, params = super().as_sql(compiler, connection)
+            return f"{table} {using(index)}", params
+
+    return Pinned
+
+
+def pinned(rows: QuerySet[Any], index: str) -> QuerySet[Any]:
+    """`using` for the ORM, which has no index hints."""
+    rows = rows.all()
+    alias = rows.query.get_initial_alias()
+    rows.query.alias_map[alias] = _table_using(index)(rows.model._meta.db_table, alias)
+    return rows
 
 
 def marks(values: Collection[Any]) -> str:

@@ -114,7 +114,8 @@ def troubled_minutes(since: int, hosts: Collection[str]) -> QuerySet[Tally]:
 
 def failure_reason(app_id: int, host: str) -> str:
     """Why one of the latest failed executions for this destination failed. May find none."""
-    newest = listing.executions_in_state(Execution.objects.order_by("-pk"), State.FAILED)
+    by_state = sql.pinned(Execution.objects.order_by("-pk"), "execution_by_state")
+    newest = listing.executions_in_state(by_state, State.FAILED)
     rows = newest.values_list("app_id", "host", "reason")[:SEARCHED_FOR_A_REASON]
     return next((row[2] for row in rows if row[:2] == (app_id, host)), "")
 

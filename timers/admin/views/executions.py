@@ -126,7 +126,9 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
 def _matching(access: Access, filters: ExecutionFilters, failed_by: int) -> dict[int, QuerySet[Execution]]:
     asked = filters.given("timer", "since", "until", "host")
     return {
-        app: listing.executions(access.apps[app], **asked).filter(finished_at__lte=failed_by)
+        app: listing.executions(access.apps[app], state=State.FAILED, **asked).filter(
+            finished_at__lte=failed_by
+        )
         for app in filters.apps()
     }
 
