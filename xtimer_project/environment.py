@@ -81,6 +81,7 @@ def mysql_database(url: str) -> dict[str, Any]:
     import environ
 
     database = environ.Env.db_url_config(parts._replace(scheme="mysql").geturl())
+    database["ENGINE"] = "xtimer_project.mysql"
     database["PORT"] = parts.port or 3306
     database["OPTIONS"] = {
         "charset": "utf8mb4",

@@ -41,6 +41,7 @@ class OutageMiddleware:
     def _is_back(self) -> bool:
         if self._probing.acquire(timeout=0.05):
             try:
+                sql.disconnect()  # a connection from before the outage would add its own timeout
                 clock.now()
                 self._away = False
             except sql.DatabaseAway:
