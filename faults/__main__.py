@@ -1,6 +1,7 @@
 """Break a real cluster under load, and check that it keeps its promises."""
 
 import argparse
+import gc
 import sys
 from collections import Counter
 from pathlib import Path
@@ -108,6 +109,8 @@ def main() -> None:
         "sabotage", "show that the suite can fail, on a copy with a safeguard removed", rate=50
     ).set_defaults(run=run_sabotage)
     options = parser.parse_args()
+    # The receivers are in this process. A full collection would stop them, and the calls would seem late.
+    gc.set_threshold(700, 10, 1 << 30)
     try:
         sys.exit(0 if options.run(options) else 1)
     except Missing as missing:

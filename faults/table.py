@@ -102,10 +102,11 @@ def measure(
 ) -> tuple[list[Row], list[Trial]]:
     rows = {fault.name: Row(fault) for fault in faults}
     trials = []
-    for _, members in groupby(sorted(faults, key=_stage_of), key=_stage_of):
+    for stage, members in groupby(sorted(faults, key=_stage_of), key=_stage_of):
         group = list(members)
         spans: list[tuple[Outage, float]] = []
-        with run_trial(group, seed, rate, logs=logs) as trial:
+        # A role has a process for each database, so this makes four firing processes on every stage.
+        with run_trial(group, seed, rate, logs=logs, each=1 if stage == "databases" else 2) as trial:
             for fault in group * repeats:
                 if fault.needs == "database clock" and spans:
                     # Follow-ups bear the database's time, which must not lie in the span of the last fault.
