@@ -9,16 +9,15 @@ from django.http import request
 from django.urls import get_resolver
 from django.utils.module_loading import import_string
 
-from timers import process
-
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "xtimer_project.settings")
 _django = get_wsgi_application()
 # Import the views now, and not while the first request waits.
 _ = get_resolver().url_patterns
 # Containers have names such as shop_xtimer_1, which Django refuses whatever ALLOWED_HOSTS says.
 request.host_validation_re = re.compile(request.host_validation_re.pattern.replace("a-z0-9", "a-z0-9_"))
-_api = import_string("timers.api.handler.ApiHandler")()  # it needs the models, and so the settings
-process.freeze_loaded_objects()
+# These need the settings, and so cannot be imported above.
+_api = import_string("timers.api.handler.ApiHandler")()
+import_string("timers.process.freeze_loaded_objects")()
 
 
 def _has_no_body(environ: Any) -> bool:

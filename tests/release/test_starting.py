@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 
 import httpx
@@ -105,3 +106,10 @@ def test_a_redis_with_another_hosts_certificate_is_refused(running, redis, monke
 
     monkeypatch.setitem(running.env, "XTIMER_BROKER_URL", redis.tls_url("localhost"))
     assert "Broker: does not answer" in running.run("status", check=False).stdout
+
+
+def test_the_wsgi_application_can_be_imported_by_another_server(running):
+    env = {name: value for name, value in running.env.items() if name != "DJANGO_SETTINGS_MODULE"}
+    code = "from xtimer_project.wsgi import application"
+    done = subprocess.run([sys.executable, "-c", code], env=env, cwd=SOURCE, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

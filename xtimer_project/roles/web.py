@@ -4,7 +4,6 @@ import asyncio
 import logging
 import multiprocessing
 import os
-import pkgutil
 import signal
 import socket
 import sys
@@ -12,7 +11,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from granian import Granian
 from granian.constants import Interfaces
 from tornado.wsgi import WSGIContainer
 
@@ -20,6 +18,7 @@ from monitoring.alerts import watcher
 from timers import process
 from timers.store import clock, databases, nodes, pool, reach
 from xtimer_project.roles.bounded_server import BoundedServer
+from xtimer_project.roles.cores import SettlingServer
 from xtimer_project.roles.listening import listen, registered
 
 log = logging.getLogger(__name__)
@@ -61,9 +60,9 @@ def run(host: str, port: int, processes: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process would ignore it
     _wait_for_older_processes(threading.Event())
     multiprocessing.set_start_method("spawn")  # this process has a thread and a connection of its own
-    # Python's start of a child and Granian's loader would both import from the current folder first.
+    # Python's start of a child would import from the current folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
-    server = Granian(
+    server = SettlingServer(
         "xtimer_project.wsgi:application",
         address=address,
         port=port,
@@ -79,7 +78,7 @@ def run(host: str, port: int, processes: int) -> None:
     with registered("web", address, port):
         log.info("The web server is ready on %s:%d", host, port)
         watcher.start(threading.Event())
-        server.serve(target_loader=pkgutil.resolve_name)
+        server.serve()
 
 
 def run_embedded(sockets: list[socket.socket], stop: threading.Event) -> None:
