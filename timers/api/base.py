@@ -134,7 +134,8 @@ class Route(APIView):
         if len(raw) > LARGE_REQUEST_BYTES:
             self._until_answered.enter_context(_one_large_request)
         self.body, self.query = reading.parse_body(raw), reading.read_query(request._request)
-        self._until_answered.callback(self.body.clear)  # the view itself waits for the garbage collector
+        if len(raw) > SMALL_REQUEST_BYTES:  # the view itself waits for the garbage collector
+            self._until_answered.callback(self.body.clear)
         if method not in self.takes_query:
             _refuse(self.query, "This route takes no query parameters.")
         if method not in self.takes_body:

@@ -7,9 +7,9 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest, HttpResponse
 from django.middleware.clickjacking import XFrameOptionsMiddleware
 from django.middleware.security import SecurityMiddleware
-from django.urls import get_resolver
 
 from timers.api.outage import OutageMiddleware
+from timers.api.urls import urlpatterns
 
 PREFIX = "/api/v1/"
 
@@ -18,7 +18,6 @@ class ApiHandler:
     """A WSGI application. Django's own, with its signals and middleware, costs as much as storing a timer."""
 
     def __init__(self) -> None:
-        self._routes = get_resolver("timers.api.urls")
         call_view: Any = convert_exception_to_response(self._call_view)
         self._outage = OutageMiddleware(call_view)
         self._headers_by_scheme: dict[bool, list[tuple[str, str]]] = {}
@@ -32,9 +31,12 @@ class ApiHandler:
         return self._headers_by_scheme[is_secure]
 
     def _call_view(self, request: HttpRequest) -> Any:
-        match = self._routes.resolve(request.path_info.removeprefix(PREFIX[:-1]))
+        path = request.path_info.removeprefix(PREFIX)
+        for route in urlpatterns:  # the last takes any path
+            if match := route.pattern.match(path):
+                break
         try:
-            response = match.func(request, **match.kwargs)
+            response = route.callback(request, **match[2])
         except Exception as error:
             if (response := self._outage.process_exception(request, error)) is None:
                 raise

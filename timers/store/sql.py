@@ -8,7 +8,6 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connections
@@ -195,6 +194,13 @@ def numbers(values: Collection[int]) -> str:
     return f"({','.join(f'{value:d}' for value in values) or 'NULL'})"
 
 
+def ids(values: Collection[str]) -> str:
+    """Of executions, ready for `IN`. They have only letters and digits, so any other text is none."""
+    if not "".join(values).isalnum():
+        values = list(filter(str.isalnum, values))
+    return "('" + "','".join(values) + "')" if values else "(NULL)"
+
+
 def column(query: str, params: Sequence[Any] = ()) -> list[Any]:
     return [row[0] for row in fetch(query, params)]
 
@@ -241,28 +247,30 @@ def insert(
             cursor.executemany(f"{start} {marks(columns)} {end}", rows)
 
 
+def _written(column: Sequence[Any], escape: Callable[[Any], bytes]) -> tuple[str, Sequence[Any]]:
+    """A format for the column, and the values to fill in. Escaping each would cost more than all else."""
+    if column.count(first := column[0]) == len(column):
+        text = "NULL" if first is None else str(first) if type(first) is int else escape(first).decode()
+        return text.replace("%", "%%"), ()
+    if (kinds := set(map(type, column))) == {int}:
+        return "%d", column
+    if kinds == {str} and "".join(column).isalnum():
+        return "'%s'", column
+    return "%s", [escape(value).decode() for value in column]
+
+
 def _insert_into_mysql(cursor: Any, start: str, rows: Sequence[Sequence[Any]], end: str) -> None:
-    """Most columns of a batch hold one value. Escaping it once, not for each row, saves most of the work."""
-    escape, values, varying, characters = connection().connection.literal, [], [], 0
-    for column in zip(*rows, strict=True):
-        first = column[0]
-        if column.count(first) < len(rows):
-            values.append("%s")
-            varying.append(column)
-            if isinstance(first or next(filter(None, column), 0), str):
-                characters += sum(map(len, filter(None, column)))
-        elif first is None or type(first) is int:
-            values.append("NULL" if first is None else str(first))
-        else:
-            values.append(escape(first).decode().replace("%", "%%"))
-            characters += len(values[-1]) * len(rows)
-    if len(rows) > 1 and characters > STATEMENT_CHARACTERS:
-        _insert_into_mysql(cursor, start, rows[: len(rows) // 2], end)
-        _insert_into_mysql(cursor, start, rows[len(rows) // 2 :], end)
-        return
-    row = f"({','.join(values)})"
-    params = list(chain.from_iterable(zip(*varying, strict=True)))
-    cursor.execute(f"{start} {','.join([row] * len(rows))} {end}", params)
+    escape = connection().connection.literal
+    columns = [_written(column, escape) for column in zip(*rows, strict=True)]
+    row, varying = f"({','.join(form for form, _ in columns)})", [values for _, values in columns if values]
+    texts, characters = list[str](), 0
+    for values in zip(*varying, strict=True) if varying else [()] * len(rows):
+        texts.append(row % values)
+        if (characters := characters + len(texts[-1])) > STATEMENT_CHARACTERS:
+            cursor.execute(f"{start} {','.join(texts)} {end}")
+            texts, characters = [], 0
+    if texts:
+        cursor.execute(f"{start} {','.join(texts)} {end}")
 
 
 @contextmanager

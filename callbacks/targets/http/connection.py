@@ -5,6 +5,8 @@ most of a worker's work.
 """
 
 import asyncio
+import math
+import time
 from collections.abc import Hashable
 from typing import Any
 
@@ -34,6 +36,8 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._pace, self._destination = pace, destination
         self._ended: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
         self._was_kept = False
         # What waits for its turn to be read, and the loss of the connection if that came after it.
         self._unread = b""
@@ -52,9 +56,25 @@ class Connection(asyncio.Protocol):
             raise Stale if self._was_kept else EOFError
         self._app, self._answer, self._received, self._reads = app, answer, 0, 0
         self._transport.write(request)
-        self._deadline = self._loop.call_later(seconds, self.close, TimeoutError)
+        self._deadline = time.monotonic() + seconds
+        if self._deadline < self._alarm_at:
+            self._set_alarm()
         self._ended = self._loop.create_future()
         return self._ended
+
+    def _set_alarm(self) -> None:
+        """Calls that follow each other share one, as setting it costs a tenth of a call."""
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = self._deadline
+        self._alarm = self._loop.call_later(self._deadline - time.monotonic(), self._ring)
+
+    def _ring(self) -> None:
+        was_for, self._alarm_at = self._alarm_at, math.inf
+        if self._ended and self._deadline > was_for:
+            self._set_alarm()
+        elif self._ended:
+            self.close(TimeoutError)
 
     def close(self, cause: Any = EOFError) -> None:
         self.reusable = False
@@ -62,12 +82,13 @@ class Connection(asyncio.Protocol):
         self._settle(cause)
 
     def _settle(self, cause: Any = None) -> None:
+        if self._alarm and not self.reusable:
+            self._alarm.cancel()
         ended, self._ended = self._ended, None
         if ended is None:
             return
         answer, self._unread = self._answer, b""
         del self._answer
-        self._deadline.cancel()
         if self._has_room:
             self._has_room = False
             self._pace.release(self._app)

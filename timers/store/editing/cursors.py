@@ -80,25 +80,25 @@ def _removable(ahead: list[_Ahead], timers: Mapping[int, Timer]) -> list[_Ahead]
     ]
 
 
-def rewind(timers: Sequence[Timer], cancelling: bool = False) -> int:
+def may_have_executions(timer: Timer) -> bool:
+    return bool(timer.runs or timer.revision)
+
+
+def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
     """Plan what these timers already owe, and take back what was planned ahead. Returns the time.
 
     So a change during an outage loses nothing, and one just before a due time wins over it.
-    The timers are changed in memory; the caller moves their cursors and saves them.
+    `now` was read under their locks. They are changed in memory; the caller moves and saves them.
     Raises Behind, unless what they owe would only be planned to be cancelled.
     """
     by_id = {timer.pk: timer for timer in timers}
     ids = list(by_id)
-    now = clock.now()
-    if not ids:
-        return now
     query = (
         "SELECT id, timer_id, scheduled_for, state = 'pending' AND attempt_count = 0, origin "
         f"FROM timers_execution {sql.using('execution_of_timer')} "
         f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s AND origin != 'follow'"
     )
-    has_executions = any(timer.runs or timer.revision for timer in timers)
-    ahead = sql.fetch(query, [*ids, first_id_at(now + 1)]) if has_executions else ()
+    ahead = sql.fetch(query, [*ids, first_id_at(now + 1)]) if any(map(may_have_executions, timers)) else ()
     if ahead:
         # The time is read again after locking, so no execution that is still ahead by it can have started.
         tickets.lock([row[0] for row in ahead])
@@ -158,8 +158,8 @@ def run_has_ended(timer: Timer, at: int) -> None:
 def replan(timer_ids: Sequence[int], new_days: Mapping[int | None, timing.Calendar] | None = None) -> None:
     """Compute next due times afresh, with a changed calendar or else with new zone and holiday data."""
     locks.hold(timer_ids)
-    timers = timer_rows.load_without_content(timer_ids)
-    now = rewind(timers)
+    timers, now = timer_rows.load_without_content(timer_ids)
+    now = rewind(timers, now)
     calendars = {**planning.load_calendars(timer.calendar_id for timer in timers), **(new_days or {})}
     for timer in timers:
         try:

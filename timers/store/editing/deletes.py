@@ -45,8 +45,10 @@ def delete(actor: Actor, held: Sequence[int], saved_next: Sequence[Definition] =
     """The outcomes, by name. A follow-up that is in use is a Conflict, unless `saved_next` ends that."""
     if not held:
         return {}
-    timers = {timer.pk: timer for timer in timer_rows.load_without_content(held)}
-    now = cursors.rewind(list(timers.values()), cancelling=True)
+    loaded, now = timer_rows.load_without_content(held)
+    timers = {timer.pk: timer for timer in loaded}
+    unchanged = {timer.pk for timer in loaded if not cursors.may_have_executions(timer)}
+    now = cursors.rewind(loaded, now, cancelling=True)
     outcomes = {
         pk: "cancelled" if timer.phase == Phase.SCHEDULED else "already_fired" for pk, timer in timers.items()
     }
@@ -57,12 +59,14 @@ def delete(actor: Actor, held: Sequence[int], saved_next: Sequence[Definition] =
         timer.secrets = ""
         timer.deleted_by_key = actor.key_id if "at" in timer.schedule else 0
         timer.delete_outcome = DeleteOutcome[outcomes[timer.pk].upper()].value
-    timer_rows.save(list(timers.values()), DELETED_COLUMNS)
-    follow_ups.release(actor.app, list(timers.values()), saved_next)
-    edits = {pk: edited.Edit.at(timer.revision, cancels=True) for pk, timer in timers.items()}
+    timer_rows.save(loaded, DELETED_COLUMNS)
+    follow_ups.release(actor.app, loaded, saved_next)
+    # Most were never planned, not even by the rewind, and need no search for executions.
+    unplanned = {pk for pk in unchanged if not timers[pk].runs}
+    edits = {pk: edited.Edit.at(timers[pk].revision, cancels=True) for pk in timers.keys() - unplanned}
     followed, deferred = edited.pass_on(actor.app.pk, edits, now)
     under_way = {ticket.timer_id for ticket in followed if ticket.state != State.PENDING or ticket.lost}
     outcomes |= dict.fromkeys([*deferred, *(ticket.timer_id for ticket in followed)], "cancelled")
-    outcomes |= dict.fromkeys(under_way | _may_be_under_way(list(timers.values()), deferred), "in_flight")
+    outcomes |= dict.fromkeys(under_way | _may_be_under_way(loaded, deferred), "in_flight")
     _record(actor, [(timer, outcomes[pk]) for pk, timer in timers.items()], now)
     return {timer.name: outcomes[pk] for pk, timer in timers.items()}

@@ -11,7 +11,7 @@ from timers.definition.changes import Path, changed_paths
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Invalid, InvalidBatch
 from timers.models import SHARDS, Label, Phase, Timer
-from timers.store import audit, sql
+from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, definitions, follow_ups, quota, timer_rows
 from timers.store.editing.definitions import References
@@ -142,7 +142,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
         return
     pairs = [(edit, edit.timer) for edit in edits if edit.timer]
     replanned = {timer.pk: timer for edit, timer in pairs if edit.touches("schedule", "parts", "paused")}
-    now = cursors.rewind(list(replanned.values()))
+    now = cursors.rewind(list(replanned.values()), clock.now())
     passed_on = {}
     for edit, timer in pairs:
         if any(path[0] != "labels" for path in edit.paths):  # executions know nothing of labels

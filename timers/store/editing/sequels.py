@@ -94,7 +94,7 @@ def _lock(timer_ids: set[int]) -> set[int]:
 
 
 def _move_cursors(noted: Sequence[_Ending]) -> list[_Ending]:
-    timers = {t.pk: t for t in timer_rows.load_without_content({each.timer_id for each in noted})}
+    timers = {t.pk: t for t in timer_rows.load_without_content({each.timer_id for each in noted})[0]}
     awaited = {
         e.run: e for e in noted if e.timer_id in timers and timers[e.timer_id].awaited_due == due_of(e.run)
     }

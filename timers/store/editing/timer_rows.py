@@ -33,13 +33,13 @@ def new(values: dict[str, Any]) -> Timer:
     return _timer(_BLANK | values)
 
 
-def _load(ids: Collection[int], columns: list[str]) -> list[Timer]:
+def _load(ids: Collection[int], columns: list[str]) -> tuple[list[Timer], int]:
     # The ORM would take longer to write this query than the server takes to answer it.
     if not ids:
-        return []
-    timers, encoded = [], _JSON.intersection(columns)
-    for row in sql.fetch(
-        f"SELECT `{'`,`'.join(columns)}` FROM timers_timer {sql.using()} "
+        return [], 0
+    timers, encoded, now = [], _JSON.intersection(columns), 0
+    for now, *row in sql.fetch(  # noqa: B007
+        f"SELECT {sql.now_sql()}, `{'`,`'.join(columns)}` FROM timers_timer {sql.using()} "
         f"WHERE id IN {sql.numbers(ids)} AND tombstone = 0"
     ):
         values = dict(zip(columns, row, strict=True))
@@ -47,14 +47,15 @@ def _load(ids: Collection[int], columns: list[str]) -> list[Timer]:
             values[column] = None if values[column] is None else json.loads(values[column])
         values["paused"] = bool(values["paused"])
         timers.append(_timer(values))
-    return timers
+    return timers, now
 
 
 def load(ids: Collection[int]) -> list[Timer]:
-    return _load(ids, _COLUMNS)
+    return _load(ids, _COLUMNS)[0]
 
 
-def load_without_content(ids: Collection[int]) -> list[Timer]:
+def load_without_content(ids: Collection[int]) -> tuple[list[Timer], int]:
+    """With the time, if any was found."""
     return _load(ids, _WITHOUT_CONTENT)
 
 

@@ -8,7 +8,6 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 
 from timers.models import State
 from timers.models.execution import DEPENDS_ON_OTHERS
@@ -66,13 +65,13 @@ def preload(ids: Sequence[str], now: int) -> tuple[list[Ticket], list[Ticket]]:
     return ready, [ticket for ticket in pending if ticket.target is None or ticket.outdated]
 
 
-def _claim_statement(due: Sequence[Ticket], assignments: str) -> tuple[str, list[str]]:
+def _claim_statement(due: Sequence[Ticket], assignments: str) -> str:
     """It passes over the rows that someone has locked: waiting for one would hold up all the others."""
     by_version: dict[int, list[str]] = defaultdict(list)
     for ticket in due:
         by_version[ticket.version].append(ticket.id)
     # The version and the fence prove that a row is as it was read. Only the database says what is due.
-    as_read = " OR ".join(f"(id IN {sql.marks(ids)} AND version = {v:d})" for v, ids in by_version.items())
+    as_read = " OR ".join(f"(id IN {sql.ids(ids)} AND version = {v:d})" for v, ids in by_version.items())
     fences = {ticket.app_id: ticket.fence for ticket in due}
     unmoved = " OR ".join(f"(app_id = {pk:d} AND number = {number:d})" for pk, number in fences.items())
     # A limit keeps MySQL from merging these into the update, which would change their locks.
@@ -85,13 +84,11 @@ def _claim_statement(due: Sequence[Ticket], assignments: str) -> tuple[str, list
         f"LIMIT {len(fences)} {sql.for_share(skip_locked=True)}"
     )
     if sql.is_mysql():
-        statement = (
+        return (
             f"UPDATE ({rows}) free STRAIGHT_JOIN timers_execution {sql.using()} ON id = free_id "
             f"STRAIGHT_JOIN ({apps}) unmoved ON open_app = app_id SET {assignments}"
         )
-    else:
-        statement = f"UPDATE timers_execution SET {assignments} WHERE id IN ({rows}) AND app_id IN ({apps})"
-    return statement, list(chain.from_iterable(by_version.values()))
+    return f"UPDATE timers_execution SET {assignments} WHERE id IN ({rows}) AND app_id IN ({apps})"
 
 
 def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
@@ -100,16 +97,16 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
     if not (due := [ticket for ticket in due if (ticket.app_id, ticket.fence) in fences.items()]):
         return []
     token = secrets.randbits(62)
-    statement, ids = _claim_statement(
+    statement = _claim_statement(
         due,
         "state = 'running', version = version + 1, attempt_count = attempt_count + 1, reason = '', "
         f"held = FALSE, announce_at = NULL, claim = {token:d}, worker = %s, started_at = {now:d}, "
         f"wake_at = {sql.now_sql()} + {CLAIM}",
     )
-    won = sql.execute(statement, [*ids, worker] if sql.is_mysql() else [worker, *ids])
-    if won < len(due):
-        query = f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {sql.marks(ids)} AND claim = %s"
-        mine = set(sql.column(query, [*ids, token])) if won else set()
+    if (won := sql.execute(statement, [worker])) < len(due):
+        ids = sql.ids([ticket.id for ticket in due])
+        query = f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {ids} AND claim = {token:d}"
+        mine = set(sql.column(query)) if won else set()
         # A repeated message can put one execution here twice; only its newest reading can have won.
         due = list({t.id: t for t in sorted(due, key=lambda t: t.version) if t.id in mine}.values())
     for ticket in due:

@@ -113,8 +113,7 @@ def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
             f"FROM timers_execution e {sql.using()} LEFT JOIN timers_timer t ON t.id = e.timer_id "
             "LEFT JOIN timers_app a ON a.id = e.app_id LEFT JOIN timers_fence f ON f.app_id = e.app_id "
             "LEFT JOIN timers_deferrededit d ON d.timer_id = e.timer_id "
-            f"WHERE e.id IN {sql.marks(chunk)} ORDER BY e.id",
-            chunk,
+            f"WHERE e.id IN {sql.ids(chunk)} ORDER BY e.id"
         )
     return [Ticket(*row) for row in found]
 
@@ -123,8 +122,8 @@ def lock(ids: Sequence[str], skip_locked: bool = False) -> dict[str, int]:
     """Lock executions, and return their versions."""
     versions: dict[str, int] = {}
     for chunk in sql.chunks(sorted(ids)):
-        query = f"SELECT id, version FROM timers_execution {sql.using()} WHERE id IN {sql.marks(chunk)}"
-        versions.update(sql.fetch(f"{query} {sql.for_update(skip_locked)}", chunk))
+        query = f"SELECT id, version FROM timers_execution {sql.using()} WHERE id IN {sql.ids(chunk)}"
+        versions.update(sql.fetch(f"{query} {sql.for_update(skip_locked)}"))
     return versions
 
 

@@ -68,8 +68,8 @@ def _set_columns(ids: Sequence[str], assignments: dict[str, tuple[str, list[Any]
         version = f"{'GREATEST' if sql.is_mysql() else 'MAX'}({version}, ({revision}) << {CHANGE_BITS})"
     others = "".join(f", {column_of(field)} = {expression}" for field, (expression, _) in assignments.items())
     sql.execute(
-        f"UPDATE timers_execution {sql.using()} SET version = {version}{others} WHERE id IN {sql.marks(ids)}",
-        [*params, *(value for _, given in assignments.values() for value in given), *ids],
+        f"UPDATE timers_execution {sql.using()} SET version = {version}{others} WHERE id IN {sql.ids(ids)}",
+        [*params, *(value for _, given in assignments.values() for value in given)],
     )
 
 
