@@ -328,3 +328,19 @@ def test_a_stored_url_keeps_its_bytes_through_an_edit(api):
     edited = api.patch("/timers/a", {"target": {**api.get("/timers/a").json()["target"], "timeout": 5}})
 
     assert edited.json()["target"] == {**shown["target"], "url": url, "timeout": 5}
+
+
+@pytest.mark.parametrize(
+    ("before", "timeout", "query", "error"),
+    [(1, 60, "delay=1.3", ""), (60, 0.2, "hang=1", "within 200ms"), (1, 1.4, "hang=1", "within 1s400ms")],
+)
+def test_each_call_on_a_kept_connection_has_its_own_timeout(receiver, before, timeout, query, error):
+    async def one_after_the_other(kind):
+        await kind.send(call_to(receiver.url, timeout=before))
+        began = time.monotonic()
+        return await kind.send(call_to(f"{receiver.url}/?{query}", timeout=timeout)), time.monotonic() - began
+
+    outcome, seconds = with_target(one_after_the_other)
+
+    assert error in outcome.error and bool(outcome.error) == bool(error)
+    assert not error or timeout - 0.01 <= seconds < 50

@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 
 from tests.stepping import ERROR, OK, URL
-from timers.models import AuditEntry
+from timers.models import AuditEntry, Execution
 from timers.store import audit, sql
-from timers.store.firing import claims
+from timers.store.firing import claims, tickets
 from timers.store.queries.executions import ExecutionSelection
 
 
@@ -105,10 +105,21 @@ def test_a_page_from_deep_in_the_history_reads_neither_newer_nor_older_rows(api,
     assert steps_taken(lambda: found.matches(None, 10)) < 50
 
 
-@pytest.mark.parametrize("names", [["100% 'a' \\ %s %(x)s 订单😀"] * 3, ["%s", "'); --", "\\"]])
+@pytest.mark.parametrize(
+    "names", [["100% 'a' \\ %s %(x)s 订单😀"] * 3, ["%s", "'); --", "\\"], ["a1", "订单", ""]]
+)
 def test_text_in_a_bulk_insert_stays_text_however_the_statement_is_split(api, monkeypatch, names):
     for most in (1, 1000):
         monkeypatch.setattr(sql, "STATEMENT_CHARACTERS", most)
         audit.log_many(api.actor, most, [("test", name, "") for name in names])
 
         assert [entry.subject for entry in AuditEntry.objects.filter(at=most).order_by("pk")] == names
+
+
+def test_text_that_is_no_id_of_an_execution_finds_none(api, service):
+    api.set("order", {"after": 0})
+    service.fire(OK)
+    real = Execution.objects.get().pk
+
+    assert [ticket.id for ticket in tickets.load([real, "') OR ('1' = '1", "100%", ""])] == [real]
+    assert tickets.lock(["') OR ('1' = '1"]) == {}

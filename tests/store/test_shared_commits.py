@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -280,3 +281,26 @@ def test_after_counts_from_the_request_and_new_caps_hold_from_it(api, clock):
     assert send(api.key, *post("third")).status_code == 409
     apps.set_caps(api.actor, None, 1)
     assert [send(api.key, *post(name)).status_code for name in "ab"] == [201, 429]
+
+
+def test_a_group_waits_for_as_many_as_were_just_asking_but_not_for_ever(api, threads, gate, monkeypatch):
+    clock, sizes, work = SimpleNamespace(now=0), [], gate.work
+
+    def take_a_minute(items):
+        sizes.append(len(items))
+        clock.now += 60
+        return work(items)
+
+    api.set("known", {"after": "15m"})
+    monkeypatch.setattr(groups, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(groups, "GATHER_SECONDS", 60)
+    monkeypatch.setattr(timers._writes, "_crowds", {})
+    gate.work = take_a_minute
+    waiting = gate.line_up(threads, api.key, [post(f"order-{n}") for n in range(4)])
+    gate.opened.set()
+    assert statuses([gate.first]) == [404]
+    assert statuses([threads.submit(send, api.key, *post("again")), *waiting]) == [201] * 5
+
+    clock.now += 60
+    assert statuses([threads.submit(send, api.key, *post("alone"))]) == [201]
+    assert sizes == [1, 5, 1]

@@ -32,9 +32,8 @@ class ApiHandler:
 
     def _call_view(self, request: HttpRequest) -> Any:
         path = request.path_info.removeprefix(PREFIX)
-        for route in urlpatterns:  # the last takes any path
-            if match := route.pattern.match(path):
-                break
+        # The last one takes any path.
+        route, match = next((each, found) for each in urlpatterns if (found := each.pattern.match(path)))
         try:
             response = route.callback(request, **match[2])
         except Exception as error:

@@ -3,12 +3,15 @@
 The first request for a key starts at once. Those that come while it works form the next group, which the
 first of them does for all. So a lone request waits for nobody, and a group only reads the database after
 every one of its members has asked.
+
+Busy clients ask again as soon as they are answered. Without a short wait for them they would stay split in
+two halves that take turns, and each half would pay for a commit of its own.
 """
 
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from timers.store import databases, pool, sql
 
@@ -16,6 +19,9 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 LARGEST_GROUP = 64
+# After so many were asking at once, the next group waits for as many: twice as long as a group takes,
+# and no longer than this.
+SMALLEST_CROWD, GATHER_SECONDS = 4, 0.01
 # How long a request waits for the group before its own.
 PATIENCE_SECONDS = 0.25
 # In place of an answer: this item is to be done by itself, on its own thread.
@@ -28,6 +34,14 @@ class _Member:
         self.item, self.answer = item, ALONE
         self.asleep = threading.Lock()
         self.asleep.acquire()
+
+
+class _Crowd(NamedTuple):
+    """How many were asking when a group ended, and until when the next one waits for as many."""
+
+    size: int
+    until: float
+    is_back: threading.Event
 
 
 class Groups(Generic[Item, Answer]):
@@ -46,6 +60,7 @@ class Groups(Generic[Item, Answer]):
         self._lock = threading.Lock()
         # By key whose group is at work, those who wait for the next.
         self._lines: dict[Hashable, list[_Member]] = {}
+        self._crowds: dict[Hashable, _Crowd] = {}
 
     def ask(self, key: Hashable, item: Item, owner: Hashable) -> Answer:
         """Going alone counts towards the `owner`'s share of connections."""
@@ -64,6 +79,8 @@ class Groups(Generic[Item, Answer]):
                 self._lines[key], me.answer = [], _LEAD
             else:
                 line.append(me)
+                if (crowd := self._crowds.get(key)) and len(line) + 1 >= crowd.size:
+                    crowd.is_back.set()
         if line is not None and not me.asleep.acquire(timeout=PATIENCE_SECONDS):
             with self._lock:
                 if me in line:
@@ -74,8 +91,16 @@ class Groups(Generic[Item, Answer]):
             self._lead(key, me)
         return me.answer
 
+    def _expect(self, key: Hashable, served: int, began: float) -> None:
+        now, waiting = time.monotonic(), len(self._lines[key])
+        self._crowds = {k: crowd for k, crowd in self._crowds.items() if k != key and crowd.until > now}
+        if (size := min(served + waiting, LARGEST_GROUP)) >= max(SMALLEST_CROWD, waiting + 1):
+            self._crowds[key] = _Crowd(size, now + min(2 * (now - began), GATHER_SECONDS), threading.Event())
+
     def _lead(self, key: Hashable, me: _Member) -> None:
-        group, me.answer = [me], ALONE
+        if crowd := self._crowds.get(key):
+            crowd.is_back.wait(crowd.until - time.monotonic())
+        group, me.answer, began = [me], ALONE, time.monotonic()
         try:
             with pool.brief(self):
                 with self._lock:
@@ -86,6 +111,7 @@ class Groups(Generic[Item, Answer]):
         except Exception as error:
             answers = [error] * len(group)
         with self._lock:
+            self._expect(key, len(group), began)
             if line := self._lines[key]:
                 following = line.pop(0)
                 following.answer = _LEAD

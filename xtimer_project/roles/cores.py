@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from granian import Granian
+from granian.server.mp import MPServer
 
 
 def share_of(cores: list[int], number: int, processes: int) -> list[int]:
@@ -27,6 +27,6 @@ def _settle_and_load(number: int, processes: int, target: str) -> Any:
     return pkgutil.resolve_name(target)  # Granian's own loader would import from the current folder first
 
 
-class SettlingServer(Granian):
-    def _spawn_worker(self, idx: int, target: Any, callback_loader: Any) -> Any:
+class SettlingServer(MPServer):
+    def _spawn_worker(self, idx: int, target: Any, callback_loader: Any) -> Any:  # type: ignore[override]
         return super()._spawn_worker(idx, target, partial(_settle_and_load, idx, self.workers, self.target))
