@@ -6,15 +6,13 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=1000)
-def _key(secret: str) -> bytes:
-    return base64.b64decode(secret.removeprefix("whsec_"))
+def _keyed(secret: str) -> hmac.HMAC:
+    return hmac.new(base64.b64decode(secret.removeprefix("whsec_")), digestmod="sha256")
 
 
 def sign(secrets: tuple[str, ...], message_id: str, timestamp: int, body: bytes) -> str:
-    content = f"{message_id}.{timestamp}.".encode() + body
-    return " ".join(
-        [
-            "v1," + base64.b64encode(hmac.digest(_key(secret), content, "sha256")).decode()
-            for secret in secrets
-        ]
-    )
+    content, signatures = f"{message_id}.{timestamp}.".encode() + body, []
+    for secret in secrets:
+        (signer := _keyed(secret).copy()).update(content)
+        signatures.append("v1," + base64.b64encode(signer.digest()).decode())
+    return " ".join(signatures)

@@ -86,10 +86,10 @@ def start(what: str, tick: Tick, stop: threading.Event) -> threading.Thread:
     return thread
 
 
-def freeze_loaded_objects() -> None:
+def freeze_loaded_objects(young_objects: int = 3000) -> None:
     """Once started. Each full garbage collection would otherwise walk every module, for tens of ms."""
     gc.freeze()
-    gc.set_threshold(3000, 3, 30)
+    gc.set_threshold(young_objects, 3, 30)
 
 
 def stop_on_signal() -> threading.Event:

@@ -25,6 +25,8 @@ OPEN_SECONDS = 10
 WARN_EVERY_SECONDS = 10
 LONGEST_WAIT = 1 << 40
 
+_decode = json.JSONDecoder().raw_decode
+
 
 def _with_extras(target: Target, extras: dict[str, Any]) -> Target:
     kind = target_type(target["type"])
@@ -36,7 +38,7 @@ def _with_extras(target: Target, extras: dict[str, Any]) -> Target:
 
 
 def _call(ticket: Ticket, now: int) -> Call:
-    target = json.loads(ticket.target or "")
+    target, _ = _decode(ticket.target or "")
     if ticket.secrets:
         target.update(json.loads(ticket.secrets))
     traceparent = ticket.traceparent

@@ -51,8 +51,9 @@ class Scheduler:
         self.room = room
         self.to_claim, self.to_pull = Turns(), Turns()
         self._lanes: dict[str, Lane] = {}
-        # What is not due yet, by time: a ticket, a lane to pull, or a lane whose rest ends.
-        self._ahead: list[tuple[int, int, Lane, Taken | bool]] = []
+        # What is not due yet, by time: tickets, a lane to pull, or a lane whose rest ends.
+        self._ahead: list[tuple[int, int, Lane, list[Taken] | bool]] = []
+        self._tickets_at: dict[tuple[int, Lane], list[Taken]] = {}
         self._order = itertools.count()
         self._round = ROUND
         self._answering_backlog_at = 0
@@ -60,7 +61,7 @@ class Scheduler:
     def _lane(self, name: str, app_id: int) -> Lane:
         return self._lanes.get(name) or self._lanes.setdefault(name, Lane(name, app_id))
 
-    def _later(self, at: int, lane: Lane, what: Taken | bool) -> None:
+    def _later(self, at: int, lane: Lane, what: list[Taken] | bool) -> None:
         heapq.heappush(self._ahead, (at, next(self._order), lane, what))
 
     def _line_up(self, lane: Lane, fresh: bool = False) -> None:
@@ -81,7 +82,9 @@ class Scheduler:
         kept, pulls = 0, {(t.ready_at, t.lane, t.app_id) for t in to_pull}
         for ticket in ready:
             if self.room.try_to_hold(lane := self._lane(ticket.lane, ticket.app_id), ticket):
-                self._later(ticket.ready_at, lane, (ticket, batch))
+                if not (together := self._tickets_at.setdefault((ticket.ready_at, lane), [])):
+                    self._later(ticket.ready_at, lane, together)
+                together.append((ticket, batch))
                 kept += 1
             else:
                 pulls.add((ticket.ready_at, ticket.lane, ticket.app_id))
@@ -108,9 +111,9 @@ class Scheduler:
             elif what is False:
                 self._line_up(lane)
             else:
-                lane.due.append(what)
-                if len(lane.due) == 1:
+                if not lane.due:
                     self.to_claim.add(lane, fresh=True)
+                lane.due.extend(self._tickets_at.pop((at, lane)))
 
     def next_time(self) -> int | None:
         return self._ahead[0][0] if self._ahead else None

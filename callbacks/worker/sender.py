@@ -54,7 +54,7 @@ class Sender:
         self._pull_time = 0.0
         self._tidy_at = 0.0
         self._calls: set[asyncio.Task[None]] = set()
-        self._stopping = False
+        self._stopping = self._will_wake = False
         # Replaced and never changed, so that the safety net's thread may read it.
         self.backlogs: Mapping[str, int] = {}
 
@@ -108,6 +108,7 @@ class Sender:
         self._wake()
 
     def _wake(self) -> None:
+        self._will_wake = False
         for turns, connections in (
             (self.scheduler.to_claim, self._claimers),
             (self.scheduler.to_pull, self._pullers),
@@ -195,4 +196,6 @@ class Sender:
         batch.count(fared := "left_in_sql" if outcome is None else "failed" if outcome.error else "succeeded")
         self.reporter.calls[fared] += 1
         self.scheduler.call_ended(ticket, duration if outcome else None, ended)
-        self._wake()
+        if not self._will_wake:  # once for all the calls that end in this turn of the loop
+            self._will_wake = True
+            asyncio.get_running_loop().call_soon(self._wake)

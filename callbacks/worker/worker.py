@@ -37,6 +37,8 @@ AWAKE_SECONDS = 2
 DESCRIPTORS_FOR_CALLS = 0.6
 # After each statement a database thread waits for the busy loop to give way, by default for 5 ms.
 SWITCH_SECONDS = 0.001
+# More than a full lane's calls hold, or the garbage collector would walk them again and again.
+YOUNG_OBJECTS = 20_000
 
 
 class Worker:
@@ -97,7 +99,7 @@ class Worker:
 
     def _ready(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
-        process.freeze_loaded_objects()
+        process.freeze_loaded_objects(YOUNG_OBJECTS)
         log.info("%s is ready", self.name)
 
     def run(self, stop: threading.Event) -> None:

@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 
 from tests.stepping import ERROR, OK, URL
-from timers.models import AuditEntry, Execution
+from timers.models import AuditEntry, Execution, Timer
 from timers.store import audit, sql
-from timers.store.firing import claims, tickets
+from timers.store.firing import claims, horizon, planning, tickets
 from timers.store.queries.executions import ExecutionSelection
 
 
@@ -123,3 +123,18 @@ def test_text_that_is_no_id_of_an_execution_finds_none(api, service):
 
     assert [ticket.id for ticket in tickets.load([real, "') OR ('1' = '1", "100%", ""])] == [real]
     assert tickets.lock(["') OR ('1' = '1"]) == {}
+
+
+@pytest.mark.parametrize("shards", [range(64), range(0, 64, 2)])
+def test_a_burst_is_planned_in_batches_of_adjacent_rows_and_none_is_left_out(api, clock, shards):
+    for batch in range(6):
+        put_many(api, 1000, f"t{batch}-", {"at": (clock.now + 5000) / 1000})
+    sight = horizon.Sight(list(shards), clock.now, clock.now + 10_000)
+    own = list(Timer.objects.filter(shard__in=shards).order_by("pk").values_list("pk", flat=True))
+
+    assert horizon.backlog_to_plan(sight, api.app.pk) == [own[:1000], own[-1000:]]
+
+    while batches := horizon.backlog_to_plan(sight, api.app.pk):
+        for batch in batches:
+            planning.plan(batch, sight.now, sight.horizon)
+    assert list(Execution.objects.order_by("pk").values_list("timer_id", flat=True)) == own

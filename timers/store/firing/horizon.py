@@ -86,10 +86,28 @@ def timers_to_plan(sight: Sight, backlogged: Collection[int]) -> tuple[list[int]
     return batch, behind
 
 
+def _adjacent(of_app: str, sight: Sight, at: int, from_the_end: bool) -> list[int]:
+    """Of very many timers that are due at one instant, a batch whose ids follow each other.
+
+    The index gives them shard by shard. Planning, claiming and recording would then each touch a page for
+    every row, where these share a few.
+    """
+    shards = range(SHARDS) if at < sight.now else sight.shards
+    head = f"ORDER BY id {'DESC' * from_the_end} LIMIT {BATCH_TIMERS * 3 // 2 // len(shards)}"
+    rows = sql.fetch_together([(f"{of_app} AND plan_at = %s AND shard = %s {head}", (at, n)) for n in shards])
+    return sorted((pk for pk, _ in rows), reverse=from_the_end)[:BATCH_TIMERS]
+
+
 def backlog_to_plan(sight: Sight, app_id: int) -> list[list[int]]:
     """A batch of an app's timers from each front, the most urgent first."""
-    query = f"SELECT id FROM timers_timer {sql.using('timer_of_app_to_plan')} WHERE app_id = %s AND "
-    overdue, next_due, newest = (
-        sql.column(query + each, [app_id]) for each in sight.fronts("plan_at", BATCH_TIMERS)
-    )
+    index = sql.using("timer_of_app_to_plan")
+    of_app = f"SELECT id, plan_at FROM timers_timer {index} WHERE app_id = {app_id:d}"
+
+    def batch_at(front: str, from_the_end: bool) -> list[int]:
+        rows = sql.fetch(f"{of_app} AND {front}")
+        is_one_instant = len(rows) == BATCH_TIMERS and rows[0][1] == rows[-1][1]
+        adjacent = _adjacent(of_app, sight, rows[0][1], from_the_end) if is_one_instant else []
+        return adjacent if len(adjacent) == BATCH_TIMERS else [pk for pk, _ in rows]
+
+    overdue, next_due, newest = map(batch_at, sight.fronts("plan_at", BATCH_TIMERS), (False, False, True))
     return [batch for batch in (next_due, sorted(set(newest) - set(next_due)), overdue) if batch]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from functools import partial
 
 from timers.models.history import ALL_TIME, LATENESS_BOUNDS, LATENESS_COLUMNS
 from timers.store import sql
@@ -16,7 +17,7 @@ COLUMNS = (
 
 class Tallies:
     def __init__(self) -> None:
-        self._counts: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+        self._counts: dict[tuple[int, str], dict[str, int]] = defaultdict(partial(defaultdict, int))
 
     def add(self, app_id: int, host: str, column: str) -> None:
         self._counts[app_id, host][column] += 1

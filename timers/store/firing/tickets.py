@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from timers.models import Fence
@@ -115,7 +116,9 @@ def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
             "LEFT JOIN timers_deferrededit d ON d.timer_id = e.timer_id "
             f"WHERE e.id IN {sql.ids(chunk)} ORDER BY e.id"
         )
-    return [Ticket(*row) for row in found]
+    # Most columns hold one value. Sharing it keeps the tickets small, and in the processor's cache.
+    columns = (repeat(c[0], len(c)) if c.count(c[0]) == len(c) else c for c in zip(*found, strict=True))
+    return list(map(Ticket, *columns)) if found else []
 
 
 def lock(ids: Sequence[str], skip_locked: bool = False) -> dict[str, int]:

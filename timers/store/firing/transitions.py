@@ -125,6 +125,7 @@ class Transitions:
         # By timer with `overlap: skip`: the due time whose attempt ends here.
         self.ended_runs: dict[int, int] = {}
         self._updates: dict[Values, list[str]] = defaultdict(list)
+        self._ended: dict[tuple[State, str], list[str]] = defaultdict(list)
         self._attempts: list[tuple[Any, ...]] = []
         self._places: dict[int, list[str]] = defaultdict(list)
         self._ordered: dict[int, Ticket] = {}
@@ -151,22 +152,13 @@ class Transitions:
 
     def end(self, ticket: Ticket, state: State, reason: str) -> None:
         """Without counting it, as when it goes back to an ending that was counted before."""
-        self._set(
-            ticket,
-            state=state.value,
-            reason=reason[:REASON_LENGTH],
-            finished_at=self.now,
-            lane="",
-            wake_at=None,
-            announce_at=None,
-            held=False,
-        )
+        self._ended[state, reason].append(ticket.id)
         self._make_way(ticket)
 
     def finish(self, ticket: Ticket, state: State, reason: str = "", host: str = "") -> None:
         reason = reason[:REASON_LENGTH]
         self.end(ticket, state, reason)
-        self._tallies.add(ticket.app_id, host or ticket.host, state.value)
+        self._tallies.add(ticket.app_id, host or ticket.host, state)
         if ticket.on_success or ticket.on_failure or ticket.awaited_due:
             self._endings.add(ticket, state)
         if state is State.FAILED:
@@ -288,13 +280,12 @@ class Transitions:
         reported_ok: bool | None = None,
     ) -> None:
         lateness = max(0, started_at - ticket.ready_at)
+        error, response = outcome.error[:REASON_LENGTH], outcome.response[:1024]
+        tried = to_json([each._asdict() for each in outcome.tried]) if outcome.tried else None
         self._attempts.append(
-            (
-                *(ticket.id, ticket.attempt_count, started_at, lateness, duration, outcome.status_code),
-                *(outcome.error[:REASON_LENGTH], outcome.response[:1024], ticket.worker, reported_ok),
-                to_json([each._asdict() for each in outcome.tried]) if outcome.tried else None,
-            )
-        )
+            (ticket.id, ticket.attempt_count, started_at, lateness, duration, outcome.status_code,
+             error, response, ticket.worker, reported_ok, tried)
+        )  # fmt: skip
         if reported_ok is not None:
             self._waits_ended[ticket.attempt_count].append(ticket.id)
         for earlier in outcome.tried[:-1]:
@@ -307,6 +298,9 @@ class Transitions:
             self._tallies.add(ticket.app_id, ticket.host, "rescued")
 
     def write(self) -> None:
+        over = {"finished_at": self.now, "lane": "", "wake_at": None, "announce_at": None, "held": False}
+        for (state, reason), ids in self._ended.items():
+            self._updates[("state", state.value), ("reason", reason[:REASON_LENGTH]), *over.items()] += ids
         _update_all(self._updates)
         for place, ids in self._places.items():  # unless it has been claimed, held or ended meanwhile
             sql.execute(
