@@ -9,6 +9,7 @@ from itertools import islice
 
 from callbacks.worker import refusals
 from timers.progress import Progress
+from timers.store import sql
 from timers.store.clock import LocalClock
 from timers.store.firing import claims, probes
 from timers.store.firing.results import Result
@@ -18,14 +19,28 @@ from timers.store.firing.transitions import Transitions
 log = logging.getLogger(__name__)
 
 BATCH = 2000
+# A longer line is written apart from the short ones, whose timers would stay locked for as long as it takes.
+SHORT_LINE = 100
 GATHER_SECONDS = 0.08
+EXPRESS_REST_SECONDS = 0.03
+EXPRESS_IDLE_SECONDS = 10
 LOCKED_REST_SECONDS = 0.01
 MOST_UNRECORDED = 20_000
 REFUSED_REST_SECONDS = 30
 
+Part = tuple[deque[Result], list[Result]]
+
+
+def _equal_parts(shortest_first: list[deque[Result]]) -> list[Part]:
+    room, parts = BATCH, []
+    for position, line in enumerate(shortest_first):
+        parts.append((line, list(islice(line.copy(), max(1, room // (len(shortest_first) - position))))))
+        room -= len(parts[-1][1])
+    return parts
+
 
 class Recorder:
-    """`claimed`, `add` and `apps_behind` are for the sender's loop; `tick` and `renew` each have a thread."""
+    """`tick`, `tick_express` and `renew` each have a thread. The rest is for the sender's loop."""
 
     def __init__(self, name: str, clock: LocalClock, on_recorded: Callable[[Transitions], None]) -> None:
         self.name, self.clock, self.on_recorded = name, clock, on_recorded
@@ -37,6 +52,8 @@ class Recorder:
         self.progress = Progress("recording", probes.record)
         self.renewed_at = 0
         self._added, self._urgent = threading.Event(), threading.Event()
+        self._writing_short, self._writing_long = threading.Lock(), threading.Event()
+        self._long_lines: list[deque[Result]] = []
 
     def claimed(self, ticket: Ticket) -> None:
         self._held[ticket.id, ticket.claim] = time.monotonic()
@@ -66,13 +83,6 @@ class Recorder:
     def is_empty(self) -> bool:
         return not self._waiting()
 
-    def _next_batch(self) -> list[tuple[deque[Result], list[Result]]]:
-        lines, room, parts = self._waiting(), BATCH, []
-        for position, line in enumerate(lines):
-            parts.append((line, list(islice(line.copy(), max(1, room // (len(lines) - position))))))
-            room -= len(parts[-1][1])
-        return parts
-
     def tick(self) -> float:
         self.progress.probe_if_idle()
         while self._refused and self._refused[0][0] <= time.monotonic():
@@ -83,29 +93,55 @@ class Recorder:
             self._urgent.wait(GATHER_SECONDS)
         self._added.clear()
         self._urgent.clear()
-        # They leave their line only once written, so they outlast a database that is away.
-        if parts := self._next_batch():
-            batch = [result for _, part in parts for result in part]
-            with self.progress.noting_failure():
-                written = refusals.write(batch, self.clock.now())
-            again, refused = set(map(id, written.postponed)), set(map(id, written.refused))
-            if len(again) + len(refused) < len(batch):
-                self.progress.passed()
-            for line, part in parts:
-                for result in part:
-                    if id(result) in again:
-                        line.append(result)
-                    elif id(result) in refused:
-                        self._refused.append((time.monotonic() + REFUSED_REST_SECONDS, result))
-                    else:
-                        self._release(result)
-                    line.popleft()
-            for transitions in written.transitions:
-                self.on_recorded(transitions)
-            if again:
-                self._urgent.set()
-                return LOCKED_REST_SECONDS
-        return 0
+        with self._writing_short:
+            rest = self._write(self._short_lines())
+            self._long_lines = [line for line in self._waiting() if len(line) > SHORT_LINE]
+        if not self._long_lines:
+            return rest
+        self._writing_long.set()
+        try:
+            return max(rest, self._write(self._long_lines))
+        finally:
+            self._writing_long.clear()
+            self._long_lines = []
+
+    def tick_express(self) -> float:
+        """Writes the short lines while `tick` is busy with long ones."""
+        if not self._writing_long.wait(EXPRESS_IDLE_SECONDS):
+            sql.disconnect()  # or the server might drop it unnoticed
+            return 0
+        with self._writing_short:
+            self._write(self._short_lines())
+        return EXPRESS_REST_SECONDS
+
+    def _short_lines(self) -> list[deque[Result]]:
+        taken = set(map(id, self._long_lines))
+        return [line for line in self._waiting() if id(line) not in taken and len(line) <= SHORT_LINE]
+
+    def _write(self, lines: list[deque[Result]]) -> float:
+        """One batch. Results leave their line only once written, so they outlast a database that is away."""
+        if not (parts := _equal_parts(lines)):
+            return 0
+        batch = [result for _, part in parts for result in part]
+        with self.progress.noting_failure():
+            written = refusals.write(batch, self.clock.now())
+        again, refused = set(map(id, written.postponed)), set(map(id, written.refused))
+        if len(again) + len(refused) < len(batch):
+            self.progress.passed()
+        for line, part in parts:
+            for result in part:
+                if id(result) in again:
+                    line.append(result)
+                elif id(result) in refused:
+                    self._refused.append((time.monotonic() + REFUSED_REST_SECONDS, result))
+                else:
+                    self._release(result)
+                line.popleft()
+        for transitions in written.transitions:
+            self.on_recorded(transitions)
+        if again:
+            self._urgent.set()
+        return LOCKED_REST_SECONDS if again else 0
 
     def _release(self, result: Result) -> None:
         ticket, outcome = result.ticket, result.outcome

@@ -37,8 +37,9 @@ AWAKE_SECONDS = 2
 DESCRIPTORS_FOR_CALLS = 0.6
 # After each statement a database thread waits for the busy loop to give way, by default for 5 ms.
 SWITCH_SECONDS = 0.001
-# More than a full lane's calls hold, or the garbage collector would walk them again and again.
-YOUNG_OBJECTS = 20_000
+# More than a full lane's calls hold, or the garbage collector would walk them again and again. No more than
+# that: its pauses grow with this, and so does what it has yet to free of Celery's finished messages.
+YOUNG_OBJECTS = 8000
 
 
 class Worker:
@@ -108,6 +109,7 @@ class Worker:
         ended = threading.Event()
         process.start("The safety net", self._tick_safety_net, stop)
         process.start("Recording", self._recorder.tick, ended)
+        process.start("Recording beside a backlog", self._recorder.tick_express, ended)
         process.start("Renewing claims", self._recorder.renew, ended)
         process.start("Reporting to Flower", self._reporter.tick, ended)
         process.start("Finding xtimer's own servers", self._refresh_guard, ended)

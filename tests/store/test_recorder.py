@@ -1,9 +1,11 @@
 """When a worker writes its results. Until then, a crash would repeat their calls."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 from callbacks.worker.recorder import Recorder
-from tests.stepping import OK
+from tests.stepping import OK, LocalApi
+from timers.store.firing import results
 from timers.store.firing.results import Result
 
 
@@ -29,3 +31,37 @@ def test_a_burst_does_not_put_off_recording(api, clock, service):
 
     assert clock.now - began <= 100
     assert len(api.executions("state=succeeded")) == 200
+
+
+def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api, clock, service, monkeypatch):
+    api.set("many", {"after": 0}, parts=500)
+    other = LocalApi("billing")
+    for name in ("before", "meanwhile"):
+        other.set(name, {"after": 0}, overlap="queue")
+    service.plan()
+    claimed = service.claim()
+    recorder = Recorder("worker@test", SimpleNamespace(now=lambda: clock.now), lambda _: None)
+    transactions, record = [], results.record
+
+    def end_calls(name):
+        for ticket in [ticket for ticket in claimed if ticket.name == name]:
+            recorder.claimed(ticket)
+            recorder.add(Result(ticket, OK, clock.now, 1))
+
+    def note_transaction(batch, now):
+        names = Counter(result.ticket.name for result in batch)
+        if names == {"many": 500}:
+            end_calls("meanwhile")
+            recorder.tick_express()
+        transactions.append(names)
+        return record(batch, now)
+
+    monkeypatch.setattr(results, "record", note_transaction)
+    recorder.progress.passed()  # or its probe would be the first transaction
+    end_calls("many")
+    end_calls("before")
+    recorder.tick()
+
+    assert transactions == [{"before": 1}, {"meanwhile": 1}, {"many": 500}]
+    assert len(other.executions("state=succeeded")) == 2
+    assert recorder.is_empty()
