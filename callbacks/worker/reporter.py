@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 BACKLOG = 10_000
 REST_SECONDS = 0.5
+# Showing a failure costs as much as five calls, so a flood of them is spread out.
+FAILURES_A_TICK = 50
 # It has the worker's totals, so one that is lost, or a Flower that starts later, misses nothing.
 CALLS_EVENT = "calls-counted"
 REPEAT_SECONDS = 10
@@ -49,7 +51,7 @@ class Reporter:
             for counts in same:
                 total.update(counts)
             yield task, f"({len(same)} pulls)", "task-succeeded", {"result": repr(dict(total)), "runtime": 0}
-        for _ in range(len(self._failures)):
+        for _ in range(min(len(self._failures), FAILURES_A_TICK)):
             execution_id, app, timer, reason = self._failures.popleft()
             args = f"({app}, {timer}, {execution_id})"
             yield "xtimer.execution", args, "task-failed", {"exception": reason, "result": reason}

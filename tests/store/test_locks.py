@@ -9,7 +9,8 @@ from django.db import DatabaseError, connection
 from django.db.transaction import atomic
 
 from callbacks.worker.recorder import Recorder
-from tests.stepping import ERROR, URL
+from tests.stepping import ERROR, URL, LocalApi
+from timers.models import Execution
 from timers.store import nodes, sql
 from timers.store.firing import claims, pulls, tickets
 from timers.targets import Outcome
@@ -136,12 +137,26 @@ class TestEdits:
         assert service.fire_at("2027-01-05T00:00:00Z") == []
 
 
-class TestOverlap:
-    """A claim also locks the index entry after the last due one. That must be a row which plays no part."""
+@pytest.mark.parametrize("same_app", [True, False])
+def test_a_pull_does_not_hold_the_execution_that_comes_after_those_it_takes(api, clock, service, same_app):
+    api.set("pulled", {"after": "5s"}, overlap="queue")
+    (api if same_app else LocalApi("other")).set("next", {"after": "6s"})
+    read_ahead = service.read_ahead()
+    (lane,) = Execution.objects.filter(scheduled_for=clock.now + 5000).values_list("lane", flat=True)
+    clock.advance("5s")
 
+    with uncommitted() as rival:
+        assert seconds(pulls.pull({lane: 10}, "one").claimed) == [5]
+        clock.advance("1s")
+        rival.start(lambda: claims.claim(read_ahead, "two", clock.now))
+        assert rival.future.done()
+
+    assert seconds(rival.result) == [6]
+
+
+class TestOverlap:
     def test_two_workers_do_not_start_two_runs_of_one_timer(self, api, clock, service):
         api.set("tick", {"every": "5s"}, overlap="skip")
-        api.set("between", {"after": "7s"})
         service.plan()
         clock.advance("5s")
 
@@ -150,7 +165,7 @@ class TestOverlap:
             clock.advance("5s")
             rival.start(service.claim)
 
-        assert seconds(rival.result + service.claim()) == [7]
+        assert rival.result + service.claim() == []
         assert api.states("timer=tick") == ["running", "skipped"]
 
     @pytest.mark.parametrize("ending", ["result", "report", "silence"])
