@@ -37,6 +37,8 @@ class Lane:
     busy: int = 0
     # How much of the reserve it may use. This grows with each prompt call.
     earned: int = 1
+    # False if its last call failed after a long wait, and None until one has ended.
+    answers: bool | None = None
     claimed_at: int = 0
     # Set while SQL is thought to hold due work that is not in `due`: the time that it has waited since.
     pull_since: int | None = None
@@ -53,6 +55,9 @@ class Lane:
         """Of one call, in a round. While none has come back, each needs a connection of its own."""
         return UNANSWERED_COST if self.busy and self.earned == 1 else 1
 
+    def waits_since(self) -> int | None:
+        return self.due[0][0].ready_at if self.due else self.pull_since
+
     def is_idle(self) -> bool:
         return not (self.bytes_held or self.busy) and self.pull_since is None and self.pull_at is None
 
@@ -68,6 +73,9 @@ class Room:
 
     def held_by(self, app_id: int) -> int:
         return self._busy[app_id]
+
+    def holds_much(self, app_id: int) -> bool:
+        return self._busy[app_id] > self.total // 8
 
     def of_app(self, app_id: int) -> int:
         """An app holds at most three times as much as is still free."""
@@ -86,7 +94,8 @@ class Room:
         self._busy[lane.app_id] += weight
         self.busy += weight
 
-    def note_call(self, lane: Lane, duration: int) -> None:
+    def note_call(self, lane: Lane, duration: int, failed: bool) -> None:
+        lane.answers = not failed or duration < PROMPT
         lane.earned = min(lane.earned + 1, self.of_lane) if duration < PROMPT else (lane.earned + 1) // 2
 
     def try_to_hold(self, lane: Lane, ticket: Ticket) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from callbacks.worker.batches import Batch
+from callbacks.worker.doubts import TRIES_FOR_AN_ANSWER, Doubts
 from callbacks.worker.room import FIRST_PULL, Lane, Room
 from callbacks.worker.turns import Turns
 from timers.store.firing import claims, rules
@@ -19,8 +20,9 @@ from timers.store.firing.tickets import Ticket
 
 ROUND, FIRST_ROUND, SMALLEST_ROUND = 500, 128, 16
 SHORT_TURN = 15
-# An app that holds less room than this may use the express connections, which no backlog can occupy.
-LITTLE = 40
+# An app that has held less room than this for a while may use the express connections. Without the while, a
+# backlog would take them each time that its calls had ended.
+LITTLE, LITTLE_FOR = 40, 500
 # A claim costs a disk write, so a busy lane waits this long for more room.
 PATIENCE = 20
 # A lane that has sent nothing for this long gives what it read ahead back to SQL.
@@ -57,6 +59,8 @@ class Scheduler:
         self._order = itertools.count()
         self._round = ROUND
         self._answering_backlog_at = 0
+        self._doubts = Doubts()
+        self._held_much_at: dict[int, int] = {}
 
     def _lane(self, name: str, app_id: int) -> Lane:
         return self._lanes.get(name) or self._lanes.setdefault(name, Lane(name, app_id))
@@ -123,11 +127,15 @@ class Scheduler:
         self._lanes = {name: lane for name, lane in self._lanes.items() if not lane.is_idle()}
         self.to_claim.age()
         self.to_pull.age()
+        doubtful = []
         for lane in self._lanes.values():
             if lane.due:
                 self._give_back_if_stalled(lane, now)
             if (lane.due or lane.pull_since is not None) and self.room.left_for(lane) > 0:
                 self._line_up(lane)
+                if self._is_doubtful(lane):
+                    doubtful.append(lane)
+        self._doubts.begin_period(doubtful)
 
     def forget_times(self, now: int) -> None:
         """The clock has stepped, so no lane should wait for a time that was reckoned before."""
@@ -139,10 +147,7 @@ class Scheduler:
 
     def backlogs(self) -> dict[str, int]:
         """The lanes that have due work, and since when it has waited."""
-        since = (
-            (lane, lane.due[0][0].ready_at if lane.due else lane.pull_since) for lane in self._lanes.values()
-        )
-        return {lane.name: at for lane, at in since if at is not None}
+        return {name: at for name, lane in self._lanes.items() if (at := lane.waits_since()) is not None}
 
     def note_lag(self, started: int, milliseconds: float) -> None:
         """How long the loop took to come round after some calls were started.
@@ -177,10 +182,33 @@ class Scheduler:
         lane.patient = False
         return min(room, wanted)
 
+    def _holds_little(self, app_id: int, now: int) -> bool:
+        held_much_lately = 0 <= now - self._held_much_at.get(app_id, 0) < LITTLE_FOR
+        return not held_much_lately and self.room.held_by(app_id) < LITTLE
+
+    def _is_doubtful(self, lane: Lane) -> bool:
+        return not lane.answers and self.room.holds_much(lane.app_id)
+
     def _must_give_way(self, lane: Lane, now: int) -> bool:
         """An app that holds much adds no calls to those that hang while a lane that answers has a backlog."""
-        holds_much = self.room.held_by(lane.app_id) > self.room.total // 8
-        return holds_much and 0 <= now - self._answering_backlog_at < REST
+        return self.room.holds_much(lane.app_id) and 0 <= now - self._answering_backlog_at < REST
+
+    def _serve(self, lane: Lane, part: int, serve: Callable[[Lane, int], int], now: int) -> int:
+        """Returns how much of the round it has cost."""
+        if (cost := lane.cost()) > 1 and self._must_give_way(lane, now):
+            return 0
+        part = max(part // cost, 1)
+        if not self._is_doubtful(lane):
+            used = serve(lane, part)
+        elif tries := self._doubts.tries_of(lane, now):
+            self._doubts.spend(lane, used := serve(lane, min(part, tries)))
+        else:
+            return 0
+        if self.room.held_by(lane.app_id) >= LITTLE:
+            self._held_much_at[lane.app_id] = now
+        if used and lane.earned > 1 and lane.due:
+            self._answering_backlog_at = now
+        return cost * used
 
     def _offer(
         self,
@@ -191,19 +219,12 @@ class Scheduler:
         express: bool,
     ) -> None:
         def may_go(app_id: int) -> bool:
-            if app_id in held_back or (express and self.room.held_by(app_id) >= LITTLE):
+            if app_id in held_back or (express and not self._holds_little(app_id, now)):
                 return False
             return self.room.of_app(app_id) > 0
 
-        def serve_at_cost(lane: Lane, part: int) -> int:
-            if (cost := lane.cost()) > 1 and self._must_give_way(lane, now):
-                return 0
-            used = serve(lane, max(part // cost, 1))
-            if used and lane.earned > 1 and lane.due:
-                self._answering_backlog_at = now
-            return cost * used
-
-        turns.round(min(self._round, LITTLE) if express else self._round, may_go, serve_at_cost)
+        size = min(self._round, LITTLE) if express else self._round
+        turns.round(size, may_go, lambda lane, part: self._serve(lane, part, serve, now))
 
     # Claiming what was read ahead
 
@@ -292,12 +313,16 @@ class Scheduler:
 
     # Calls
 
-    def call_ended(self, ticket: Ticket, duration: int | None, now: int) -> None:
+    def call_ended(self, ticket: Ticket, duration: int | None, now: int, failed: bool = False) -> None:
         """`duration` is None if no call was made."""
         lane = self._lanes[ticket.lane]
         self.room.occupy(lane, -ticket.weight)
         if duration is None:
             self._rest(lane, now + REST)
         else:
-            self.room.note_call(lane, duration)
+            was_doubtful = self._is_doubtful(lane)
+            self.room.note_call(lane, duration, failed)
+            if was_doubtful and lane.answers:
+                for other in self._doubts.allow(TRIES_FOR_AN_ANSWER):
+                    self._line_up(other)
         self._line_up(lane)

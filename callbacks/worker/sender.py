@@ -46,8 +46,9 @@ class Sender:
         self.progress = Progress("claiming", probes.claim)
         self.rescued_at = -math.inf
         self._attempts = Attempts()
-        self._claimers = [Connection("Claiming", express) for express in (False, True)]
-        self._pullers = [Connection("Pulling", express) for express in (False, False, True)]
+        # The express ones wake first, so that a few calls share no statement with a backlog if they need not.
+        self._claimers = [Connection("Claiming", express) for express in (True, False)]
+        self._pullers = [Connection("Pulling", express) for express in (True, False, False)]
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at: int | None = None
         # How long pulls have taken lately, in milliseconds.
@@ -195,7 +196,7 @@ class Sender:
         self.recorder.add(Result(ticket, outcome, now, duration))
         batch.count(fared := "left_in_sql" if outcome is None else "failed" if outcome.error else "succeeded")
         self.reporter.calls[fared] += 1
-        self.scheduler.call_ended(ticket, duration if outcome else None, ended)
+        self.scheduler.call_ended(ticket, duration if outcome else None, ended, fared == "failed")
         if not self._will_wake:  # once for all the calls that end in this turn of the loop
             self._will_wake = True
             asyncio.get_running_loop().call_soon(self._wake)

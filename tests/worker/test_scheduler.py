@@ -9,6 +9,7 @@ import pytest
 
 from callbacks.worker import room as room_module
 from callbacks.worker.batches import Batch
+from callbacks.worker.doubts import TRIES_A_PERIOD
 from callbacks.worker.room import Room
 from callbacks.worker.scheduler import ROUND, Scheduler
 from timers.store.firing.pulls import Pulled
@@ -44,16 +45,22 @@ class Worker:
     def fill(self):
         """Start all that has room. None of it ends."""
         started = []
-        for _ in range(3):
-            while some := self.round():
-                started += some
-            self.now += 100
-            self.scheduler.tidy(self.now)
+        while some := self.period():
+            started += some
         return started
 
-    def end(self, tickets, duration=1):
+    def period(self):
+        """What starts from one tidying to the next."""
+        started = []
+        while some := self.round():
+            started += some
+        self.now += 100
+        self.scheduler.tidy(self.now)
+        return started
+
+    def end(self, tickets, duration=1, failed=False):
         for each in tickets:
-            self.scheduler.call_ended(each, duration, self.now)
+            self.scheduler.call_ended(each, duration, self.now, failed)
 
     def pulls(self):
         self.scheduler.advance(self.now)
@@ -186,6 +193,54 @@ def test_the_express_connections_are_left_to_apps_with_little_under_way():
 
     assert [each.lane for each, _ in worker.scheduler.next_claims(NOW, express=True)] == ["2:b"]
     assert [pull.lane.name for pull in worker.scheduler.next_pulls(NOW, express=True)] == ["2:c"]
+
+
+def test_a_backlog_does_not_take_the_express_connections_between_two_of_its_rounds():
+    (worker := Worker()).hear(1, "a", 1000)
+    worker.end(worker.round())
+
+    assert worker.scheduler.next_claims(NOW + 100, express=True) == []
+    assert worker.scheduler.next_claims(NOW + 600, express=True)
+
+
+def holding_much(hosts, each):
+    """A worker in which one app's calls are under way, and more of them are late."""
+    worker = Worker()
+    for host in range(hosts):
+        worker.hear(1, host, each, ready_at=NOW - 300)
+    return worker, worker.period()
+
+
+def test_calls_that_hang_are_added_a_few_at_a_time_and_every_destination_has_its_turn():
+    worker, first = holding_much(1500, 10)
+    later = [worker.period() for _ in range(16)]
+
+    assert len(first) < 600 and max(map(len, later)) == TRIES_A_PERIOD
+    assert len(lanes(sum(later, first))) == 1500
+
+
+def test_calls_that_time_out_together_are_not_replaced_together():
+    worker, _ = holding_much(100, 200)
+    worker.end(worker.fill()[:1000], 10_000, failed=True)
+
+    assert len(worker.period() + worker.period()) == TRIES_A_PERIOD
+
+
+def test_a_new_destination_of_an_app_that_hangs_is_called_at_once():
+    worker, _ = holding_much(1500, 10)
+    worker.period()
+    worker.hear(1, "new", ready_at=worker.now)
+
+    assert lanes(worker.period())["1:new"] == 1
+
+
+@pytest.mark.parametrize(("hosts", "each"), [(5000, 1), (10, 1000)])
+def test_slow_destinations_that_answer_are_not_held_to_that_pace(hosts, each):
+    worker, _ = holding_much(hosts, each)
+    started = worker.period()
+    worker.end(started, 2000)
+
+    assert len(worker.period()) >= 3 * len(started) > 0
 
 
 def test_pulls_grow_while_they_leave_something_and_an_empty_lane_is_not_asked_again():

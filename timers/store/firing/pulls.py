@@ -31,9 +31,8 @@ def _lock_due(limits: Mapping[str, int]) -> tuple[list[str], int]:
     """The lanes' most overdue executions that no one else is looking at, and the time."""
     due = f"state = 'pending' AND lane = e.lane AND wake_at <= {sql.now_sql()}"
     # Row by row, because MariaDB's locking scan also holds the row after the range: the next one to fall due.
-    lock = (
-        f"SELECT 1 FROM timers_execution {sql.using()} WHERE id = e.id AND {due} "
-        + sql.for_update(skip_locked=True)
+    lock = f"SELECT 1 FROM timers_execution {sql.using()} WHERE id = e.id AND {due} " + sql.for_update(
+        skip_locked=True
     )
     query = (
         f"SELECT id, {sql.now_sql()} FROM timers_execution e {sql.using('execution_by_state')} "
