@@ -176,6 +176,24 @@ def test_a_flood_of_failures_is_followed_in_steps_beside_other_work(shop, servic
     assert len({event["execution"]["id"] for _, event in sent(service)}) == 251
 
 
+def test_another_apps_follow_up_does_not_wait_for_the_next_step_of_a_flood(shop, service):
+    (other := LocalApi("other")).set("alarm", MANUAL)
+    flood = [timer(f"r{n}", schedule=NOW, retry=ONCE, on_failure="alarm") for n in range(250)]
+    shop.post("/batch", {"put": flood})
+    other.set("refund", NOW, retry=ONCE, on_failure="alarm")
+    *first, last = sorted(claimed(service), key=lambda ticket: ticket.name == "refund")
+    service.record(first, ERROR)
+    (following := Sequels()).step()
+    service.record([last], ERROR)
+    assert Ending.objects.values("app_id").distinct().count() == 2
+
+    with CaptureQueriesContext(connection) as statements:
+        following.step()
+
+    steps = [each["sql"] for each in statements if "AND moves_cursor =" in each["sql"]]
+    assert [f"app_id = {other.app.pk} " in each for each in steps] == [True, False]
+
+
 def test_timers_that_use_none_of_it_touch_none_of_its_tables(shop, service):
     with CaptureQueriesContext(connection) as statements:
         shop.set("plain", NOW)

@@ -17,6 +17,7 @@ REST_AFTER_ERROR_SECONDS = 10
 class Sequels:
     def __init__(self) -> None:
         self._resting: dict[sequels.Line, float] = {}
+        self._behind: set[sequels.Line] = set()
         self._woken = threading.Event()
 
     def wake(self) -> None:
@@ -31,8 +32,10 @@ class Sequels:
     def step(self) -> bool:
         """Returns whether more is left."""
         self._resting = {line: until for line, until in self._resting.items() if until > time.monotonic()}
-        done = [self._step_line(line) for line in sequels.lines() if line not in self._resting]
-        return sequels.STEP_ENDINGS in done
+        # Those with a backlog go last, so that the others do not wait for their step.
+        lines = sorted(set(sequels.lines()).difference(self._resting), key=self._behind.__contains__)
+        self._behind = {line for line in lines if self._step_line(line) == sequels.STEP_ENDINGS}
+        return bool(self._behind)
 
     def _step_line(self, line: sequels.Line) -> int:
         try:

@@ -61,6 +61,10 @@ def is_mysql() -> bool:
     return _is_mysql(databases.current())
 
 
+def is_mariadb() -> bool:
+    return getattr(connection(), "mysql_is_mariadb", False)
+
+
 def now_sql() -> str:
     """The database's time in Unix milliseconds: the only clock that xtimer trusts."""
     if is_mysql():
@@ -77,7 +81,7 @@ def for_update(skip_locked: bool = False) -> str:
 def for_share(skip_locked: bool = False) -> str:
     if not is_mysql():
         return ""
-    mode = "LOCK IN SHARE MODE" if getattr(connection(), "mysql_is_mariadb", False) else "FOR SHARE"
+    mode = "LOCK IN SHARE MODE" if is_mariadb() else "FOR SHARE"
     return f"{mode} SKIP LOCKED" if skip_locked else mode
 
 
@@ -132,7 +136,7 @@ def fetch_locking(query: str, params: Sequence[Any] = ()) -> Sequence[tuple[Any,
     """Lock what `query` selects. The server limits each row's wait, but their sum could look like a hang."""
     if not is_mysql():
         return fetch(query, params)
-    if getattr(connection(), "mysql_is_mariadb", False):
+    if is_mariadb():
         query = f"SET STATEMENT max_statement_time = {LOCK_WAIT_SECONDS} FOR {query}"
     else:
         query = query.replace("SELECT", f"SELECT /*+ MAX_EXECUTION_TIME({LOCK_WAIT_SECONDS * 1000}) */", 1)
@@ -276,7 +280,7 @@ def _insert_into_mysql(cursor: Any, start: str, rows: Sequence[Sequence[Any]], e
 @contextmanager
 def _ended_if_frozen() -> Iterator[None]:
     # MariaDB is given `idle_transaction_timeout` on connecting. MySQL has no such setting.
-    if not is_mysql() or getattr(connection(), "mysql_is_mariadb", False):
+    if not is_mysql() or is_mariadb():
         yield
         return
     execute(f"SET SESSION wait_timeout = {IDLE_TRANSACTION_SECONDS}")

@@ -29,15 +29,14 @@ class Pulled:
 
 def _lock_due(limits: Mapping[str, int]) -> tuple[list[str], int]:
     """The lanes' most overdue executions that no one else is looking at, and the time."""
-    due = f"state = 'pending' AND lane = e.lane AND wake_at <= {sql.now_sql()}"
-    # Row by row, because MariaDB's locking scan also holds the row after the range: the next one to fall due.
-    lock = f"SELECT 1 FROM timers_execution {sql.using()} WHERE id = e.id AND {due} " + sql.for_update(
-        skip_locked=True
-    )
+    due = f"state = 'pending' AND wake_at <= {sql.now_sql()}"
+    lock, if_locked = sql.for_update(skip_locked=True), ""
+    if sql.is_mariadb():  # its locking scan would also hold the row after the range: the next to fall due
+        row = f"timers_execution {sql.using()} WHERE id = e.id AND lane = e.lane AND {due}"
+        lock, if_locked = "", f"AND (SELECT 1 FROM {row} {lock}) = 1"
     query = (
         f"SELECT id, {sql.now_sql()} FROM timers_execution e {sql.using('execution_by_state')} "
-        f"WHERE state = 'pending' AND lane = %s AND wake_at <= {sql.now_sql()} AND ({lock}) = 1 "
-        "ORDER BY wake_at, id LIMIT %s"
+        f"WHERE lane = %s AND {due} {if_locked} ORDER BY wake_at, id LIMIT %s {lock}"
     )
     rows = sql.fetch_together([(query, pair) for pair in limits.items()])
     return [row[0] for row in rows], rows[-1][1] if rows else 0
