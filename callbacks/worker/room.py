@@ -39,6 +39,7 @@ class Lane:
     earned: int = 1
     # False if its last call failed after a long wait, and None until one has ended.
     answers: bool | None = None
+    failing: bool = False
     claimed_at: int = 0
     # Set while SQL is thought to hold due work that is not in `due`: the time that it has waited since.
     pull_since: int | None = None
@@ -95,7 +96,7 @@ class Room:
         self.busy += weight
 
     def note_call(self, lane: Lane, duration: int, failed: bool) -> None:
-        lane.answers = not failed or duration < PROMPT
+        lane.answers, lane.failing = not failed or duration < PROMPT, failed
         lane.earned = min(lane.earned + 1, self.of_lane) if duration < PROMPT else (lane.earned + 1) // 2
 
     def try_to_hold(self, lane: Lane, ticket: Ticket) -> bool:

@@ -33,6 +33,8 @@ PULL_FIRST = 1000
 SOONEST_PULL = 5
 # After a call could not be made for want of something on our side.
 REST = 250
+# An express connection that takes this much longer than usual shows that the machines are full.
+NOTICEABLE_DELAY = 20
 
 Taken = tuple[Ticket, Batch]
 
@@ -60,6 +62,7 @@ class Scheduler:
         self._round = ROUND
         self._answering_backlog_at = 0
         self._doubts = Doubts()
+        self._eased_until = self._may_ease_at = 0
         self._held_much_at: dict[int, int] = {}
 
     def _lane(self, name: str, app_id: int) -> Lane:
@@ -139,6 +142,7 @@ class Scheduler:
 
     def forget_times(self, now: int) -> None:
         """The clock has stepped, so no lane should wait for a time that was reckoned before."""
+        self._eased_until = self._may_ease_at = 0
         for lane in self._lanes.values():
             lane.claimed_at, lane.rests_until, lane.patient = 0, 0, False
             if lane.pull_at is not None:
@@ -163,6 +167,12 @@ class Scheduler:
             # It grows only by being used, so that a burst beside others begins with small rounds.
             self._round = min(ROUND, max(2 * started, FIRST_ROUND), self._round + SMALLEST_ROUND)
 
+    def note_delay(self, milliseconds: int, now: int) -> None:
+        """A failure costs several successes, so floods of them rest while others wait, but never for long."""
+        if milliseconds > NOTICEABLE_DELAY and now >= self._may_ease_at:
+            self._eased_until = now + (rest := min(3 * milliseconds, REST))
+            self._may_ease_at = self._eased_until + rest // 4
+
     def _give_back_if_stalled(self, lane: Lane, now: int) -> None:
         oldest = lane.due[0][0].ready_at
         if now - max(oldest, lane.claimed_at) > STALLED or now - oldest > STALE:
@@ -171,6 +181,8 @@ class Scheduler:
             self.want_pull(lane.name, lane.app_id, oldest, fresh=False)
 
     def _room_now(self, lane: Lane, wanted: int, now: int) -> int:
+        if lane.failing and now < self._eased_until and not self._holds_little(lane.app_id, now):
+            self._rest(lane, self._eased_until)
         room = self.room.left_for(lane)
         if room <= 0 or now < lane.rests_until:
             return 0

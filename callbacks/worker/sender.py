@@ -32,6 +32,13 @@ class Connection(DatabaseThread):
     def __init__(self, what: str, express: bool) -> None:
         super().__init__(what)
         self.express, self.has_work = express, asyncio.Event()
+        self._quickest = math.inf
+
+    def delay_since(self, began: float) -> int:
+        """The milliseconds that express work took beyond what the distance to the database explains."""
+        took = 1000 * (time.monotonic() - began)
+        self._quickest = min(took, self._quickest * 1.01)
+        return round(took - 3 * self._quickest) if self.express else 0
 
 
 class Sender:
@@ -138,6 +145,7 @@ class Sender:
                 won = await database.run(claims.claim, [ticket for ticket, _ in taken], self.name, now)
                 if won is None:
                     self.progress.failed()
+                self.scheduler.note_delay(database.delay_since(began), self.clock.now())
                 self._start(self.scheduler.claimed(taken, won or []))
             if taken or (idle and self.scheduler.to_pull):
                 self._wake()
@@ -155,13 +163,14 @@ class Sender:
                 self._wake()
             self._set_alarm()
 
-    async def _pull(self, database: DatabaseThread, some: list[Pull]) -> None:
+    async def _pull(self, database: Connection, some: list[Pull]) -> None:
         began, rooms = time.monotonic(), {pull.lane.name: pull.room for pull in some}
         lead = int(min(2 * self._pull_time, LONGEST_LEAD))
         if (pulled := await database.run(pulls.pull, rooms, self.name, lead)) is None:
             self.progress.failed()
             pulled = pulls.Pulled()
         self._pull_time = max((time.monotonic() - began) * 1000, self._pull_time * 0.8)
+        self.scheduler.note_delay(database.delay_since(began), self.clock.now())
         self.scheduler.pulled(some, pulled, self.clock.now())
         self.reporter.failed(pulled.failures)
         sending: list[Taken] = []

@@ -11,7 +11,7 @@ from callbacks.worker import room as room_module
 from callbacks.worker.batches import Batch
 from callbacks.worker.doubts import TRIES_A_PERIOD
 from callbacks.worker.room import Room
-from callbacks.worker.scheduler import ROUND, Scheduler
+from callbacks.worker.scheduler import REST, ROUND, Scheduler
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
 
@@ -241,6 +241,18 @@ def test_slow_destinations_that_answer_are_not_held_to_that_pace(hosts, each):
     worker.end(started, 2000)
 
     assert len(worker.period()) >= 3 * len(started) > 0
+
+
+@pytest.mark.parametrize("failed", [True, False])
+def test_a_flood_of_failures_rests_while_others_are_kept_waiting_but_is_not_starved(failed):
+    (worker := Worker()).hear(1, "a", 2000)
+    worker.end(worker.round(), failed=failed)
+    worker.scheduler.note_delay(10_000, worker.now)
+
+    assert bool(worker.round()) != failed
+    worker.now += REST
+    worker.scheduler.note_delay(10_000, worker.now)
+    assert bool(worker.round()) == failed
 
 
 def test_pulls_grow_while_they_leave_something_and_an_empty_lane_is_not_asked_again():
