@@ -70,6 +70,13 @@ def fill_disk(stage: Stage, random: Random, seconds: float) -> float:
     stage.watch.wait_for_red()
     database.make_room()
     # MariaDB can crash on a full disk, and come back with a damaged index. These are the runbook's steps.
+    with suppress(MySQLdb.OperationalError):
+        return _start_and_mend(database)
+    database.kill()  # it was still dying
+    return _start_and_mend(database)
+
+
+def _start_and_mend(database: OnSmallDisk) -> float:
     database.start()
     usable_at = time.time()
     for (table,) in database.query("SHOW TABLES LIKE 'timers%'", DATABASE):

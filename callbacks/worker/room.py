@@ -39,7 +39,7 @@ class Lane:
     earned: int = 1
     # False if its last call failed after a long wait, and None until one has ended.
     answers: bool | None = None
-    failing: bool = False
+    failures_in_a_row: int = 0
     claimed_at: int = 0
     # Set while SQL is thought to hold due work that is not in `due`: the time that it has waited since.
     pull_since: int | None = None
@@ -96,7 +96,8 @@ class Room:
         self.busy += weight
 
     def note_call(self, lane: Lane, duration: int, failed: bool) -> None:
-        lane.answers, lane.failing = not failed or duration < PROMPT, failed
+        lane.answers = not failed or duration < PROMPT
+        lane.failures_in_a_row = lane.failures_in_a_row + 1 if failed else 0
         lane.earned = min(lane.earned + 1, self.of_lane) if duration < PROMPT else (lane.earned + 1) // 2
 
     def try_to_hold(self, lane: Lane, ticket: Ticket) -> bool:

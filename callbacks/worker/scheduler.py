@@ -35,6 +35,8 @@ SOONEST_PULL = 5
 REST = 250
 # An express connection that takes this much longer than usual shows that the machines are full.
 NOTICEABLE_DELAY = 20
+# So many failures in a row are a flood. A lane with fewer has good calls that must not wait.
+FLOOD = 100
 
 Taken = tuple[Ticket, Batch]
 
@@ -181,7 +183,8 @@ class Scheduler:
             self.want_pull(lane.name, lane.app_id, oldest, fresh=False)
 
     def _room_now(self, lane: Lane, wanted: int, now: int) -> int:
-        if lane.failing and now < self._eased_until and not self._holds_little(lane.app_id, now):
+        is_flooded = lane.failures_in_a_row >= FLOOD
+        if is_flooded and now < self._eased_until and not self._holds_little(lane.app_id, now):
             self._rest(lane, self._eased_until)
         room = self.room.left_for(lane)
         if room <= 0 or now < lane.rests_until:

@@ -255,6 +255,15 @@ def test_a_flood_of_failures_rests_while_others_are_kept_waiting_but_is_not_star
     assert bool(worker.round()) == failed
 
 
+def test_a_lane_with_a_few_failures_among_its_calls_does_not_rest():
+    (worker := Worker()).hear(1, "a", 2000)
+    worker.end((started := worker.round())[:-5])
+    worker.end(started[-5:], failed=True)
+    worker.scheduler.note_delay(10_000, worker.now)
+
+    assert worker.round()
+
+
 def test_pulls_grow_while_they_leave_something_and_an_empty_lane_is_not_asked_again():
     (worker := Worker()).scheduler.want_pull("1:a", 1, NOW)
     sizes = []
