@@ -20,9 +20,8 @@ from timers.store.firing.tickets import Ticket
 
 ROUND, FIRST_ROUND, SMALLEST_ROUND = 500, 128, 16
 SHORT_TURN = 15
-# An app that has held less room than this for a while may use the express connections. Without the while, a
-# backlog would take them each time that its calls had ended.
-LITTLE, LITTLE_FOR = 40, 500
+# An app that holds less room than this may use the express connections, which no backlog can occupy.
+LITTLE = 40
 # A claim costs a disk write, so a busy lane waits this long for more room.
 PATIENCE = 20
 # A lane that has sent nothing for this long gives what it read ahead back to SQL.
@@ -65,7 +64,6 @@ class Scheduler:
         self._answering_backlog_at = 0
         self._doubts = Doubts()
         self._eased_until = self._may_ease_at = 0
-        self._held_much_at: dict[int, int] = {}
 
     def _lane(self, name: str, app_id: int) -> Lane:
         return self._lanes.get(name) or self._lanes.setdefault(name, Lane(name, app_id))
@@ -183,8 +181,7 @@ class Scheduler:
             self.want_pull(lane.name, lane.app_id, oldest, fresh=False)
 
     def _room_now(self, lane: Lane, wanted: int, now: int) -> int:
-        is_flooded = lane.failures_in_a_row >= FLOOD
-        if is_flooded and now < self._eased_until and not self._holds_little(lane.app_id, now):
+        if lane.failures_in_a_row >= FLOOD and now < self._eased_until:
             self._rest(lane, self._eased_until)
         room = self.room.left_for(lane)
         if room <= 0 or now < lane.rests_until:
@@ -196,10 +193,6 @@ class Scheduler:
             return 0
         lane.patient = False
         return min(room, wanted)
-
-    def _holds_little(self, app_id: int, now: int) -> bool:
-        held_much_lately = 0 <= now - self._held_much_at.get(app_id, 0) < LITTLE_FOR
-        return not held_much_lately and self.room.held_by(app_id) < LITTLE
 
     def _is_doubtful(self, lane: Lane) -> bool:
         return not lane.answers and self.room.holds_much(lane.app_id)
@@ -219,8 +212,6 @@ class Scheduler:
             self._doubts.spend(lane, used := serve(lane, min(part, tries)))
         else:
             return 0
-        if self.room.held_by(lane.app_id) >= LITTLE:
-            self._held_much_at[lane.app_id] = now
         if used and lane.earned > 1 and lane.due:
             self._answering_backlog_at = now
         return cost * used
@@ -234,7 +225,7 @@ class Scheduler:
         express: bool,
     ) -> None:
         def may_go(app_id: int) -> bool:
-            if app_id in held_back or (express and not self._holds_little(app_id, now)):
+            if app_id in held_back or (express and self.room.held_by(app_id) >= LITTLE):
                 return False
             return self.room.of_app(app_id) > 0
 

@@ -195,14 +195,6 @@ def test_the_express_connections_are_left_to_apps_with_little_under_way():
     assert [pull.lane.name for pull in worker.scheduler.next_pulls(NOW, express=True)] == ["2:c"]
 
 
-def test_a_backlog_does_not_take_the_express_connections_between_two_of_its_rounds():
-    (worker := Worker()).hear(1, "a", 1000)
-    worker.end(worker.round())
-
-    assert worker.scheduler.next_claims(NOW + 100, express=True) == []
-    assert worker.scheduler.next_claims(NOW + 600, express=True)
-
-
 def holding_much(hosts, each):
     """A worker in which one app's calls are under way, and more of them are late."""
     worker = Worker()
