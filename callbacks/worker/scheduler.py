@@ -134,7 +134,7 @@ class Scheduler:
         for lane in self._lanes.values():
             if lane.due:
                 self._give_back_if_stalled(lane, now)
-            if (lane.due or lane.pull_since is not None) and self.room.left_for(lane) > 0:
+            if lane.waits_since() is not None and self.room.left_for(lane) > 0:
                 self._line_up(lane)
                 if self._is_doubtful(lane):
                     doubtful.append(lane)
