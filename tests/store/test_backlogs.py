@@ -170,6 +170,41 @@ class TestDeferredEdits:
         assert [ticket.id for ticket in service.fire()] == [done[0].id]
         assert api.states() == ["succeeded"] + ["cancelled"] * 9
 
+    @pytest.mark.parametrize("edits", [["patch"], ["pause", "resume"]])
+    def test_an_edit_wakes_only_the_front_of_a_queue(self, api, clock, service, monkeypatch, edits):
+        monkeypatch.setattr(edited, "STEP_ROWS", 100)
+        pile_up(api, clock, service, "line", 20, overlap="queue", parts=2)
+        for edit in edits:
+            if edit == "patch":
+                api.patch("/timers/line", {"target": {"url": "http://other/"}})
+            else:
+                api.post(f"/timers/line/{edit}")
+            while Backlogs(service.sight, lambda *_: None).step():
+                pass
+
+        assert len(announcing.take(service.sight())) == 2
+        called = [ticket.scheduled_for for ticket in service.fire()]
+        assert called == [called[0] + 1000 * (n // 2) for n in range(40)]
+
+    @pytest.mark.parametrize(
+        ("change", "called", "skipped"),
+        [
+            ({"overlap": "allow"}, 20, 0),
+            ({"catch_up": "latest"}, 1, 19),
+            ({"expires_after": "4500ms"}, 1, 15),
+        ],
+    )
+    def test_an_edit_that_ends_the_waiting_reaches_the_whole_queue(
+        self, api, clock, service, monkeypatch, change, called, skipped
+    ):
+        monkeypatch.setattr(edited, "STEP_ROWS", 100)
+        pile_up(api, clock, service, "line", 20, overlap="queue")
+        api.patch("/timers/line", change)
+        while Backlogs(service.sight, lambda *_: None).step():
+            pass
+
+        assert (len(service.claim()), api.states().count("skipped")) == (called, skipped)
+
     def test_another_apps_tickets_stay_good(self, api, clock, service, read_ahead):
         LocalApi("other").set("small", {"after": 0})
         others = service.read_ahead()

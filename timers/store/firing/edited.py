@@ -61,6 +61,9 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
         )
         for pk, *row in timers
     }
+    queues = {pk for pk, *row in timers if row[3] == "queue" and row[4] != "latest"}
+    # By queue, the one due time that is judged again. Its end wakes the next, so the rest can be held.
+    fronts: dict[int, int] = {}
     for ticket in locked:
         route, paused, deleted, edit = now_is[ticket.timer_id]
         revision = ticket.version >> CHANGE_BITS
@@ -69,10 +72,11 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
         if revision < edit.cancelled:
             reason = "The timer was deleted." if deleted else "The timer was set again."
             changes.cancel(ticket, reason, await_report=bool(deleted))
-        else:
-            changes.reroute(
-                ticket, route, paused if revision < edit.paused_or_resumed else ticket.paused, edit.changed
-            )
+            continue
+        paused, queued = paused if revision < edit.paused_or_resumed else ticket.paused, False
+        if ticket.timer_id in queues and not (paused or ticket.failures or ticket.is_expired(changes.now)):
+            queued = fronts.setdefault(ticket.timer_id, ticket.scheduled_for) < ticket.scheduled_for
+        changes.reroute(ticket, route, paused, edit.changed, queued)
 
 
 class Passed(NamedTuple):

@@ -15,7 +15,7 @@ from timers.models.execution import first_id_at, ids_beside, revision_of
 from timers.store import sql
 from timers.store.firing import tickets, unfinished
 from timers.store.firing.tickets import Ticket
-from timers.store.firing.transitions import PAUSED, Transitions
+from timers.store.firing.transitions import PAUSED, QUEUED, Transitions
 
 # How many of a timer's unfinished executions are looked at together. The others have their turn later.
 LOOKED_AT = 64
@@ -126,7 +126,7 @@ class Judge:
         siblings = self._siblings[ticket.timer_id]
         others = siblings.under_way - {ticket.scheduled_for}
         if ticket.overlap == "queue" and siblings.oldest_unfinished < ticket.scheduled_for:
-            self.transitions.hold(ticket, "Queued behind an earlier due time.")
+            self.transitions.hold(ticket, QUEUED)
         elif not others:
             return True
         elif not (ticket.overlap == "skip" and self._skip(ticket, min(others))):

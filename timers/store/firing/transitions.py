@@ -42,6 +42,7 @@ JITTER_STEPS = 8
 MANY_ALIKE = 100
 PROMPT_AFTER_LOSSES, MOST_LOSSES = 2, 8
 PAUSED = "Held while the timer is paused."
+QUEUED = "Queued behind an earlier due time."
 ATTEMPT_COLUMNS = (
     *("execution_id", "number", "started_at", "lateness_ms", "duration_ms"),
     *("status_code", "error", "response", "worker", "reported_ok", "tried"),
@@ -169,13 +170,13 @@ class Transitions:
         recheck = recheck or RECHECK_HELD << (max(0, self.now - ticket.ready_at) // RECHECK_HELD).bit_length()
         self._set(ticket, held=True, reason=reason, wake_at=self.now + recheck, announce_at=None, **values)
 
-    def reroute(self, ticket: Ticket, route: Route, paused: bool, revision: int) -> None:
-        """Its timer has changed, so it is judged again."""
+    def reroute(self, ticket: Ticket, route: Route, paused: bool, revision: int, queued: bool) -> None:
+        """Its timer has changed, so it is judged again, unless it is clear that it must go on waiting."""
         values: dict[str, Any] = {**route._asdict(), "paused": paused, "revision": revision}
         if ticket.failures and ticket.ready_at > self.now + ticket.policy.max_backoff:
             values["ready_at"] = self.now + ticket.policy.max_backoff
-        if paused and ticket.state == State.PENDING and ticket.ready_at <= self.now:
-            self.hold(ticket, PAUSED, **values)
+        if (paused or queued) and ticket.state == State.PENDING and ticket.ready_at <= self.now:
+            self.hold(ticket, PAUSED if paused else QUEUED, **values)
             return
         self._set(ticket, **values)
         if ticket.state == State.PENDING:
