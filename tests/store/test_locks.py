@@ -257,7 +257,11 @@ class TestClaims:
 
         assert rival.result == []
 
-    def test_a_deferred_delete_sees_a_claim_that_was_being_made(self, api, clock, service):
+    @pytest.mark.parametrize("in_a_pull", [True, False])
+    def test_a_deferred_delete_sees_a_claim_that_was_being_made(
+        self, api, clock, service, monkeypatch, in_a_pull
+    ):
+        monkeypatch.setattr(sql, "in_transaction", lambda: in_a_pull)
         api.set("wide", {"after": 0}, parts=300)
         read_ahead = service.read_ahead()
 

@@ -215,6 +215,20 @@ def execute(statement: str, params: Sequence[Any] = ()) -> int:
         return cursor.rowcount
 
 
+def execute_unless_locked(statement: str, params: Sequence[Any]) -> int | None:
+    """None, with nothing changed, if it might have to wait. MySQL cannot be told not to."""
+    if not is_mysql():
+        return execute(statement, params)
+    if not is_mariadb() or in_transaction():  # a server can be set to roll all of that back
+        return None
+    try:
+        return execute(f"SET STATEMENT innodb_lock_wait_timeout = 0 FOR {statement}", params)
+    except OperationalError as error:
+        if code_of(error) == LOCK_WAIT_TIMEOUT:
+            return None
+        raise
+
+
 @functools.cache
 def _insert_statement(
     mysql: bool, table: str, columns: Names, key: Names, replace: Names, add: Names

@@ -65,7 +65,7 @@ def preload(ids: Sequence[str], now: int) -> tuple[list[Ticket], list[Ticket]]:
     return ready, [ticket for ticket in pending if ticket.target is None or ticket.outdated]
 
 
-def _claim_statement(due: Sequence[Ticket], assignments: str) -> str:
+def _update_unchanged(due: Sequence[Ticket], assignments: str, params: Sequence[str]) -> int:
     """It passes over the rows that someone has locked: waiting for one would hold up all the others."""
     by_version: dict[int, list[str]] = defaultdict(list)
     for ticket in due:
@@ -74,21 +74,22 @@ def _claim_statement(due: Sequence[Ticket], assignments: str) -> str:
     as_read = " OR ".join(f"(id IN {sql.ids(ids)} AND version = {v:d})" for v, ids in by_version.items())
     fences = {ticket.app_id: ticket.fence for ticket in due}
     unmoved = " OR ".join(f"(app_id = {pk:d} AND number = {number:d})" for pk, number in fences.items())
+    table, ready = f"timers_execution {sql.using()}", f"({as_read}) AND ready_at <= {sql.now_sql()}"
     # A limit keeps MySQL from merging these into the update, which would change their locks.
-    rows = (
-        f"SELECT id AS free_id FROM timers_execution {sql.using()} WHERE ({as_read}) "
-        f"AND ready_at <= {sql.now_sql()} LIMIT {len(due)} {sql.for_update(skip_locked=True)}"
-    )
+    rows = f"SELECT id AS free_id FROM {table} WHERE {ready} LIMIT {len(due)} {sql.for_update(True)}"
     apps = (
         f"SELECT app_id AS open_app FROM timers_fence {sql.using()} WHERE {unmoved} "
         f"LIMIT {len(fences)} {sql.for_share(skip_locked=True)}"
     )
-    if sql.is_mysql():
-        return (
-            f"UPDATE ({rows}) free STRAIGHT_JOIN timers_execution {sql.using()} ON id = free_id "
-            f"STRAIGHT_JOIN ({apps}) unmoved ON open_app = app_id SET {assignments}"
-        )
-    return f"UPDATE timers_execution SET {assignments} WHERE id IN ({rows}) AND app_id IN ({apps})"
+    # Most often none is locked, and finding the free ones first would cost half as much again.
+    direct = f"UPDATE {table} SET {assignments} WHERE {ready} AND app_id IN (SELECT * FROM ({apps}) unmoved)"
+    if (changed := sql.execute_unless_locked(direct, params)) is not None:
+        return changed
+    return sql.execute(
+        f"UPDATE ({rows}) free STRAIGHT_JOIN {table} ON id = free_id "
+        f"STRAIGHT_JOIN ({apps}) unmoved ON open_app = app_id SET {assignments}",
+        params,
+    )
 
 
 def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
@@ -97,13 +98,12 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
     if not (due := [ticket for ticket in due if (ticket.app_id, ticket.fence) in fences.items()]):
         return []
     token = secrets.randbits(62)
-    statement = _claim_statement(
-        due,
+    assignments = (
         "state = 'running', version = version + 1, attempt_count = attempt_count + 1, reason = '', "
         f"held = FALSE, announce_at = NULL, claim = {token:d}, worker = %s, started_at = {now:d}, "
-        f"wake_at = {sql.now_sql()} + {CLAIM}",
+        f"wake_at = {sql.now_sql()} + {CLAIM}"
     )
-    if (won := sql.execute(statement, [worker])) < len(due):
+    if (won := _update_unchanged(due, assignments, [worker])) < len(due):
         ids = sql.ids([ticket.id for ticket in due])
         query = f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {ids} AND claim = {token:d}"
         mine = set(sql.column(query)) if won else set()
