@@ -24,6 +24,8 @@ BATCH_IDS = 500
 BATCH_SPAN = 1000
 # The ETA is this long before the due time, for the worker to load the batch. It keeps the exact time itself.
 LEAD = 2000
+# A full batch may be one of hundreds for the same instant, which take that much longer to load.
+LEAD_IF_FULL = 6000
 BACKLOG_BATCHES = 1000
 MANY = 100
 # A header, since the workers of 1.0 take no further argument.
@@ -90,11 +92,12 @@ class Publisher:
                 trouble.failed(ConnectionError(error))
 
     def _send(self, share: str, batch: list[Announcement]) -> None:
+        lead = LEAD_IF_FULL if len(batch) == BATCH_IDS else LEAD
         self.celery.send_task(
             RING_TASK,
             args=[[each.id for each in batch]],
             argsrepr=f"({len(batch)} executions, due from {timing.format_instant(batch[0].at)})",
-            eta=timing.to_datetime(max(batch[0].at - LEAD, 0)),
+            eta=timing.to_datetime(max(batch[0].at - lead, 0)),
             headers={SHARE_HEADER: share},
             ignore_result=True,
         )
