@@ -1,7 +1,7 @@
 """Counting how a group of executions fared, for Flower."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 Counts = dict[str, int]
@@ -13,7 +13,7 @@ class Batch:
     def __init__(self, size: int, on_done: Callable[[Counts], None] | None = None) -> None:
         self.done = threading.Event()
         self._open, self._on_done = size, on_done
-        self._counts: Counter[str] = Counter(succeeded=0, failed=0)
+        self._counts: Counts = defaultdict(int, succeeded=0, failed=0)
 
     def count(self, what: str, number: int = 1) -> None:
         self._counts[what] += number

@@ -31,7 +31,7 @@ class Reporter:
         self._failures: deque[Failure] = deque(maxlen=BACKLOG)
         self._pulls: deque[tuple[str, Counts]] = deque(maxlen=BACKLOG)
         # What the batches have counted since the worker started. Written by the sender's loop.
-        self.calls = Counter(succeeded=0, failed=0, left_in_sql=0)
+        self.calls = {"succeeded": 0, "failed": 0, "left_in_sql": 0}
         self._told, self._repeat_at = dict(self.calls), 0.0
 
     def pull_reporter(self, rescuing: bool) -> Callable[[Counts], None]:

@@ -4,7 +4,7 @@ A call that hangs cannot be taken back, so fairness has to come from not giving 
 more than a share of what is still free. A lone app can use most of a worker, and some is always left.
 """
 
-from collections import Counter, deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from callbacks.worker.batches import Batch
@@ -69,8 +69,8 @@ class Room:
     def __init__(self, of_lane: int, sockets: int) -> None:
         self.of_lane, self.total = of_lane, min(of_lane * FULL_LANES_PER_WORKER, sockets)
         self.busy = self.bytes_held = 0
-        self._busy: Counter[int] = Counter()
-        self._bytes: Counter[int] = Counter()
+        self._busy: dict[int, int] = defaultdict(int)
+        self._bytes: dict[int, int] = defaultdict(int)
 
     def held_by(self, app_id: int) -> int:
         return self._busy[app_id]
