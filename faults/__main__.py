@@ -111,6 +111,8 @@ def main() -> None:
     options = parser.parse_args()
     # The receivers are in this process. A full collection would stop them, and the calls would seem late.
     gc.set_threshold(700, 10, 1 << 30)
+    # Likewise while the judge computes: after each system call, a receiver would wait 5 ms for its turn.
+    sys.setswitchinterval(0.0005)
     try:
         sys.exit(0 if options.run(options) else 1)
     except Missing as missing:
