@@ -7,7 +7,7 @@ import re
 import sys
 import time
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,8 +85,23 @@ def is_chosen(each: Measurement, options: argparse.Namespace) -> bool:
     return each.scenario in options.only and not left_out
 
 
-def perform(sides: list[Side], options: argparse.Namespace) -> list[Measurement]:
+def take_turns(chosen: list[Measurement], sides: list[Side], options: argparse.Namespace) -> None:
     conditions = [f"scale {options.scale:g}"] * (options.scale != 1) + options.set
+    needs_aside = any(each.aside for each in chosen)
+    with Stage(options.scale, sides[0].stage.settings) if needs_aside else nullcontext() as aside:
+        for run in range(1, options.runs + 1):
+            for each in chosen:
+                if run > 1 and each.once and not options.repeat_all:
+                    continue
+                # Neither side is always the one that follows the other.
+                for label, stage, results in sides if run % 2 else reversed(sides):
+                    if run == 1:
+                        results.begin(each.name, conditions)
+                    results.add(each.name, figures := measure(aside if aside and each.aside else stage, each))
+                    print(report.one_run(f"{each.name}{label}, run {run}", figures), flush=True)
+
+
+def perform(sides: list[Side], options: argparse.Namespace) -> list[Measurement]:
     performed = []
     for act in ACTS:
         if not (chosen := [each for each in act.measurements if is_chosen(each, options)]):
@@ -96,16 +111,7 @@ def perform(sides: list[Side], options: argparse.Namespace) -> list[Measurement]
             print(f"Processes{label}:", ", ".join(f"{r.name} {r.pid}" for r in stage.roles), flush=True)
             if act.prepare:
                 act.prepare(stage)
-        for run in range(1, options.runs + 1):
-            for each in chosen:
-                if run > 1 and each.once and not options.repeat_all:
-                    continue
-                # Neither side is always the one that follows the other.
-                for label, stage, results in sides if run % 2 else reversed(sides):
-                    if run == 1:
-                        results.begin(each.name, conditions)
-                    results.add(each.name, figures := measure(stage, each))
-                    print(report.one_run(f"{each.name}{label}, run {run}", figures), flush=True)
+        take_turns(chosen, sides, options)
         performed += chosen
     return performed
 

@@ -24,10 +24,12 @@ class Measurement(NamedTuple):
     once: bool = False
     # Another product: its faults are reported, and fail nothing.
     peer: bool = False
+    # It runs on a second stage, with empty tables. A ratio needs figures that were taken in turns.
+    aside: bool = False
 
     @property
     def is_xtimer(self) -> bool:
-        return not (self.peer or self.name.startswith("limit"))
+        return not (self.peer or self.aside or self.name.startswith("limit"))
 
 
 class Act(NamedTuple):
@@ -108,12 +110,16 @@ STRAINS: dict[str, Callable[[Stage], Figures]] = {
 # Names for --only that stand for several scenarios.
 GROUPS = {"neighbours": list(NEIGHBOURS), "strains": list(STRAINS)}
 WITH_HISTORY = [
+    Measurement("no history burst", "history", bursts.one_shots, aside=True),
     Measurement("history burst", "history", bursts.one_shots),
+    Measurement("no history steady", "history", streams.steady, aside=True),
     Measurement("history steady", "history", streams.steady),
     Measurement("history lists", "history", service.list_pages),
 ]
 OUTGROWN = [
+    Measurement("not outgrown orders", "outgrown", orders.orders, aside=True),
     Measurement("outgrown orders", "outgrown", orders.orders),
+    Measurement("not outgrown burst", "outgrown", bursts.one_shots, aside=True),
     Measurement("outgrown burst", "outgrown", bursts.one_shots),
 ]
 # History comes last, because it stays in the tables.

@@ -86,13 +86,15 @@ TARGETS = {
     ],
     "a timer created 100 ms before it is due": [_p99("notice", 250)],
     "with 1,000,000 timers and 2,000,000 past executions stored": [
-        Figure("{} of the burst's rate", "history burst", "rate", "≥", 0.9, over="burst"),
-        Figure("{} times the p99 at 20 a second", "history steady", "p99", "≤", 1.1, over="steady"),
+        Figure("{} of the burst's rate", "history burst", "rate", "≥", 0.9, over="no history burst"),
+        Figure(
+            "{} times the p99 at 20 a second", "history steady", "p99", "≤", 1.1, over="no history steady"
+        ),
         Figure("slowest list page {} ms", "history lists", "slowest_ms", "≤", 100),
     ],
     "with 3,000,000 timers stored and a buffer pool of 256 MB": [
-        Figure("{} of the order rate", "outgrown orders", "rate", "≥", 0.7, over="orders"),
-        Figure("{} of the burst's rate", "outgrown burst", "rate", "≥", 0.7, over="burst"),
+        Figure("{} of the order rate", "outgrown orders", "rate", "≥", 0.7, over="not outgrown orders"),
+        Figure("{} of the burst's rate", "outgrown burst", "rate", "≥", 0.7, over="not outgrown burst"),
     ],
     "orders, each a create and a delete, from 32 connections": [
         Figure("{} a second", "orders", "rate"),
