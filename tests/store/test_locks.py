@@ -242,6 +242,20 @@ class TestClaims:
 
         assert rival.result == others
 
+    def test_a_backlog_whose_timer_is_locked_is_not_read_over_and_over(self, api, clock, service):
+        api.set("wide", {"after": 0}, parts=200, overlap="queue")
+        service.plan()
+        timer_id, lane = Execution.objects.values_list("timer_id", "lane")[0]
+
+        with uncommitted() as rival:
+            tickets.lock_timers({timer_id})
+            rival.start(lambda: [pulls.pull({lane: room}, "worker@test") for room in (1, 200)])
+
+        assert [(pulled.claimed, pulled.again_at[lane] - clock.now) for pulled in rival.result] == [
+            ([], 11),
+            ([], 210),
+        ]
+
     def test_nothing_is_claimed_while_a_deferred_delete_commits(self, api, clock, service):
         api.set("wide", {"after": 0}, parts=300)
         read_ahead = service.read_ahead()

@@ -105,7 +105,8 @@ def pull(rooms: Mapping[str, int], worker: str, lead: int = 0) -> Pulled:
             if (in_lane or not limits[lane]) and (at := throttle.renewed_at(lead)):
                 pulled.again_at[lane] = at
         elif lane in blocked:
-            pulled.again_at[lane] = now + throttles.STEP
+            # A millisecond for each row read in vain, or a locked backlog would be read over and over.
+            pulled.again_at[lane] = now + throttles.STEP + sum(t.timer_id in busy for t in in_lane)
         elif in_lane and (len(in_lane) == limits[lane] or any(t.id not in claimed for t in in_lane)):
             pulled.more_since[lane] = in_lane[-1].wake_at
     return pulled
