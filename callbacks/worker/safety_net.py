@@ -56,15 +56,17 @@ class SafetyNet:
         wrote_at, now = self._wrote_at, time.monotonic()
         return now - wrote_at <= OUTAGE_SECONDS and now >= self._reap_from[state]
 
+    def _tell(self, overdue: list[Wakeup]) -> None:
+        self.on_overdue([head for head in overdue if head.state == State.PENDING])
+
     def tick(self) -> float:
         swept: list[Wakeup] = []
-        thorough = time.monotonic() >= self._thorough_at
+        thorough = (began := time.monotonic()) >= self._thorough_at
         # A new worker goes through all lanes at once, since an earlier release may have left them.
         if thorough or not self._sweep.laps:
             swept = self._sweep.step()
         now = self.clock.now()  # before `_may_reap`, so that no step comes between them unnoticed
-        overdue, more = wakeups.overdue(now, swept, self.known())
-        self.on_overdue([head for head in overdue if head.state == State.PENDING])
+        overdue, more = wakeups.overdue(now, swept, self.known(), self._tell)
         for head in overdue:
             if head.state == State.WAITING and self._may_reap(head.state):
                 self.on_reaped(results.reap(State.WAITING, head.lane, by=now))
@@ -73,4 +75,6 @@ class SafetyNet:
             if self._may_reap(State.RUNNING) and results.any_claim_ran_out(now):
                 self.on_reaped(results.reap(State.RUNNING, by=now))
                 self._thorough_at = 0
-        return HURRY_SECONDS if more or not self._sweep.laps else POLL_SECONDS
+        if more or not self._sweep.laps:
+            return HURRY_SECONDS
+        return max(began + POLL_SECONDS - time.monotonic(), POLL_SECONDS / 2)

@@ -5,7 +5,7 @@ passed, the lane's oldest row is looked at: if that is not overdue the wakeup ha
 is, a later one takes its place. Rows without a wakeup, such as those that 1.0 planned, are found by `Sweep`.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -83,11 +83,15 @@ def _late_heads(passed: Collection[Wakeup], before: int) -> Iterator[Wakeup]:
 
 
 def overdue(
-    now: int, swept: Sequence[Wakeup] = (), known: Mapping[str, int] = {}
+    now: int,
+    swept: Sequence[Wakeup] = (),
+    known: Mapping[str, int] = {},
+    tell: Callable[[list[Wakeup]], None] = lambda _: None,
 ) -> tuple[list[Wakeup], bool]:
     """The lanes that can start overdue work, each with the time that it has waited since; and if more may.
 
     `known` has that time for the lanes that the caller is working on already, which need no looking at.
+    `tell` gets the lanes before anything is written, since they are late enough.
     """
     before = now - OVERDUE
     passed = sql.fetch(
@@ -109,6 +113,7 @@ def overdue(
             ready.append(head)
         silence = min(now - head.at + SILENCE_A_LANE * len(late), LONGEST_SILENCE) if pending else 0
         later.append(head._replace(at=max(before + silence, opening - OVERDUE)))
+    tell(ready)
     # In this order, so that a crash in between leaves a wakeup too many and not one too few.
     add(later, now)
     if ids := sorted(row[0] for row in passed):
