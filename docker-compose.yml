@@ -35,7 +35,7 @@ services:
   mysql:
     image: mysql:8.4
     restart: unless-stopped
-    command: [--innodb-buffer-pool-size=1G, --max-connections=500]
+    command: [--innodb-buffer-pool-size=1G, --innodb-redo-log-capacity=1G, --max-connections=500]
     environment:
       MYSQL_DATABASE: xtimer
       MYSQL_USER: xtimer

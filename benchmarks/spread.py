@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from benchmarks.bursts import LARGE, UNRECORDED, at
 from benchmarks.meter import Meter, counters, since
 from benchmarks.receiver import Figures, summary
-from benchmarks.stage import APP, BATCH, BUFFER_POOL, NAME, Stage, sleep_until, timer
+from benchmarks.stage import APP, BATCH, BUFFER_POOL, NAME, SERVER_OPTIONS, Stage, sleep_until, timer
 from rig.api import wait_for
 from rig.servers import Database
 
@@ -48,7 +48,7 @@ def one_database(stage: Stage) -> Figures:
 
 def two_databases(usual: Stage) -> Figures:
     """On a stage of its own, where each database has one dispatcher and one worker."""
-    with Database(BUFFER_POOL) as server:
+    with Database(BUFFER_POOL, SERVER_OPTIONS) as server:
         settings = {**usual.settings, "XTIMER_DATABASES": f"east={server.create(NAME)}"}
         with Stage(usual.scale, settings, usual.source) as stage, stage.seen_from(server) as east:
             stage.resize(dispatchers=1, workers=1)

@@ -18,6 +18,7 @@ from rig.servers import Database, Redis
 
 NAME = "xtimer"
 BUFFER_POOL = "2G"
+SERVER_OPTIONS = ("--max-connections=500", "--innodb-log-file-size=1G")
 # How far ahead the dispatcher plans, and how long before its instant a burst is stored.
 PLAN_AHEAD = 10
 BURST_LEAD = 12
@@ -51,9 +52,7 @@ class Stage:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            database = Database(BUFFER_POOL)
-            database.command.append("--max-connections=500")
-            self.database = stack.enter_context(database)
+            self.database = stack.enter_context(Database(BUFFER_POOL, SERVER_OPTIONS))
             self.redis = stack.enter_context(Redis())
             self.receiver = stack.enter_context(Receiver(destinations=1, tls=True))
             self.other = stack.enter_context(Receiver("other"))

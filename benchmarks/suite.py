@@ -56,8 +56,6 @@ def _queue_burst(queue: str) -> Callable[[Stage], Figures]:
 STANDARD = [
     Measurement("idle", "idle", service.idle),
     Measurement("embedded", "idle", service.embedded, once=True),
-    Measurement("limit", "burst", _burst(limit.run, bursts.BURST)),
-    Measurement("burst", "burst", bursts.one_shots),
     Measurement("cron", "cron", bursts.cron),
     Measurement("rrule", "rrule", bursts.rrule),
     Measurement("quartz", "burst", _burst(quartz.run, PEER_BURST), peer=True),
@@ -73,9 +71,12 @@ STANDARD = [
     Measurement("orders", "orders", orders.orders),
     *(Measurement(f"{q} orders", "orders", partial(queues.take_orders, q), peer=True) for q in QUEUES),
     Measurement("sustained", "sustained", streams.sustained, once=True),
+    # Those whose rates are closest follow each other, since a machine's speed drifts.
+    Measurement("limit", "burst", _burst(limit.run, bursts.BURST)),
+    Measurement("burst", "burst", bursts.one_shots),
     Measurement("large", "large", bursts.large),
+    *(Measurement(f"{q} large", "large", _queue_burst(q), peer=True) for q in reversed(QUEUES)),
     Measurement("limit large", "large", _burst(limit.run, bursts.LARGE)),
-    *(Measurement(f"{q} large", "large", _queue_burst(q), peer=True) for q in QUEUES),
     Measurement("large https", "large-https", bursts.over_https, once=True),
     Measurement("one database", "databases", spread.one_database),
     Measurement("two databases", "databases", spread.two_databases),
