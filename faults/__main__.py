@@ -11,6 +11,7 @@ from faults.injections import FAULTS
 from faults.judge import repeats
 from faults.trial import Trial, random_faults, run_trial
 from rig import Missing
+from rig.process import Process
 from rig.servers import database_program
 
 EXAMPLES = 5
@@ -113,6 +114,8 @@ def main() -> None:
     gc.set_threshold(700, 10, 1 << 30)
     # Likewise while the judge computes: after each system call, a receiver would wait 5 ms for its turn.
     sys.setswitchinterval(0.0005)
+    # Linux may share full cores by session, and would give the whole database no more than any one role.
+    Process.has_own_session = False
     try:
         sys.exit(0 if options.run(options) else 1)
     except Missing as missing:

@@ -69,6 +69,8 @@ class Throwaway(ABC):
 class Process:
     """Signals go to the whole process group, so children share their parent's fate."""
 
+    has_own_session = True
+
     def __init__(
         self,
         name: str,
@@ -103,7 +105,8 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                start_new_session=self.has_own_session,
+                process_group=None if self.has_own_session else 0,
             )
         # The pipe closes when we end, even by SIGKILL, and the guard then ends the group.
         self._guard = subprocess.Popen(
