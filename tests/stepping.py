@@ -88,7 +88,7 @@ class Service:
     def plan(self, lookahead=10_000):
         """All that a dispatcher has to do. Returns what it would announce."""
         sight, announced = self.sight(lookahead), []
-        while any(map(sequels.step, sequels.lines())):
+        while any(sequels.step(line, lambda *_: None) for line in sequels.lines()):
             pass
         while True:
             few, behind = horizon.timers_to_plan(sight, ())

@@ -12,6 +12,7 @@ from tests.stepping import ERROR, OK, URL, LocalApi
 from timers.dispatcher.sequels import Sequels
 from timers.models import Ending, Execution, FollowUp
 from timers.store.editing import removals, sequels
+from timers.store.firing import wakeups
 from timers.store.housekeeping import retention
 
 MANUAL, NOW, ONCE = {"manual": True}, {"after": 0}, {"max_attempts": 1}
@@ -168,7 +169,7 @@ def test_a_flood_of_failures_is_followed_in_steps_beside_other_work(shop, servic
     shop.post("/batch", {"put": flood})
     service.fire(ERROR)
 
-    Sequels().step()
+    Sequels(lambda *_: None).step()
 
     assert len(other.executions("timer=alarm")) == 1
     assert shop.get("/timers/sync").json()["next_run_at"]
@@ -183,7 +184,7 @@ def test_another_apps_follow_up_does_not_wait_for_the_next_step_of_a_flood(shop,
     other.set("refund", NOW, retry=ONCE, on_failure="alarm")
     *first, last = sorted(claimed(service), key=lambda ticket: ticket.name == "refund")
     service.record(first, ERROR)
-    (following := Sequels()).step()
+    (following := Sequels(lambda *_: None)).step()
     service.record([last], ERROR)
     assert Ending.objects.values("app_id").distinct().count() == 2
 
@@ -328,3 +329,20 @@ def test_trace_context_is_passed_on_for_one_shots_and_runs(api, service, clock, 
         ("often", "schedule"): None,
         ("often", "run"): passed_on,
     }
+
+
+def test_a_follow_up_is_published_as_soon_as_it_is_committed(
+    shop, clock, service, django_capture_on_commit_callbacks
+):
+    refund(shop)
+    service.record(claimed(service), OK)
+    clock.advance("1s")
+    wakeups.overdue(clock.now)
+    published = []
+
+    with django_capture_on_commit_callbacks(execute=True):
+        Sequels(lambda announcements, now: published.extend(announcements)).step()
+        assert published == []
+
+    assert [each.id for each in published] == [Execution.objects.get(timer__name="done").id]
+    assert [head.lane for head in wakeups.overdue(clock.now + 1000)[0]] == [published[0].lane]

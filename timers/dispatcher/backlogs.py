@@ -8,10 +8,8 @@ from timers.progress import Progress
 from timers.store import sql
 from timers.store.editing import replays
 from timers.store.firing import edited, horizon, planning, probes
-from timers.store.firing.announcing import Announcement
+from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
-
-Publish = Callable[[list[Announcement], int], None]
 
 REST_SECONDS = 0.5
 

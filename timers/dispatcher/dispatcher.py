@@ -4,11 +4,12 @@ import time
 from contextlib import suppress
 
 from timers import process, progress
-from timers.dispatcher.backlogs import Backlogs, Publish
+from timers.dispatcher.backlogs import Backlogs
 from timers.dispatcher.sequels import Sequels
 from timers.store import nodes, sql
 from timers.store.clock import LocalClock
 from timers.store.firing import announcing, horizon
+from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class Dispatcher:
         self.clock = LocalClock()
         self.shards: list[int] = []
         self.backlogs = Backlogs(self._look, publish)
-        self.sequels = Sequels()
+        self.sequels = Sequels(publish)
         self._heartbeat_due = 0.0
 
     def _look(self) -> Sight:

@@ -6,6 +6,7 @@ import time
 
 from timers.store import sql
 from timers.store.editing import sequels
+from timers.store.firing.announcing import Publish
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +16,8 @@ REST_AFTER_ERROR_SECONDS = 10
 
 
 class Sequels:
-    def __init__(self) -> None:
+    def __init__(self, publish: Publish) -> None:
+        self.publish = publish
         self._resting: dict[sequels.Line, float] = {}
         self._behind: set[sequels.Line] = set()
         self._woken = threading.Event()
@@ -39,7 +41,7 @@ class Sequels:
 
     def _step_line(self, line: sequels.Line) -> int:
         try:
-            return sequels.step(line)
+            return sequels.step(line, self.publish)
         except sql.DatabaseAway:
             raise
         except Exception:  # one app's trouble must not hold up the others

@@ -14,7 +14,8 @@ from timers.models.execution import FOLLOW_UP_NUMBERS, due_of, first_id_at, run_
 from timers.models.fields import to_json
 from timers.store import clock, sql
 from timers.store.editing import cursors, timer_rows
-from timers.store.firing import endings, planning, tickets
+from timers.store.firing import announcing, endings, planning, tickets
+from timers.store.firing.announcing import Publish
 from timers.store.queries import lookup, shown
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ def lines() -> list[Line]:
 
 
 @sql.transaction
-def step(line: Line) -> int:
+def step(line: Line, publish: Publish) -> int:
     """Returns how many notes it has dealt with."""
     rows = sql.fetch(
         f"SELECT {', '.join(_Ending._fields)} FROM timers_ending {sql.using('ending_in_line')} "
@@ -81,7 +82,7 @@ def step(line: Line) -> int:
     noted = list(map(_Ending._make, rows))
     busy = _lock({each.timer_id for each in noted})
     noted = [each for each in noted if each.timer_id not in busy]
-    left = _move_cursors(noted) if line.moves_cursor else _follow(line.app_id, noted)
+    left = _move_cursors(noted) if line.moves_cursor else _follow(line.app_id, noted, publish)
     if done := [each.id for each in noted if each not in left]:
         sql.execute(f"DELETE FROM timers_ending WHERE id IN {sql.numbers(done)}")
     return len(done)
@@ -135,7 +136,7 @@ def _events(noted: Sequence[_Ending]) -> list[_Event]:
     return list(events.values())
 
 
-def _follow(app_id: int, noted: Sequence[_Ending]) -> list[_Ending]:
+def _follow(app_id: int, noted: Sequence[_Ending], publish: Publish) -> list[_Ending]:
     """Returns the notes that must stay."""
     if not (events := _events(noted)):
         return []
@@ -152,11 +153,11 @@ def _follow(app_id: int, noted: Sequence[_Ending]) -> list[_Ending]:
         else:  # it was deleted once nothing named it any more
             log.warning("The follow-up of execution %s no longer exists", event.told_of)
     if starting:
-        _start(starting, followers)
+        _start(starting, followers, publish)
     return [each for each in noted if each.run in left]
 
 
-def _start(events: Sequence[_Event], followers: dict[str, Timer]) -> None:
+def _start(events: Sequence[_Event], followers: dict[str, Timer], publish: Publish) -> None:
     now, used = clock.now(), {followers[event.follow_up].pk for event in events}
     planned = {each.id: each for each in planning.read(list(used))}
     free_from = {pk: now if each.overlap == "allow" else _first_free(pk, now) for pk, each in planned.items()}
@@ -167,10 +168,14 @@ def _start(events: Sequence[_Event], followers: dict[str, Timer]) -> None:
         # Executions that share a due time count as one run, and would overlap.
         free_from[follower.pk] += follower.overlap != "allow"
         in_id = FOLLOW_UP_NUMBERS[number % len(FOLLOW_UP_NUMBERS)]
-        parts = planning.rows_for(planned[follower.pk], due, due, number, Origin.FOLLOW_UP.value, in_id, True)
+        parts = planning.rows_for(
+            planned[follower.pk], due, due, number, Origin.FOLLOW_UP.value, in_id, False
+        )
         rows += [(*row, extras, follower.paused) for row in parts]
         followed[event.state] += [part.id for part in event.parts]
     planning.insert(rows, "extras", "paused")
+    announcing.add_wakeups(announcements := planning.announcements_of(rows), now)
+    sql.connection().on_commit(lambda: publish(announcements, now))
     for state, ids in followed.items():
         sql.execute(
             f"UPDATE timers_execution {sql.using()} SET followed = followed | {FOLLOWED[state]} "

@@ -1,11 +1,11 @@
 """What the workers are told of: first attempts as they are planned, and times that were set later."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from timers.models import State
 from timers.store import sql
-from timers.store.firing import wakeups
+from timers.store.firing import tickets, wakeups
 from timers.store.firing.horizon import Sight
 
 BATCH = 1000
@@ -18,6 +18,10 @@ class Announcement(NamedTuple):
     id: str
     lane: str
     app_id: int
+
+
+# Sends them to the workers. It is also given the time.
+Publish = Callable[[list[Announcement], int], None]
 
 
 def add_wakeups(announcements: Iterable[Announcement], now: int) -> None:
@@ -51,3 +55,12 @@ def _take(ids: list[str], sight: Sight) -> list[Announcement]:
     )
     add_wakeups(taken, sight.now)
     return taken
+
+
+@sql.transaction
+def again(ids: Sequence[str]) -> None:
+    """Have those announced once more that still wait for their time."""
+    sql.execute(
+        f"UPDATE timers_execution {sql.using()} SET announce_at = ready_at "
+        f"WHERE id IN {sql.ids(tickets.lock(ids, skip_locked=True))} AND state = 'pending' AND NOT held"
+    )

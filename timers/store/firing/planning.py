@@ -10,6 +10,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from timers import timing
@@ -34,7 +35,7 @@ COLUMNS = (
     *("part_index", "part_count", "part", "lane", "host", DEPENDS_ON_OTHERS),
     *("state", "version", "due_at", "ready_at", "wake_at", "announce_at"),
 )
-_LANE = COLUMNS.index("lane")
+_announced = itemgetter(*map(COLUMNS.index, ("ready_at", "id", "lane", "app_id")))
 
 
 class Planned(NamedTuple):
@@ -108,6 +109,10 @@ def rows_for(
     ]
 
 
+def announcements_of(rows: Iterable[tuple[Any, ...]]) -> list[Announcement]:
+    return [Announcement(*_announced(row)) for row in rows]
+
+
 def insert(rows: Sequence[tuple[Any, ...]], *more_columns: str) -> None:
     # A row can exist already: one that was cancelled by hand survives a rewind.
     sql.insert("timers_execution", (*COLUMNS, *more_columns), rows, key=["id"])
@@ -159,7 +164,7 @@ class _Plan:
             new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, revision, not publish)
             rows += new
             if publish:
-                announcements += [Announcement(due + delay, row[0], row[_LANE], timer.app_id) for row in new]
+                announcements += announcements_of(new)
             runs += 1
             due = None if just_one or runs == runs_left else schedule.next_after(due)
         # Only now that nothing can raise does this timer join the plan.
