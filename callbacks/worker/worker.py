@@ -6,13 +6,16 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import Any
 
 import uvloop
 from celery import Celery, Task, shared_task
+from celery.signals import task_received
 from django.conf import settings
 
 from callbacks.guard import guard
 from callbacks.worker.batches import Batch, Counts
+from callbacks.worker.received import Received
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.reporter import Reporter
 from callbacks.worker.room import Room
@@ -57,6 +60,7 @@ class Worker:
             self.clock, self._on_overdue, self._after_transitions, lambda: self._sender.backlogs
         )
         self._waiting_tasks = threading.Semaphore(MOST_WAITING_TASKS)
+        self.received = Received()
         Worker.running = self
 
     def ring(self, share: str, ids: list[str]) -> Counts:
@@ -94,9 +98,10 @@ class Worker:
         guard.refresh()
         return 3
 
-    def _stop_sender_on(self, stop: threading.Event) -> None:
+    def _stop_sender_on(self, stop: threading.Event, ended: threading.Event) -> None:
         stop.wait()
         self._loop.call_soon_threadsafe(self._sender.stop)
+        process.run("Handing messages back", self.received.hand_back, ended)
 
     def _ready(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
@@ -114,15 +119,17 @@ class Worker:
         process.start("Reporting to Flower", self._reporter.tick, ended)
         process.start("Finding xtimer's own servers", self._refresh_guard, ended)
         heartbeat = process.start("The worker's heartbeat", self._heartbeat, ended)
-        threading.Thread(target=self._stop_sender_on, args=[stop], daemon=True).start()
+        (stopping := threading.Thread(target=self._stop_sender_on, args=[stop, ended], daemon=True)).start()
         self._loop.run_until_complete(self._sender.run(settings.SHUTDOWN_GRACE_SECONDS, self._ready))
         deadline = time.monotonic() + RECORD_ON_STOP_SECONDS
         while not self._recorder.is_empty() and time.monotonic() < deadline:
             time.sleep(0.02)
         ended.set()
         heartbeat.join(1)
+        stopping.join(1)
         sql.disconnect()  # it has been idle since the start
         with suppress(*sql.DatabaseAway):
+            self.received.hand_back()
             nodes.leave(self.name)
 
 
@@ -139,3 +146,9 @@ def _allow_many_sockets() -> int:
 def ring(task: Task, ids: list[str]) -> Counts:
     share = task.request.get(SHARE_HEADER, "")
     return Worker.running.ring(share, ids) if Worker.running else {"left_in_sql": len(ids)}
+
+
+@task_received.connect
+def _note_received(request: Any, **_: Any) -> None:
+    if Worker.running and request.name == RING_TASK:
+        Worker.running.received.add(request.args[0])

@@ -45,6 +45,27 @@ def test_a_restart_repeats_no_run_and_forgets_no_delete(own_cluster, shop, recei
     assert [call.timer for call in receiver.calls] == ["done", "witness"]
 
 
+def test_a_worker_that_stops_has_its_messages_sent_again(own_cluster, shop, receiver, database_server):
+    def unannounced():
+        query = f"SELECT announce_at IS NOT NULL FROM timers_execution WHERE id = '{execution}'"
+        return database_server.query(query, "outages")[0][0]
+
+    put(shop, "handed-back", {"after": 10}, receiver.url)
+    execution = wait_for(lambda: shop.all("/executions", timer="handed-back"))[0]["id"]
+    time.sleep(2)
+    for dispatcher in own_cluster.dispatchers:
+        dispatcher.kill()
+    assert not unannounced()
+
+    for worker in own_cluster.workers:
+        worker.stop()
+    assert unannounced() or receiver.calls  # on a very slow machine, its time has come first
+
+    own_cluster.start()
+    assert history(shop, "handed-back") == ["succeeded"]
+    assert len(receiver.calls) == 1
+
+
 @pytest.mark.parametrize("down", ["dispatchers", "workers", "processes"])
 def test_missed_time_comes_out_the_same_whatever_was_down(own_cluster, shop, receiver, down):
     policies = {"all": {}, "latest": {"catch_up": "latest"}, "expiring": {"expires_after": 1}}
