@@ -41,7 +41,7 @@ DESCRIPTORS_FOR_CALLS = 0.6
 # After each statement a database thread waits for the busy loop to give way, by default for 5 ms.
 SWITCH_SECONDS = 0.001
 # More than a full lane's calls hold, or the garbage collector would walk them again and again. No more than
-# that: its pauses grow with this, and so does what it has yet to free of Celery's finished messages.
+# that, since its pauses grow with this.
 YOUNG_OBJECTS = 8000
 
 

@@ -19,6 +19,11 @@ class PromptConsumer(Consumer):
             # Kombu would start ten ETA tasks, and then sleep for up to a second.
             self.hub.fire_timers = functools.partial(self.hub.fire_timers, max_timers=10_000)
 
+    def apply_eta_task(self, task: Any) -> None:
+        # The two refer to each other, so the message and its ids would wait for a full garbage collection.
+        task._eta_timer_entry = None
+        super().apply_eta_task(task)
+
     def ensure_connected(self, conn: Any) -> Any:
         # Celery would back off to 30 s between tries.
         conn.ensure_connection = functools.partial(conn.ensure_connection, interval_start=1, interval_max=1)
