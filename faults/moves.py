@@ -108,8 +108,14 @@ def _steady_writes(client: Client, url: str) -> Iterator[list[float]]:
     writing.result()
 
 
-def _worst(ledger: Ledger, since: float, until: float) -> float:
-    return max(late for run, late in judge.lateness(ledger).items() if since - 2 <= run.due / 1000 < until)
+def _worst(ledger: Ledger, since: float, until: float, bound: float) -> float:
+    lateness = {
+        run: late for run, late in judge.lateness(ledger).items() if since - 2 <= run.due / 1000 < until
+    }
+    for run, late in lateness.items():
+        if late > bound:
+            print(f"{run} of {ledger.app} was {late:.2f} s late", file=sys.stderr)
+    return max(lateness.values())
 
 
 def _move(trial: Trial, step: Step) -> Row:
@@ -126,9 +132,9 @@ def _move(trial: Trial, step: Step) -> Row:
     trial.settle()
     return Row(
         step,
-        _worst(ledger, began, ended := time.time()),
+        _worst(ledger, began, ended := time.time(), PAUSE_BOUND),
         max(later - earlier for earlier, later in pairwise(accepted)),
-        _worst(bystander.ledger, began, ended),
+        _worst(bystander.ledger, began, ended, BYSTANDER_BOUND),
         sum(reply.sent >= began for reply in bystander.ledger.refusals + bystander.ledger.turned_away),
     )
 

@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import psutil
@@ -249,6 +249,32 @@ def test_a_move_that_is_killed_leaves_one_owner_that_fires_and_can_be_run_again(
         assert {e["id"] for e in api.all("/executions", state="succeeded")} == {call.id for call in calls}
 
     at_once(move, ["copied", "handed-over", "history"])
+
+
+def test_a_copy_that_takes_long_holds_no_lock_that_another_app_needs(site, receiver):
+    """A row that comes back beside its own deleted self locks its neighbour in each unique index."""
+    mover, neighbour = (site.create_app(app, "--database", "west") for app in ("returning", "next-door"))
+    for api in (mover, neighbour):
+        put(api, "retrying", f"{receiver.url}/?status=500", retry={"backoff": "1h"}, labels={"team": "a"})
+        wait_for(lambda api=api: [e for e in api.all("/executions", state="pending") if e["attempt_count"]])
+    source, target = site.servers["east"], site.servers["west"]
+    waiting = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT `id`,`execution_id`%'"
+
+    with ThreadPoolExecutor(1) as pool, closing(target.connect(NAME)) as backup:
+        backup.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")  # which keeps deleted rows
+        site.run("app", "move", "returning", "east")
+        with closing(source.connect(NAME)) as obstacle:
+            obstacle.query("LOCK TABLES timers_attempt WRITE")
+            moving = pool.submit(site.run, "app", "move", "returning", "west")
+            wait_for(lambda: source.query(waiting), 30)
+
+            put(neighbour, "a-new-one", f"{receiver.url}/meanwhile")
+            put(neighbour, "retrying", receiver.url, {"after": "1d"}, labels={"team": "b"})
+            wait_for(lambda: neighbour.all("/executions", state="succeeded"))
+            assert source.query(waiting)
+        moving.result()
+
+    assert [e["attempt_count"] for e in mover.all("/executions")] == [1]
 
 
 def dispatcher_of(site, database):

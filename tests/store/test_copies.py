@@ -5,17 +5,21 @@ import pytest
 from monitoring.alerts import news
 from tests.stepping import ERROR
 from timers.errors import Conflict
-from timers.models import App, Home, Marker, Stay
+from timers.models import App, Home, Marker, Stay, Timer
+from timers.store import clock as store_clock
 from timers.store import databases
-from timers.store.firing import claims, tickets
-from timers.store.moving import handover, identity
+from timers.store.editing import sequels
+from timers.store.firing import claims, edited, horizon, tickets
+from timers.store.housekeeping import retention, time_data
+from timers.store.housekeeping.retention import DAY
+from timers.store.moving import handover, identity, move, tables
 
 
 @pytest.fixture
 def leaving(api, clock, monkeypatch):
     monkeypatch.setattr(databases, "SEVERAL", True)
-    handover.begin_leaving(move := handover.Move(App.objects.get().pk, "default", "east", "token"))
-    return move
+    handover.begin_leaving(begun := handover.Move(App.objects.get().pk, "default", "east", "token"))
+    return begun
 
 
 def test_a_ticket_that_was_read_behind_the_closed_fence_is_not_claimed(api, clock, service, leaving):
@@ -37,6 +41,64 @@ def test_failures_that_stayed_behind_are_no_news(api, clock, service, leaving):
     handover.hand_over(leaving)
 
     assert news.find(clock.now, 10) == ([], [])
+
+
+def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving, monkeypatch):
+    monkeypatch.setattr(edited, "FEWEST_AT_ONCE", 1)
+    monkeypatch.setattr(edited, "ROWS_OF_ONE_TIMER", 1)
+    api.set("old", {"after": 0})
+    service.fire()
+    clock.advance("2h")
+    api.set("daily", {"cron": "0 10 * * *"})
+    api.set("next", {"manual": True})
+    api.set("followed", {"after": 0}, on_success="next")
+    api.set("cut-off", {"after": 0})
+    api.set("edited", {"after": 1}, parts=3)
+    service.plan()
+    service.record([ticket for ticket in service.claim() if ticket.name == "followed"])
+    clock.advance("1m")
+    api.post("/timers/edited/pause")
+    Timer.objects.filter(name="daily").update(next_due=clock.now + DAY, plan_at=clock.now + DAY)
+    Marker.objects.filter(name="time data").delete()
+
+    def tables_that_change(step):
+        before = {table: list(table.objects.order_by("pk").values()) for table in tables.with_an_app()}
+        step()
+        return {
+            table for table, rows in before.items() if rows != list(table.objects.order_by("pk").values())
+        }
+
+    steps = [
+        retention.settle,
+        lambda: [sequels.step(line, lambda *_: None) for line in sequels.lines()],
+        lambda: [edited.follow_further(timer_id) for timer_id in edited.deferred_timers().values()],
+        service.reap,
+        lambda: retention.purge(clock.now, DAY // 24),
+        lambda: (time_data.adopt(), Marker.objects.filter(name="time data").delete()),
+    ]
+    Home.objects.update(state=Stay.ARRIVING)
+    assert [tables_that_change(step) for step in steps] == [set()] * len(steps)
+    Home.objects.update(state=Stay.HERE)
+    assert all(map(tables_that_change, steps))
+
+
+def test_the_due_timers_of_a_copy_are_no_backlog(api, service, leaving, monkeypatch):
+    monkeypatch.setattr(horizon, "FEW_TIMERS", 0)
+    api.set("due", {"after": 0})
+    assert horizon.timers_to_plan(service.sight(), ()) == ([], {leaving.app_id})
+
+    Home.objects.update(state=Stay.ARRIVING)
+
+    assert horizon.timers_to_plan(service.sight(), ()) == ([], set())
+
+
+@pytest.mark.parametrize("ahead", [-5000, 5000])
+def test_no_app_moves_between_servers_whose_clocks_differ(monkeypatch, ahead):
+    monkeypatch.setattr(store_clock, "now", lambda: DAY + ahead * (databases.current() == "east"))
+
+    move._compare_clocks("default", "west")
+    with pytest.raises(Conflict, match="The clocks of 'default' and 'east' are 5 s apart"):
+        move._compare_clocks("default", "east")
 
 
 @pytest.mark.parametrize("state", [state for state in Stay if state != Stay.HERE])

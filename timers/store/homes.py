@@ -51,6 +51,11 @@ def elsewhere() -> list[int]:
     return _in(ELSEWHERE)
 
 
+def here(app_ids: Collection[int]) -> set[int]:
+    """Without those whose rows are only a copy."""
+    return set(app_ids).difference(elsewhere()) if app_ids else set()
+
+
 def owned(column: str = "app_id") -> str:
     """A condition that leaves out the rows which are only a copy."""
     return f"{column} NOT IN {sql.numbers(copies)}" if (copies := elsewhere()) else "TRUE"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from timers.models import App, Execution, Origin, Phase, State, Timer
 from timers.models.execution import FOLLOW_UP_NUMBERS, due_of, first_id_at, run_of
 from timers.models.fields import to_json
-from timers.store import clock, sql
+from timers.store import clock, homes, sql
 from timers.store.editing import cursors, timer_rows
 from timers.store.firing import announcing, endings, planning, tickets
 from timers.store.firing.announcing import Publish
@@ -67,7 +67,8 @@ def lines() -> list[Line]:
     found = sql.fetch(
         f"SELECT DISTINCT app_id, moves_cursor FROM timers_ending {sql.using('ending_in_line')}"
     )
-    return [Line(app_id, bool(moves_cursor)) for app_id, moves_cursor in found]
+    own = homes.here([app_id for app_id, _ in found])
+    return [Line(app_id, bool(moves_cursor)) for app_id, moves_cursor in found if app_id in own]
 
 
 @sql.transaction

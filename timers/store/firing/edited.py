@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from timers.models import UNFINISHED, DeferredEdit
 from timers.models.execution import CHANGE_BITS
-from timers.store import clock, sql
+from timers.store import clock, homes, sql
 from timers.store.firing import lanes, tickets, unfinished
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
@@ -113,7 +113,8 @@ def _defer(app_id: int, edits: Mapping[int, Edit]) -> None:
 
 def deferred_timers() -> dict[int, int]:
     """By app, one timer whose edit is deferred."""
-    return dict(sql.fetch("SELECT app_id, MIN(timer_id) FROM timers_deferrededit GROUP BY app_id"))
+    found = dict(sql.fetch("SELECT app_id, MIN(timer_id) FROM timers_deferrededit GROUP BY app_id"))
+    return {app_id: found[app_id] for app_id in homes.here(found)}
 
 
 @sql.transaction

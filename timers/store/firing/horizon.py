@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from timers.models import SHARDS
-from timers.store import sql
+from timers.store import homes, sql
 
 BATCH_TIMERS = 1000
 # An app with more timers to plan than this has a backlog.
@@ -83,7 +83,7 @@ def timers_to_plan(sight: Sight, backlogged: Collection[int]) -> tuple[list[int]
             batch += timer_ids
         else:
             behind.add(app_id)
-    return batch, behind
+    return batch, homes.here(behind)
 
 
 def _adjacent(of_app: str, sight: Sight, at: int, from_the_end: bool) -> list[int]:

@@ -48,7 +48,7 @@ def settle() -> int:
 def _settle(timer_ids: Sequence[int], done: str) -> int:
     locked = list(tickets.lock_timers(set(timer_ids), skip_locked=True))
     query = f"SELECT id FROM timers_timer t {sql.using()} WHERE id IN {sql.marks(locked)} AND {done}"
-    settled = Timer.objects.filter(pk__in=sql.column(query, locked))
+    settled = Timer.objects.filter(pk__in=sql.column(f"{query} AND {homes.owned()}", locked))
     return settled.update(phase=Phase.FINISHED, ended_at=clock.now())
 
 
@@ -108,7 +108,7 @@ def _purge_executions(ids: list[str], cutoff: int) -> int:
     # Checked again under the locks: one may have been retried meanwhile.
     old = sql.column(
         f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {sql.marks(ids)} AND finished_at < %s "
-        + sql.for_update(skip_locked=True),
+        f"AND {homes.owned()} {sql.for_update(skip_locked=True)}",
         [*ids, cutoff],
     )
     old = endings.no_longer_needed(old)

@@ -4,7 +4,7 @@ from django.db.models import Q
 
 from timers import timing
 from timers.models import Marker, Phase, Timer
-from timers.store import sql
+from timers.store import homes, sql
 from timers.store.editing import cursors
 
 BATCH = 500
@@ -19,7 +19,8 @@ def adopt() -> int:
     local = Timer.objects.filter(by_the_clock | Q(calendar__isnull=False))
     count = 0
     for ids in sql.id_batches(local.filter(phase__in=[Phase.SCHEDULED, Phase.ENDING]), BATCH):
-        cursors.transaction(cursors.replan)(ids)
-        count += len(ids)
+        own = Timer.objects.filter(pk__in=ids).exclude(app__in=homes.elsewhere()).values_list("pk", flat=True)
+        cursors.transaction(cursors.replan)(list(own))
+        count += len(own)
     Marker.objects.update_or_create(name="time data", defaults={"value": version})
     return count

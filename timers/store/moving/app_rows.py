@@ -1,10 +1,11 @@
 """Which of an app's rows are copied when, and how they are deleted again.
 
     before the pause   timers that have ended, because their names must be known from the first request
-    in the pause       all that can still change, from one snapshot and in one transaction
+    in the pause       all that can still change, from one snapshot
     afterwards         history: ended executions, the audit log and old tallies
 
-Each function yields how many rows it has dealt with, a batch at a time.
+Each batch is a transaction of its own. A row that is inserted where it was once deleted locks its
+neighbours in the unique indexes until the commit, and those are other apps' rows.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -89,18 +90,9 @@ def _copy_timers(move: Move, ids: Sequence[int]) -> int:
     return len(ids)
 
 
-def _in_source(move: Move, batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
-    """Only the looking is done in the source, and not what the caller does with a batch."""
-    while True:
-        with move.in_source():
-            batch = next(batches, None)
-        if batch is None:
-            return
-        yield batch
-
-
 def copy_ended_timers(move: Move, since: int) -> Iterator[int]:
-    for ids in _in_source(move, retention.ended_between(move.app_id, since, END_OF_TIME)):
+    """The source must be in use."""
+    for ids in retention.ended_between(move.app_id, since, END_OF_TIME):
         yield _copy_timers(move, ids)
 
 
@@ -184,6 +176,11 @@ def _read_small_rows(app_id: int, now: int) -> Bundle:
     }
 
 
+def _arrive(move: Move, bundle: Bundle) -> None:
+    with move.in_target(Stay.ARRIVING):
+        sql.transaction(_write)(bundle)
+
+
 def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> None:
     """`since` is how far `copy_ended_timers` has got.
 
@@ -192,20 +189,20 @@ def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> None:
     with move.in_source(), tables.snapshot():
         now = clock.now()
         timer_ids, execution_ids = _live_timer_ids(move.app_id), _live_execution_ids(move.app_id, now)
-        small = _read_small_rows(move.app_id, now)
-        with move.in_target(), tables.long_transaction():
-            handover.mark_ready(move, now)
-            copy_app(move)
-            _write(small)
-            for ids in _in_source(move, retention.ended_between(move.app_id, since, END_OF_TIME)):
-                progress(_copy_timers(move, ids))
-            for some in sql.chunks(timer_ids, BATCH):
-                progress(_copy_timers(move, some))
-            for chunk in sql.chunks(execution_ids, BATCH):
-                with move.in_source():
-                    bundle = _read(Execution, chunk)
-                _write({**bundle, Execution: _to_be_announced(bundle[Execution])})
-                progress(len(chunk))
+        copy_app(move)
+        for count in copy_ended_timers(move, since):
+            progress(count)
+        for some in sql.chunks(timer_ids, BATCH):
+            progress(_copy_timers(move, some))
+        for chunk in sql.chunks(execution_ids, BATCH):
+            bundle = _read(Execution, chunk)
+            _arrive(move, {**bundle, Execution: _to_be_announced(bundle[Execution])})
+            progress(len(chunk))
+        for table, rows in _read_small_rows(move.app_id, now).items():
+            for batch in sql.chunks(rows, BATCH):
+                _arrive(move, {table: batch})
+    with move.in_target():
+        handover.mark_ready(move, now)
 
 
 def _ids_of(table: Table, app_id: int, *where: tuple[Any, ...]) -> Iterator[list[Any]]:

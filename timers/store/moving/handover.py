@@ -10,6 +10,7 @@
 
 The one write that changes the owner is `hand_over`. If the move dies before it, a dispatcher of the source
 takes the app back. If it dies after it, a dispatcher of the target activates the app.
+A copy arrives batch by batch, so whatever works on all apps' rows leaves out those of `homes.elsewhere`.
 """
 
 import logging
@@ -135,8 +136,8 @@ def pause(move: Move) -> None:
         raise overtaken()
 
 
+@sql.transaction
 def mark_ready(move: Move, copied_at: int) -> None:
-    """In the transaction that writes the live rows."""
     if not _advance(move, Stay.ARRIVING, Stay.READY, copied_at=copied_at):
         raise overtaken()
 

@@ -146,9 +146,8 @@ def _copy_ended_timers(move: Move, say: Say) -> int:
         with move.in_source():
             began = clock.now()
             handover.wait_for_writes(move)
-        progress.gently(app_rows.copy_ended_timers(move, since))
-        since = began - ENDED_BEFORE_COMMIT
-        with move.in_source():
+            progress.gently(app_rows.copy_ended_timers(move, since))
+            since = began - ENDED_BEFORE_COMMIT
             if clock.now() - began <= SHORT_ROUND:
                 break
     return since
