@@ -4,6 +4,7 @@ import os
 import sys
 
 from celery import Celery
+from kombu.transport import TRANSPORT_ALIASES
 
 from timers.store import databases
 
@@ -11,6 +12,7 @@ from timers.store import databases
 for _name in [name for name in os.environ if name.startswith("CELERY_")]:
     del os.environ[_name]
 os.environ["CELERY_SKIP_CHECKS"] = "1"
+TRANSPORT_ALIASES["memory"] = "xtimer_project.memory_broker:Transport"
 
 
 def _route(celery: Celery, database: str) -> None:
@@ -35,7 +37,7 @@ def for_database(database: str, is_main: bool = False) -> Celery:
         control_exchange="xtimer",
         worker_send_task_events=True,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        worker_timer_precision=0.05,
+        worker_timer="xtimer_project.memory_broker:Timer",  # unused with Redis
     )
     _route(celery, database)
     return celery

@@ -159,7 +159,7 @@ def broker_url(urls: str) -> str:
 
 def broker_transport_options(url: str) -> dict[str, Any]:
     if url.startswith("memory:"):
-        return {"polling_interval": 0.05}
+        return {}
     timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
     # Only SQL is true, so nothing is kept to deliver again, and a hung server is given up at once.
     options: dict[str, Any] = {**timeouts, "socket_keepalive": True, "max_retries": 0, "ack_emulation": False}

@@ -105,7 +105,8 @@ def note(app_id: int, url: str, **facts: object) -> None:
 
 def send(courier: Courier, now: int) -> None:
     """Addresses are read anew each time, so one that is corrected gets what is still waiting."""
-    notices = list(Notice.objects.exclude(app__in=homes.elsewhere()).order_by("pk"))
+    if not (notices := list(Notice.objects.exclude(app__in=homes.elsewhere()).order_by("pk"))):
+        return
     addresses = _addresses({notice.app_id for notice in notices})
     behind: set[str] = set()
     for notice in notices:
