@@ -63,6 +63,7 @@ def test_an_operator_handles_an_incident(log_in, site, apps, receiver):
     expect(page.locator("tbody pre")).to_have_text("<b>ledger</b> is locked")
 
     del receiver.handlers["/refund"]
+    page.wait_for_load_state()
     page.go_back()
     page.get_by_label("refund-1042").check()
     page.get_by_role("link", name="Replay failed executions").click()
@@ -140,6 +141,7 @@ def test_a_form_survives_back_a_lost_network_and_a_double_click(log_in, apps, re
         page.locator(f"[name={name}]").fill(text)
 
     page.get_by_role("link", name="Calendars").click()
+    page.wait_for_url("**/calendar/")  # Chromium refuses to go back while it changes pages
     page.go_back()
     expect(page.locator("#preview")).to_contain_text("At 10:00, every day (Europe/Berlin)")
     assert {name: page.locator(f"[name={name}]").input_value() for name in typed} == typed

@@ -153,6 +153,7 @@ def test_the_console_shows_and_changes_all_of_them(site, page, receiver):
     page.fill("[name=schedule-after]", "1s")
     page.fill("[name=target-http-urls]", f"{receiver.url}/from-the-console")
     page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("The timer is set.")).to_be_visible()
     (call,) = receiver.wait(path="/from-the-console")
     assert site.apps["mail"].get(f"/executions/{call.id}").status_code == 200
     page.goto(f"/admin/timers/execution/{call.id}/")
