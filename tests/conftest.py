@@ -108,8 +108,10 @@ def receiver():
 
 
 @pytest.fixture
-def api(db):
+def api(db, request):
     """The API in this process, as the app 'shop' sees it. Nothing fires unless `service` is stepped."""
+    if "clock" in request.fixturenames:  # or the app would be made at the real time
+        request.getfixturevalue("clock")
     return LocalApi("shop")
 
 

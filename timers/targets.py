@@ -37,6 +37,7 @@ class Call:
     stop_on: frozenset[int]  # status codes after which nothing is tried again
     expires_at: int | None = None  # Unix milliseconds; None without `expires_after`
     traceparent: str | None = None  # the W3C trace context of the request that asked for this call
+    tracestate: str | None = None  # what came beside that `traceparent`
 
 
 class Tried(NamedTuple):
@@ -60,6 +61,7 @@ class Outcome:
     waited: int = 0  # milliseconds by which xtimer itself held the call back, after `started_at`
     note: str = ""  # what a success leaves to be said, as the execution's `reason`
     tried: tuple[Tried, ...] = ()  # in order, if the target has several destinations
+    may_have_acted: bool = False  # it failed, but the receiver got the request and may have done the work
 
     @property
     def last_host(self) -> str:

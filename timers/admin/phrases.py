@@ -28,8 +28,8 @@ class _Phrase(NamedTuple):
 
 
 def catalogue(language: str) -> dict[str, str]:
-    path = LOCALES / translation.to_locale(language) / "phrases.toml"
-    return tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+    paths = sorted((LOCALES / translation.to_locale(language)).glob("phrases*.toml"))
+    return {key: text for path in paths for key, text in tomllib.loads(path.read_text("utf-8")).items()}
 
 
 def _pattern(english: str) -> re.Pattern[str]:
