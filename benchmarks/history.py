@@ -115,7 +115,7 @@ class _History:
             "overlap": "'allow'",
             "weight": 1,
             **dict.fromkeys(("anchor", "created_at", "updated_at"), created),
-            **dict.fromkeys(("tombstone", "revision", "schedule_revision"), 0),
+            **dict.fromkeys(("tombstone", "revision", "series"), 0),
             **dict.fromkeys(("secrets", "plan_error"), "''"),
         }
         return _insert("timer", columns, f"FROM (SELECT n, {due} AS due FROM {_numbers(self.timers)} s) t")

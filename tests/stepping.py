@@ -5,7 +5,7 @@ import json
 from django.test import Client
 
 from timers import timing
-from timers.models import Execution, State
+from timers.models import Execution, State, Uptime
 from timers.store import sql
 from timers.store.accounts import apps
 from timers.store.audit import Actor
@@ -80,16 +80,19 @@ class Service:
     """A dispatcher and a worker, without the threads, the broker or the network."""
 
     def __init__(self, clock):
-        self.clock = clock
+        self.clock, self.up_since = clock, clock.now
 
     def sight(self, lookahead=10_000):
         return horizon.Sight(range(64), self.clock.now, self.clock.now + lookahead)
 
+    def follow(self):
+        while any(sequels.step(line, lambda *_: None) for line in sequels.lines()):
+            pass
+
     def plan(self, lookahead=10_000):
         """All that a dispatcher has to do. Returns what it would announce."""
         sight, announced = self.sight(lookahead), []
-        while any(sequels.step(line, lambda *_: None) for line in sequels.lines()):
-            pass
+        self.follow()
         while True:
             few, behind = horizon.timers_to_plan(sight, ())
             batches = (
@@ -121,6 +124,18 @@ class Service:
             lanes = pulled.more_since
         return claimed
 
+    def claim_as_read(self, tickets):
+        return claims.claim(tickets, "worker@test", self.clock.now)
+
+    def be_away(self, duration):
+        """The API too. At all other times it counts as served."""
+        self._note_uptime()
+        self.clock.advance(duration)
+        self.up_since = self.clock.now
+
+    def _note_uptime(self):
+        Uptime.objects.update_or_create(since=self.up_since, defaults={"until": self.clock.now})
+
     def record(self, tickets, outcome=OK):
         now = self.clock.now
         return results.record(
@@ -128,6 +143,7 @@ class Service:
         )
 
     def reap(self):
+        self._note_uptime()
         results.reap(State.RUNNING)
         results.reap(State.WAITING)
 

@@ -41,10 +41,11 @@ def _call(ticket: Ticket, now: int) -> Call:
     target, _ = _decode(ticket.target or "")
     if ticket.secrets:
         target.update(json.loads(ticket.secrets))
-    traceparent = ticket.traceparent
+    traceparent, tracestate = ticket.traceparent, ticket.tracestate
     if ticket.extras:
         extras = json.loads(ticket.extras)
-        target, traceparent = _with_extras(target, extras), extras.get("traceparent")
+        target = _with_extras(target, extras)
+        traceparent, tracestate = extras.get("traceparent"), extras.get("tracestate")
     return Call(
         id=ticket.id,
         app=ticket.app_name,
@@ -61,6 +62,7 @@ def _call(ticket: Ticket, now: int) -> Call:
         stop_on=ticket.policy.stop_on,
         expires_at=None if ticket.expires_after is None else ticket.due_at + ticket.expires_after,
         traceparent=traceparent,
+        tracestate=tracestate,
     )
 
 
@@ -90,6 +92,7 @@ def _checked(outcome: Any) -> Outcome:
     outcome.wait_for_report = outcome.wait_for_report and _bounded(outcome.wait_for_report)
     outcome.waited = outcome.waited and _bounded(outcome.waited)
     outcome.note = _storable(outcome.note) if outcome.note else ""
+    outcome.may_have_acted = bool(outcome.may_have_acted)
     outcome.tried = tuple(map(_checked_try, outcome.tried)) if outcome.tried else ()
     return outcome
 
@@ -103,7 +106,7 @@ def _in_words(error: BaseException, kind: TargetType | None, target: Target) -> 
 
 
 def _raised(error: BaseException, kind: TargetType | None, target: Target) -> Outcome:
-    return Outcome(f"The target type raised {_in_words(error, kind, target)}")
+    return Outcome(f"The target type raised {_in_words(error, kind, target)}", may_have_acted=bool(kind))
 
 
 class Attempts:
@@ -118,7 +121,7 @@ class Attempts:
                 if (kind := target_type(name)).shares_event_loop:
                     await asyncio.wait_for(kind.open(), OPEN_SECONDS)
                     self._opened.append(kind)
-            except (Exception, SystemExit):
+            except BaseException:
                 log.exception("The target type '%s' does not work, so its attempts will fail", name)
 
     async def make(self, ticket: Ticket, now: int) -> Outcome | None:
@@ -132,7 +135,9 @@ class Attempts:
                 kind.send(call) if kind.shares_event_loop else self._on_thread(kind, call, ticket.lane)
             )
             return _checked(await sending)
-        except (Exception, SystemExit) as error:
+        except GeneratorExit:  # the process ends
+            raise
+        except BaseException as error:  # the worker cancels no call, so even that is the target type's doing
             if not is_shortage(error):
                 return _raised(error, kind, target)
             if time.monotonic() >= self._warn_at:
@@ -164,7 +169,7 @@ class Attempts:
             return returned.result()
         self._blocked[kind, lane] += 1
         returned.add_done_callback(lambda _: self._blocked.subtract([(kind, lane)]))
-        return Outcome(f"No result within {kind.time_limit:g} s.")
+        return Outcome(f"No result within {kind.time_limit:g} s.", may_have_acted=True)
 
     async def close(self) -> None:
         closing = [asyncio.ensure_future(kind.close()) for kind in self._opened]

@@ -331,6 +331,26 @@ def test_trace_context_is_passed_on_for_one_shots_and_runs(api, service, clock, 
     }
 
 
+@pytest.mark.parametrize(
+    "parent, header, passed_on",
+    [
+        (True, "rojo=00f067aa0ba902b7, congo=t61rcWkgMzE", "rojo=00f067aa0ba902b7,congo=t61rcWkgMzE"),
+        (True, "a=1,,tenant@vendor=x y", "a=1,tenant@vendor=x y"),
+        (True, f"a={'1' * 250},b={'2' * 250},c={'3' * 250},d=4", f"a={'1' * 250},b={'2' * 250},d=4"),
+        (True, "not a list", None),
+        (True, "a=é", None),
+        (False, "a=1", None),
+    ],
+)
+def test_tracestate_goes_with_its_traceparent(api, service, clock, parent, header, passed_on):
+    headers = {"tracestate": header, "traceparent": f"00-{'a' * 32}-{'b' * 16}-01" * parent}
+    for path, body in (("", timer("once", schedule={"after": 1})), ("/once/run", {})):
+        api.client.post(f"/api/v1/timers{path}", json.dumps(body), "application/json", headers=headers)
+    clock.advance(1)
+
+    assert [_call(ticket, 0).tracestate for ticket in service.fire()] == [passed_on] * 2
+
+
 def test_a_follow_up_is_published_as_soon_as_it_is_committed(
     shop, clock, service, django_capture_on_commit_callbacks
 ):
@@ -346,3 +366,18 @@ def test_a_follow_up_is_published_as_soon_as_it_is_committed(
 
     assert [each.id for each in published] == [Execution.objects.get(timer__name="done").id]
     assert [head.lane for head in wakeups.overdue(clock.now + 1000)[0]] == [published[0].lane]
+
+
+def test_a_failure_is_followed_when_the_replay_of_its_last_open_part_is_cancelled(api, service):
+    api.set("alarm", {"manual": True})
+    api.set("job", {"after": 0}, parts=2, retry={"max_attempts": 1}, on_failure="alarm")
+    service.plan()
+    first, second = service.claim()
+    service.record([first], ERROR)
+    api.post("/executions/replay", {})
+    service.record([second])
+    service.follow()
+
+    api.post(f"/executions/{first.id}/cancel")
+
+    assert [ticket.name for ticket in service.fire()] == ["alarm"]

@@ -6,6 +6,7 @@ from tests.stepping import ERROR, URL, LocalApi
 from timers.models import Replay, Tally
 from timers.store.editing import replays
 from timers.store.queries.executions import ExecutionSelection, Kinds
+from timers.targets import Outcome
 
 ONCE = {"max_attempts": 1}
 PATIENT = {"backoff": "1h", "max_backoff": "1h", "max_attempts": 3}
@@ -157,3 +158,28 @@ def test_a_cancelled_call_that_is_under_way_says_so(api, service):
     answer = api.post(f"/executions/{running.id}/cancel").json()
 
     assert answer["state"] == "running" and "under way, and will not be retried" in answer["reason"]
+
+
+def test_what_a_stopped_replay_left_is_sent_by_the_next(api, service, clock):
+    fail(api, service, 10, prefix="before")
+    at_x = fail(api, service, 20, prefix="x", target={"url": "http://x/"})
+    fail(api, service, 10, prefix="after")
+    for _ in range(3):
+        assert replay(api, host="x", per_second=1) > 0
+        first = api.get("/replays").json()["results"][0]["id"]
+        replay(api, per_second=1)
+        api.post(f"/replays/{first}/stop")
+
+    assert replay(api, host="x") == 17
+    assert replay(api) == 0
+    calls_each_second(service, 4)
+    assert [each["id"] for each in api.executions("state=succeeded&host=x")] == at_x
+
+
+@pytest.mark.parametrize("words", ["Its replay was cancelled by hand.", "Resolved by hand by olga."])
+def test_a_receivers_words_decide_nothing(api, service, words):
+    api.set("job", {"after": 0}, target={"url": URL, "complete_within": "1m"})
+    [job] = service.fire(Outcome("", 202, wait_for_report=60_000))
+    api.post(f"/executions/{job.id}/complete", {"attempt": 1, "ok": True, "message": words})
+
+    assert api.post(f"/executions/{job.id}/cancel").status_code == 409

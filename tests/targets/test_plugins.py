@@ -33,6 +33,8 @@ def test_a_plugins_wrong_target_is_refused_by_name(shop, target, attr):
         ({"does": "raise", "token": "s3cret"}, "RuntimeError: ******** was refused"),
         ({"does": "exit"}, "SystemExit: 3"),
         ({"does": "exit", "type": "exits"}, "SystemExit: 4"),
+        ({"does": "cancel", "type": "exits"}, "CancelledError"),
+        ({"does": "interrupt", "type": "exits"}, "KeyboardInterrupt"),
         ({"does": "nonsense"}, "returned str, not an Outcome"),
         ({"does": "unstorable"}, "?\ufffd?\ufffd"),
     ],

@@ -25,7 +25,7 @@ from timers.definition.timer import (
 )
 from timers.models import Timer
 from timers.store import clock, pool
-from timers.store.editing import batches, conditional, definitions, reruns, timers
+from timers.store.editing import backfills, batches, conditional, definitions, reruns, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import Progress, TimerSelection, progress
 
@@ -185,7 +185,7 @@ class Run(Route):
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Response:
         """One extra execution now. The schedule is left alone."""
-        started = reruns.run_now(self.actor, name, self.body, tracing.traceparent(request))
+        started = reruns.run_now(self.actor, name, self.body, tracing.context(request))
         return executions.reply(self.actor.app, started, 201)
 
 
@@ -195,7 +195,7 @@ class Backfill(Route):
     def post(self, request: Request, name: str) -> Response:
         """Run up to 10,000 past due times."""
         asked = clean_backfill(self.body, lookup.timer(self.actor.app, name).schedule["timezone"])
-        return Response({"count": reruns.backfill(self.actor, name, **asked)})
+        return Response({"count": backfills.backfill(self.actor, name, **asked)})
 
 
 @extend_schema_field(TimerSerializer)

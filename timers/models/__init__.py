@@ -1,8 +1,8 @@
 """The tables. Every instant is in Unix milliseconds and every duration in milliseconds."""
 
 from timers.models.app import ApiKey, App, Broker, Calendar, Endpoint, Throttle
-from timers.models.cluster import Lease, Marker, Node
-from timers.models.execution import FINISHED, UNFINISHED, Attempt, Execution, Origin, State
+from timers.models.cluster import Lease, Marker, Node, Uptime
+from timers.models.execution import FINISHED, UNFINISHED, Attempt, Dismissal, Execution, Origin, State
 from timers.models.firing import DeferredEdit, Ending, Fence, Wakeup
 from timers.models.history import AuditEntry, Tally
 from timers.models.home import ELSEWHERE, Home, Stay
@@ -23,6 +23,7 @@ __all__ = [
     "Calendar",
     "DeferredEdit",
     "DeleteOutcome",
+    "Dismissal",
     "Ending",
     "Endpoint",
     "Execution",
@@ -42,5 +43,6 @@ __all__ = [
     "Tally",
     "Throttle",
     "Timer",
+    "Uptime",
     "Wakeup",
 ]

@@ -27,6 +27,21 @@ class Node(models.Model):
         return self.name
 
 
+class Uptime(models.Model):
+    """A span of time in which a web process served the API without a break."""
+
+    node = ExactText(max_length=NODE_NAME_LENGTH)
+    since = Instant()
+    until = Instant()
+
+    class Meta:
+        # Renewing the latest, judging a long job's silence, and retention.
+        indexes = [models.Index(fields=["until"], name="uptime_by_end")]
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.since}"
+
+
 class Lease(models.Model):
     name = AsciiText(max_length=20, primary_key=True)
     holder = ExactText(max_length=NODE_NAME_LENGTH)

@@ -12,8 +12,12 @@ LANE_LENGTH = HOST_LENGTH + 22
 CHANGE_BITS = 24
 # The column of that field, whose name the processes of earlier releases need.
 DEPENDS_ON_OTHERS = "ruled"
-# What a follow-up's id has in place of a revision. No revision gets this high.
+# A run's number is its timer's series if the schedule gave it. Runs of one millisecond go in this order.
+SERIES_NUMBERS = range(1 << 30)
+BY_HAND_NUMBERS = range(1 << 30, 1 << 31)
 FOLLOW_UP_NUMBERS = range(1 << 31, 1 << 32)
+# The last digits of the ids of one run.
+PART_NUMBERS = range(1 << 12)
 
 
 class State(models.TextChoices):
@@ -38,18 +42,34 @@ class Origin(models.TextChoices):
     FOLLOW_UP = "follow"
 
 
+class Dismissal(models.IntegerChoices):
+    """How a person gave up a failed execution."""
+
+    NONE = 0
+    RESOLVED = 1  # its work was done another way
+    REPLAY_CANCELLED = 2
+
+
 def column_of(field: str) -> str:
     return DEPENDS_ON_OTHERS if field == "depends_on_others" else field
 
 
-def execution_id(due: int, timer_id: int, revision: int, part_index: int) -> str:
-    """The same whoever plans it, and in due order. The parts of a due time differ in the last 3 digits."""
-    return f"{due:011x}{timer_id:010x}{revision:08x}{part_index:03x}"
+def run_id(due: int, timer_id: int, number: int) -> str:
+    """A run is all the parts of one due time, run by hand or follow-up. Whoever plans it gets this id."""
+    return f"{due:011x}{timer_id:010x}{number:08x}"
+
+
+def execution_id(run: str, part_number: int) -> str:
+    return f"{run}{part_number:03x}"
 
 
 def run_of(execution_id: str) -> str:
-    """What the ids of the parts of one due time share. It reads like an id."""
     return execution_id[:29]
+
+
+def end_of(run: str) -> str:
+    """The ids of a run's executions lie between the run's own and this."""
+    return f"{run}g"
 
 
 def due_of(execution_id: str) -> int:
@@ -60,13 +80,8 @@ def timer_of(execution_id: str) -> int:
     return int(execution_id[11:21], 16)
 
 
-def revision_of(execution_id: str) -> int:
+def number_of(execution_id: str) -> int:
     return int(execution_id[21:29], 16)
-
-
-def ids_beside(execution_id: str) -> tuple[str, str]:
-    """Between these two lie the ids of its timer's executions with the same due time."""
-    return execution_id[:21], f"{execution_id[:21]}g"
 
 
 def first_id_at(instant: int) -> str:
@@ -86,7 +101,7 @@ class Execution(models.Model):
     part_index = models.SmallIntegerField(db_default=0)
     part_count = models.SmallIntegerField(null=True)
     part = models.CharField(max_length=200, null=True)
-    # For this execution alone: the `body` and `traceparent` of a run by hand, or a follow-up's `event`.
+    # For this execution alone: the `body` and trace context of a run by hand, or a follow-up's `event`.
     extras = JsonText(null=True)
 
     # Copied from the timer. The lane is empty once finished.
@@ -108,18 +123,22 @@ class Execution(models.Model):
     wake_at = Instant(null=True)
     # When set, a dispatcher has yet to tell the workers about this time.
     announce_at = Instant(null=True)
+    # A long job may be silent for this long from then on, not counting the time in which the API was away.
+    heard_at = Instant(null=True)
+    report_within = models.BigIntegerField(null=True)
     # Waits for a resume or for another due time, and is woken by it.
     held = models.BooleanField(db_default=False)
 
     attempt_count = models.IntegerField(db_default=0)
     # Failed attempts that count against `retry.max_attempts`.
     failures = models.IntegerField(db_default=0)
-    # Some attempt was cut off, so the receiver may have acted on it.
+    # Some attempt was cut off by the death of its worker.
     lost = models.BooleanField(db_default=False)
     # How many attempts in a row were cut off.
     losses = models.SmallIntegerField(db_default=0)
     # A replay made it pending, so cancelling it before its next attempt makes it failed again.
     replayed = models.BooleanField(db_default=False)
+    dismissal = models.SmallIntegerField(choices=Dismissal, db_default=Dismissal.NONE.value)
     # Set while an attempt is under way: why it must not be retried.
     stop_reason = models.CharField(max_length=100, db_default="")
     # The latest claim. These keep their size: rows that grew would split their pages at the due instant.
@@ -162,6 +181,8 @@ class Attempt(models.Model):
     error = models.CharField(max_length=REASON_LENGTH)
     response = models.CharField(max_length=1024)
     worker = AsciiText(max_length=NODE_NAME_LENGTH)
+    # The receiver took the call, or got it and may have done the work.
+    may_have_acted = models.BooleanField(db_default=True)
     # What the receiver reported through the API, if it did.
     reported_ok = models.BooleanField(null=True)
     # When a long job's report came, or the wait for it was given up.

@@ -4,6 +4,8 @@ from timers.models.app import HOST_LENGTH, NAME_LENGTH, App, Calendar, Throttle
 from timers.models.fields import AsciiText, ExactText, Instant, JsonText, Link, Sealed
 
 SHARDS = 64
+# As much as W3C Trace Context asks everyone to pass on.
+TRACESTATE_LENGTH = 512
 
 
 class Phase(models.TextChoices):
@@ -49,6 +51,7 @@ class Timer(models.Model):
     is_follow_up = models.BooleanField(default=False, db_default=False)
     # Of the request that set a one-shot.
     traceparent = AsciiText(max_length=55, null=True)
+    tracestate = AsciiText(max_length=TRACESTATE_LENGTH, null=True)
 
     # Derived from the definition, so that planning and claiming need not read the target.
     host = ExactText(max_length=HOST_LENGTH)
@@ -56,9 +59,11 @@ class Timer(models.Model):
     shard = models.SmallIntegerField()
 
     phase = AsciiText(max_length=10, choices=Phase)
-    # Counts changes and manual runs. New schedules and manual runs number their executions from it.
+    # Counts changes and runs by hand.
     revision = models.IntegerField(default=0)
-    schedule_revision = models.IntegerField(default=0)
+    # In the id of each due time. It is drawn anew with the schedule or the parts, and is no count, because
+    # after a restore every count goes through its numbers again.
+    series = models.IntegerField(default=0)
     # Where the grid of an interval without a `start` begins.
     anchor = Instant()
     # The planning cursor: the first due time that has no execution yet, and how many came before it.

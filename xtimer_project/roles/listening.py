@@ -10,7 +10,7 @@ from tornado.netutil import bind_sockets
 
 from callbacks.guard import local_addresses
 from timers import process
-from timers.store import clock, databases, nodes, pool, reach
+from timers.store import clock, databases, nodes, pool, reach, uptime
 
 
 def listen(host: str, port: int, option: str = "--port") -> list[socket.socket]:
@@ -28,7 +28,9 @@ def registered(role: str, host: str, port: int) -> Iterator[None]:
     name, stop = nodes.new_name(role), threading.Event()
 
     def heartbeat() -> float:
-        nodes.heartbeat(name, clock.now(), [(address, port) for address in sorted(addresses)])
+        nodes.heartbeat(name, now := clock.now(), [(address, port) for address in sorted(addresses)])
+        if role == "web":
+            uptime.note(name, now)
         return 2
 
     process.wait_for_database(lambda: reach.ask_each(heartbeat).require_one())

@@ -12,8 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from timers import timing
 from timers.admin import once, unseen, zones
 from timers.admin.phrases import translated
-from timers.models import Execution, State
-from timers.store.queries.executions import RESOLVED
+from timers.models import Dismissal, Execution
 
 register = template.Library()
 
@@ -88,8 +87,7 @@ def number(value: float | None) -> str:
 @register.filter
 def shown_state(execution: Execution) -> str:
     """The API has no state for a resolved execution, and calls it cancelled."""
-    resolved = execution.state == State.CANCELLED and execution.reason.startswith(RESOLVED)
-    return "resolved" if resolved else execution.state
+    return "resolved" if execution.dismissal == Dismissal.RESOLVED else execution.state
 
 
 @register.filter

@@ -34,10 +34,6 @@ def remove(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         )
         return pages.show(request, "app_removal", _("Remove the app %s") % app.name, form=form, counts=counts)
     removals.begin(access.actor(pk))
-    if removals.go_on(app, SECONDS_IN_THE_REQUEST):
-        messages.success(request, _("Deleted."))
-    else:
-        messages.warning(
-            request, _("Its keys are revoked. Its timers can fire until their turn to be deleted.")
-        )
+    removals.go_on(app, SECONDS_IN_THE_REQUEST)
+    messages.success(request, _("Deleted."))
     return redirect("admin:apps")

@@ -21,7 +21,7 @@ from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
 from timers.models import Calendar, Endpoint, Throttle, Timer
 from timers.store import clock
-from timers.store.editing import definitions, reruns
+from timers.store.editing import backfills, definitions
 from timers.store.firing import planning
 from timers.store.queries import durations
 from timers.store.queries.audit import AuditSelection
@@ -176,7 +176,7 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
             asked = clean_backfill(
                 {**form.cleaned_data, "dry_run": not confirmed}, timer.schedule["timezone"]
             )
-            count = reruns.backfill(access.actor(timer.app_id), timer.name, **asked)
+            count = backfills.backfill(access.actor(timer.app_id), timer.name, **asked)
     if confirmed and count is not None:
         messages.success(request, _("Due times backfilled: %(count)d.") % {"count": count})
         return redirect("admin:timer", pk)

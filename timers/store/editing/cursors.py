@@ -1,6 +1,7 @@
 """Moving the planning cursors of locked timers, for edits, pauses and new calendars."""
 
 import functools
+import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -8,7 +9,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 from timers import timing
 from timers.errors import Busy
 from timers.models import Origin, Phase, Timer
-from timers.models.execution import first_id_at, revision_of
+from timers.models.execution import SERIES_NUMBERS, first_id_at, number_of
 from timers.store import clock, sql
 from timers.store.editing import locks, timer_rows
 from timers.store.firing import planning, tickets
@@ -54,6 +55,10 @@ def transaction(function: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
+def new_series() -> int:
+    return random.randrange(len(SERIES_NUMBERS))
+
+
 def move(timer: Timer, next_due: int | None, goes_on: bool = False) -> None:
     """A timer `goes_on` without a next due time if it is manual, or waits for a run to end."""
     timer.next_due, timer.plan_error = next_due, ""
@@ -96,7 +101,7 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
     query = (
         "SELECT id, timer_id, scheduled_for, state = 'pending' AND attempt_count = 0, origin "
         f"FROM timers_execution {sql.using('execution_of_timer')} "
-        f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s AND origin != 'follow'"
+        f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s AND origin NOT IN ('run', 'follow')"
     )
     ahead = sql.fetch(query, [*ids, first_id_at(now + 1)]) if any(map(may_have_executions, timers)) else ()
     if ahead:
@@ -114,7 +119,7 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
     planned: dict[int, set[int]] = defaultdict(set)
     removable = _removable(list(map(_Ahead._make, ahead)), by_id)
     for row in removable:
-        if revision_of(row.id) == by_id[row.timer_id].schedule_revision:
+        if number_of(row.id) == by_id[row.timer_id].series:
             planned[row.timer_id].add(row.due)
     for chunk in sql.chunks([row.id for row in removable if row.untouched]):
         sql.execute(f"DELETE FROM timers_execution WHERE id IN {sql.marks(chunk)}", chunk)

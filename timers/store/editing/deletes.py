@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from timers.definition.timer import Definition
 from timers.models import DeleteOutcome, Phase, State, Timer
-from timers.store import audit
+from timers.models.execution import end_of, timer_of
+from timers.store import audit, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, follow_ups, timer_rows
 from timers.store.firing import edited, unfinished
@@ -20,12 +21,19 @@ DELETED_COLUMNS = (
 )
 
 
-def _may_be_under_way(timers: Sequence[Timer], oldest_due: dict[int, int]) -> set[int]:
+def _may_be_under_way(timers: Sequence[Timer], oldest: dict[int, unfinished.Row]) -> set[int]:
     """Of timers with too many executions to look at."""
-    calling = {row.timer_id for row in unfinished.under_way(oldest_due, None)}
+    calling = {row.timer_id for row in unfinished.under_way(oldest, None)}
     return calling | {
-        t.pk for t in timers if t.pk in oldest_due and (t.cut_off_due or -1) >= oldest_due[t.pk]
+        t.pk for t in timers if t.pk in oldest and (t.cut_off_due or -1) >= oldest[t.pk].scheduled_for
     }
+
+
+def _may_have_acted(runs: set[str]) -> set[int]:
+    """The timers of which an attempt in these runs may have been acted on."""
+    query = "SELECT execution_id FROM timers_attempt WHERE execution_id > %s AND execution_id < %s"
+    found = sql.fetch_together([(f"{query} AND may_have_acted LIMIT 1", (run, end_of(run))) for run in runs])
+    return {timer_of(pk) for (pk,) in found}
 
 
 def _record(actor: Actor, deleted: Sequence[tuple[Timer, str]], now: int) -> None:
@@ -66,7 +74,11 @@ def delete(actor: Actor, held: Sequence[int], saved_next: Sequence[Definition] =
     edits = {pk: edited.Edit.at(timers[pk].revision, cancels=True) for pk in timers.keys() - unplanned}
     followed, deferred = edited.pass_on(actor.app.pk, edits, now)
     under_way = {ticket.timer_id for ticket in followed if ticket.state != State.PENDING or ticket.lost}
+    under_way |= _may_be_under_way(loaded, deferred)
+    # In this order, so that a call which ends in between is seen by its attempt.
+    remaining = [*followed, *deferred.values()]
+    under_way |= _may_have_acted({each.run for each in remaining if "at" in timers[each.timer_id].schedule})
     outcomes |= dict.fromkeys([*deferred, *(ticket.timer_id for ticket in followed)], "cancelled")
-    outcomes |= dict.fromkeys(under_way | _may_be_under_way(loaded, deferred), "in_flight")
+    outcomes |= dict.fromkeys(under_way, "in_flight")
     _record(actor, [(timer, outcomes[pk]) for pk, timer in timers.items()], now)
     return {timer.name: outcomes[pk] for pk, timer in timers.items()}

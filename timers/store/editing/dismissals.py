@@ -1,16 +1,13 @@
 """Giving up one execution by hand: cancelling it, or marking its failure as resolved."""
 
 from timers.errors import Conflict
-from timers.models import FINISHED, Execution, State
+from timers.models import FINISHED, Dismissal, Execution, State
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
 from timers.store.firing import results, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
-from timers.store.queries.executions import RESOLVED
-
-TAKEN_BACK = "Its replay was cancelled by hand."
 
 
 def _failure_before_replay(ticket: Ticket) -> str | None:
@@ -27,7 +24,7 @@ def cancel(actor: Actor, execution_id: str) -> str:
     """Returns its state now: a call that is under way goes on, and a replayed one is failed again."""
     timer, ticket = locks.lock_execution(actor.app, execution_id)
     execution = Execution.objects.filter(pk=ticket.id)
-    if ticket.state == State.CANCELLED or execution.filter(reason__startswith=TAKEN_BACK).exists():
+    if ticket.state == State.CANCELLED or execution.filter(dismissal=Dismissal.REPLAY_CANCELLED).exists():
         return ticket.state
     if ticket.state in FINISHED:
         raise Conflict(f"This execution has already ended as {ticket.state}.")
@@ -35,7 +32,8 @@ def cancel(actor: Actor, execution_id: str) -> str:
         return ticket.state
     changes = Transitions(clock.now())
     if (error := _failure_before_replay(ticket)) is not None:
-        changes.end(ticket, State.FAILED, f"{TAKEN_BACK} {error}".strip())
+        changes.end(ticket, State.FAILED, f"Its replay was cancelled by hand. {error}".strip())
+        execution.update(dismissal=Dismissal.REPLAY_CANCELLED)
     else:
         changes.cancel(ticket, "Cancelled by hand.")
     changes.write()
@@ -49,5 +47,8 @@ def resolve(actor: Actor, execution_id: str) -> None:
     timer, ticket = locks.lock_execution(actor.app, execution_id)
     if ticket.state != State.FAILED:
         raise Conflict(f"This execution is {ticket.state}; only a failed one can be marked as resolved.")
-    transitions.update([ticket.id], state=State.CANCELLED.value, reason=f"{RESOLVED} by {actor.name}.")
+    reason = f"Resolved by hand by {actor.name}."
+    transitions.update(
+        [ticket.id], state=State.CANCELLED.value, dismissal=Dismissal.RESOLVED.value, reason=reason
+    )
     audit.log(actor, clock.now(), "execution.resolve", timer.name, execution_id)

@@ -1,4 +1,4 @@
-"""Removing an app: its access ends at once, and its timers are deleted in small steps.
+"""Removing an app: its access and its calls end at once, and its timers are deleted in small steps.
 
 Its row stays under another name, so that its history, which retention takes later, still has an owner.
 """
@@ -14,6 +14,7 @@ from timers.store import audit, clock, databases, homes, sql
 from timers.store.accounts import directory
 from timers.store.audit import Actor
 from timers.store.editing import bulk, follow_ups
+from timers.store.firing import edited
 
 LIVE = (Phase.SCHEDULED, Phase.ENDING, Phase.FINISHED)
 BY = "the app's removal"
@@ -36,6 +37,7 @@ def _end_access(actor: Actor) -> None:
     name = app.name[: NAME_LENGTH - len(mark)] + mark
     if not App.objects.filter(pk=app.pk, removed_at=None).update(name=name, removed_at=now, alert_urls=""):
         raise NotFound(f"There is no app named '{app.name}'.")
+    edited.move_fence(app.pk)
     app.keys.filter(revoked_at=None).update(revoked_at=now)
     app.people.clear()
     app.brokers.clear()
@@ -50,13 +52,7 @@ def unfinished() -> QuerySet[App]:
 
 
 def _next_ids(app: App) -> list[int]:
-    """Those that would fire soonest go first."""
-    planned = sql.pinned(Timer.objects.filter(app=app, plan_at__isnull=False), "timer_of_app_to_plan")
-    ending = live_timers(app).filter(phase=Phase.ENDING)
-    for rows in (ending, planned.order_by("plan_at"), live_timers(app)):
-        if ids := list(rows.values_list("pk", flat=True)[: bulk.STEP]):
-            return ids
-    return []
+    return list(live_timers(app).values_list("pk", flat=True)[: bulk.STEP])
 
 
 def go_on(app: App, seconds: float) -> bool:

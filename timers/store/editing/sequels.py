@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from timers.models import App, Execution, Origin, Phase, State, Timer
-from timers.models.execution import FOLLOW_UP_NUMBERS, due_of, first_id_at, run_of
+from timers.models.execution import FOLLOW_UP_NUMBERS, due_of, end_of, run_of
 from timers.models.fields import to_json
 from timers.store import clock, homes, sql
 from timers.store.editing import cursors, timer_rows
@@ -116,11 +116,11 @@ def _events(noted: Sequence[_Ending]) -> list[_Event]:
     """Of the runs that have ended with all their parts, and whose outcome has not been followed up before."""
     runs = {each.run for each in noted}
     query = f"SELECT {', '.join(_Part._fields)} FROM timers_execution {sql.using()} WHERE id > %s AND id < %s"
-    first_parts = sql.fetch_together([(f"{query} ORDER BY id LIMIT 1", (run, f"{run}g")) for run in runs])
+    first_parts = sql.fetch_together([(f"{query} ORDER BY id LIMIT 1", (run, end_of(run))) for run in runs])
     parts = {run_of(part.id): [part] for part in map(_Part._make, first_parts) if not part.part_count}
     if in_parts := runs - parts.keys():
         ended = in_parts - endings.still_going(in_parts)
-        for row in sorted(sql.fetch_together([(query, (run, f"{run}g")) for run in ended])):
+        for row in sorted(sql.fetch_together([(query, (run, end_of(run))) for run in ended])):
             parts.setdefault(run_of(row[0]), []).append(_Part._make(row))
     events: dict[tuple[str, str], _Event] = {}
     for each in noted:
@@ -161,16 +161,12 @@ def _follow(app_id: int, noted: Sequence[_Ending], publish: Publish) -> list[_En
 def _start(events: Sequence[_Event], followers: dict[str, Timer], publish: Publish) -> None:
     now, used = clock.now(), {followers[event.follow_up].pk for event in events}
     planned = {each.id: each for each in planning.read(list(used))}
-    free_from = {pk: now if each.overlap == "allow" else _first_free(pk, now) for pk, each in planned.items()}
     rows, followed = [], defaultdict[str, list[str]](list)
     for event, extras in zip(events, _extras(events), strict=True):
         follower, number = followers[event.follow_up], event.ending.id
-        due = free_from[follower.pk]
-        # Executions that share a due time count as one run, and would overlap.
-        free_from[follower.pk] += follower.overlap != "allow"
         in_id = FOLLOW_UP_NUMBERS[number % len(FOLLOW_UP_NUMBERS)]
         parts = planning.rows_for(
-            planned[follower.pk], due, due, number, Origin.FOLLOW_UP.value, in_id, False
+            planned[follower.pk], now, now, number, Origin.FOLLOW_UP.value, in_id, False
         )
         rows += [(*row, extras, follower.paused) for row in parts]
         followed[event.state] += [part.id for part in event.parts]
@@ -186,12 +182,6 @@ def _start(events: Sequence[_Event], followers: dict[str, Timer], publish: Publi
     # Edits look for a timer's executions only if it has had runs or revisions.
     Timer.objects.filter(pk__in=used, revision=0).update(revision=1)
     Timer.objects.filter(pk__in=used, phase=Phase.FINISHED).update(phase=Phase.ENDING, ended_at=None)
-
-
-def _first_free(timer_id: int, now: int) -> int:
-    later = Execution.objects.filter(timer_id=timer_id, pk__gte=first_id_at(now), origin=Origin.FOLLOW_UP)
-    latest = sql.pinned(later, "execution_of_timer").order_by("-pk").values_list("scheduled_for", flat=True)
-    return (latest.first() or now - 1) + 1
 
 
 def _extras(events: Sequence[_Event]) -> list[str]:

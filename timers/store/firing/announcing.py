@@ -31,7 +31,7 @@ def add_wakeups(announcements: Iterable[Announcement], now: int) -> None:
 
 
 def take(sight: Sight) -> list[Announcement]:
-    """Retries, and other times that were set after planning."""
+    """Retries, and other times that were set after planning. A long job's deadline only gets its wakeup."""
     query = f"SELECT id FROM timers_execution {sql.using('execution_to_announce')} WHERE "
     ids = sql.column(f"{query}{sight.covers('announce_at')} LIMIT {BATCH}")
     if len(ids) == BATCH:
@@ -43,18 +43,17 @@ def take(sight: Sight) -> list[Announcement]:
 @sql.transaction
 def _take(ids: list[str], sight: Sight) -> list[Announcement]:
     rows = sql.fetch(
-        f"SELECT announce_at, id, lane, app_id FROM timers_execution {sql.using()} "
+        f"SELECT state, announce_at, id, lane, app_id FROM timers_execution {sql.using()} "
         f"WHERE id IN {sql.marks(ids)} AND announce_at <= {sight.horizon:d} "
         + sql.for_update(skip_locked=True),
         ids,
     )
-    taken = list(map(Announcement._make, rows))
     sql.execute(
-        f"UPDATE timers_execution {sql.using()} SET announce_at = NULL WHERE id IN {sql.marks(taken)}",
-        [each.id for each in taken],
+        f"UPDATE timers_execution {sql.using()} SET announce_at = NULL WHERE id IN {sql.marks(rows)}",
+        [pk for _, _, pk, _, _ in rows],
     )
-    add_wakeups(taken, sight.now)
-    return taken
+    wakeups.add({wakeups.Wakeup(state, lane, app_id, at) for state, at, _, lane, app_id in rows}, sight.now)
+    return [Announcement(*rest) for state, *rest in rows if state == State.PENDING]
 
 
 @sql.transaction

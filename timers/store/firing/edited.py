@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from timers.models import UNFINISHED, DeferredEdit
+from timers.models import UNFINISHED, App, DeferredEdit
 from timers.models.execution import CHANGE_BITS
 from timers.store import clock, homes, sql
 from timers.store.firing import lanes, tickets, unfinished
@@ -52,6 +52,10 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
         f"FROM timers_timer t {sql.using()} LEFT JOIN timers_deferrededit d ON d.timer_id = t.id "
         f"WHERE t.id IN {sql.numbers({ticket.timer_id for ticket in locked})}"
     )
+    outdated_apps = {ticket.app_id for ticket in locked if ticket.outdated}
+    removed = set(
+        App.objects.filter(pk__in=outdated_apps).exclude(removed_at=None).values_list("pk", flat=True)
+    )
     now_is = {
         pk: (
             lanes.route_of(*row[:5]),
@@ -62,12 +66,17 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
         for pk, *row in timers
     }
     queues = {pk for pk, *row in timers if row[3] == "queue" and row[4] != "latest"}
-    # By queue, the one due time that is judged again. Its end wakes the next, so the rest can be held.
-    fronts: dict[int, int] = {}
+    # By queue, the one run that is judged again. Its end wakes the next, so the rest can be held.
+    fronts: dict[int, str] = {}
     for ticket in locked:
         route, paused, deleted, edit = now_is[ticket.timer_id]
         revision = ticket.version >> CHANGE_BITS
-        if ticket.state not in UNFINISHED or revision >= edit.changed:
+        if ticket.state not in UNFINISHED:
+            continue
+        if ticket.app_id in removed:
+            changes.cancel(ticket, "The app was removed.")
+            continue
+        if revision >= edit.changed:
             continue
         if revision < edit.cancelled:
             reason = "The timer was deleted." if deleted else "The timer was set again."
@@ -75,15 +84,15 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
             continue
         paused, queued = paused if revision < edit.paused_or_resumed else ticket.paused, False
         if ticket.timer_id in queues and not (paused or ticket.failures or ticket.is_expired(changes.now)):
-            queued = fronts.setdefault(ticket.timer_id, ticket.scheduled_for) < ticket.scheduled_for
+            queued = fronts.setdefault(ticket.timer_id, ticket.run) < ticket.run
         changes.reroute(ticket, route, paused, edit.changed, queued)
 
 
 class Passed(NamedTuple):
     # As they were before the edit.
     followed: list[Ticket]
-    # By timer whose edit was deferred: its oldest unfinished due time.
-    deferred: dict[int, int]
+    # By timer whose edit was deferred: its oldest unfinished execution.
+    deferred: dict[int, unfinished.Row]
 
 
 def pass_on(app_id: int, edits: Mapping[int, Edit], now: int) -> Passed:
@@ -92,7 +101,7 @@ def pass_on(app_id: int, edits: Mapping[int, Edit], now: int) -> Passed:
         return Passed([], {})
     most = max(FEWEST_AT_ONCE, min(ROWS_OF_ONE_TIMER, ROWS_AT_ONCE // len(edits)))
     found = unfinished.oldest(edits, most + 1)
-    deferred = {pk: rows[0].scheduled_for for pk, rows in found.items() if len(rows) > most}
+    deferred = {pk: rows[0] for pk, rows in found.items() if len(rows) > most}
     few = tickets.lock_and_load([row.id for pk in found.keys() - deferred for row in found[pk]])
     if deferred:
         _defer(app_id, {pk: edits[pk] for pk in deferred})
@@ -101,9 +110,13 @@ def pass_on(app_id: int, edits: Mapping[int, Edit], now: int) -> Passed:
     return Passed([ticket for ticket in few if ticket.state in UNFINISHED], deferred)
 
 
-def _defer(app_id: int, edits: Mapping[int, Edit]) -> None:
-    # This waits for the claims that are being made. Those that come later see it.
+def move_fence(app_id: int) -> None:
+    """This waits for the claims that are being made. No ticket that was read before can be claimed after."""
     sql.insert("timers_fence", ("app_id", "number"), [(app_id, 1)], key=["app_id"], add=["number"])
+
+
+def _defer(app_id: int, edits: Mapping[int, Edit]) -> None:
+    move_fence(app_id)
     noted = DeferredEdit.objects.filter(pk__in=edits).values_list("pk", *Edit._fields)
     earlier = {pk: Edit(*revisions) for pk, *revisions in noted}
     rows = [(pk, app_id, *earlier.get(pk, NO_EDIT).and_then(edit), "") for pk, edit in edits.items()]

@@ -7,7 +7,7 @@ lock that anyone else wants. A dispatcher acts on it later (`store/editing/seque
 from collections.abc import Collection, Sequence
 
 from timers.models import Origin, State
-from timers.models.execution import run_of, timer_of
+from timers.models.execution import end_of, run_of, timer_of
 from timers.store import sql
 from timers.store.firing.tickets import Ticket
 
@@ -21,7 +21,7 @@ class Endings:
         self._rows: dict[tuple[str, bool], tuple[object, ...]] = {}
 
     def add(self, ticket: Ticket, state: State) -> None:
-        common = ticket.app_id, ticket.timer_id, (run := run_of(ticket.id)), state.value, self._now
+        common = ticket.app_id, ticket.timer_id, (run := ticket.run), state.value, self._now
         if ticket.scheduled_for == ticket.awaited_due and ticket.origin == Origin.SCHEDULE:
             self._rows[run, True] = (*common, True, None, None)
         follow_ups = {State.SUCCEEDED: ticket.on_success, State.FAILED: ticket.on_failure}
@@ -39,7 +39,7 @@ def still_going(runs: Collection[str], condition: str = "TRUE") -> set[str]:
         f"SELECT id FROM timers_execution {sql.using('execution_unfinished')} WHERE timer_id = %s "
         f"AND finished_at IS NULL AND id > %s AND id < %s AND {condition} LIMIT 1"
     )
-    found = sql.fetch_together([(query, (timer_of(run), run, f"{run}g")) for run in runs])
+    found = sql.fetch_together([(query, (timer_of(run), run, end_of(run))) for run in runs])
     return {run_of(row[0]) for row in found}
 
 

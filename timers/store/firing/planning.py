@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from timers import timing
 from timers.models import Calendar, Origin, Phase, State, Timer
-from timers.models.execution import CHANGE_BITS, DEPENDS_ON_OTHERS, execution_id
+from timers.models.execution import CHANGE_BITS, DEPENDS_ON_OTHERS, execution_id, run_id
 from timers.store import homes, sql
 from timers.store.firing import announcing, lanes, tickets
 from timers.store.firing.announcing import Announcement
@@ -48,7 +48,7 @@ class Planned(NamedTuple):
     anchor: int
     calendar_id: int | None
     revision: int
-    schedule_revision: int
+    series: int
     next_due: int
     runs: int
     parts: str | None
@@ -89,19 +89,19 @@ def parts_of(parts: int | list[str] | None) -> Sequence[str | None]:
 
 
 def rows_for(
-    timer: Planned, due: int, due_at: int, turn: int, origin: str, revision: int, announce: bool
+    timer: Planned, due: int, due_at: int, turn: int, origin: str, number: int, announce: bool
 ) -> list[tuple[Any, ...]]:
-    """The executions of one due time, as values for COLUMNS."""
+    """The executions of one run, as values for COLUMNS."""
     stored = timer.parts
     if stored == "":
         (stored,) = sql.column("SELECT parts FROM timers_timer WHERE id = %s", [timer.id])
     parts = parts_of(json.loads(stored) if stored else None)
     count, route = len(parts) if stored else None, timer.route
     # A rewind deletes rows that come back under the same ids. They must not match a reading of the old ones.
-    version = timer.revision << CHANGE_BITS
+    version, run = timer.revision << CHANGE_BITS, run_id(due, timer.id, number)
     return [
         (
-            *(execution_id(due, timer.id, revision, index), timer.app_id, timer.id, timer.shard, origin),
+            *(execution_id(run, index), timer.app_id, timer.id, timer.shard, origin),
             *(due, turn, index, count, part, *route),
             *("pending", version, due_at, due_at, due_at, due_at if announce else None),
         )
@@ -160,8 +160,8 @@ class _Plan:
             due, runs = missed.resume_at, missed.dropped
         while due is not None and due <= self.horizon and len(rows) < BATCH_EXECUTIONS:
             publish = self.publishing and due + delay <= self.horizon
-            turn, revision = timer.runs + runs, timer.schedule_revision
-            new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, revision, not publish)
+            turn = timer.runs + runs
+            new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, timer.series, not publish)
             rows += new
             if publish:
                 announcements += announcements_of(new)
@@ -174,9 +174,7 @@ class _Plan:
                 f"{missed.dropped} due times from {span} were missed; only the newest {CATCH_UP_LIMIT} run."
             )
             first = timer.next_due
-            rows += rows_for(timer, first, first, 0, Origin.SCHEDULE.value, timer.schedule_revision, False)[
-                :1
-            ]
+            rows += rows_for(timer, first, first, 0, Origin.SCHEDULE.value, timer.series, False)[:1]
             self.dropped[rows[-1][0]] = reason
         self.rows += rows
         self.announcements += announcements

@@ -7,7 +7,7 @@ else ever sees it. That commits work is shown by the heartbeats.
 import secrets
 
 from timers.models import Execution, Origin, State
-from timers.models.execution import execution_id
+from timers.models.execution import execution_id, run_id
 from timers.store import clock, sql
 from timers.store.firing import claims, planning, results, tickets, wakeups
 from timers.targets import Outcome
@@ -21,7 +21,7 @@ def _insert(state: State) -> Execution:
     # An app of its own, so that two probes share no row.
     now, number = clock.now(), secrets.randbits(30) + 1
     return Execution.objects.create(
-        id=execution_id(now, 0, number, 0),
+        id=execution_id(run_id(now, 0, number), 0),
         app_id=-number,
         timer_id=-number,
         shard=0,

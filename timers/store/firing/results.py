@@ -2,19 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from django.db.models import QuerySet
 
 from timers.models import Attempt, Execution, State, Timer
-from timers.store import clock, homes, sql
+from timers.store import clock, homes, sql, uptime
 from timers.store.firing import rules, tickets
 from timers.store.firing.tickets import Ticket
-from timers.store.firing.transitions import WAITING, Transitions
+from timers.store.firing.transitions import Transitions
 from timers.targets import Outcome, Tried
 
 REAP_BATCH = 1000
+# Milliseconds after which a silence is judged again at the soonest: uptime is not noted more often.
+SOONEST_AGAIN = 500
 
 
 class Result(NamedTuple):
@@ -41,7 +43,7 @@ def tried_in(ticket: Ticket) -> tuple[Tried, ...]:
 def _with_progress(ids: list[str]) -> set[str]:
     if not ids:
         return set()
-    return set(Execution.objects.filter(pk__in=ids, reason__startswith=WAITING).values_list("pk", flat=True))
+    return set(Execution.objects.filter(pk__in=ids).exclude(reason="").values_list("pk", flat=True))
 
 
 def write(transitions: Transitions) -> None:
@@ -102,6 +104,13 @@ def _ran_out(state: State, now: int) -> str:
     return f"{query} AND {homes.owned()} AND (SELECT COUNT(*) {behind}) = 0"
 
 
+def _time_left(waiting: Collection[str], now: int) -> dict[str, int]:
+    """By long job, for how much longer it may be silent."""
+    jobs = Execution.objects.filter(pk__in=waiting).values_list("pk", "heard_at", "report_within")
+    spans = uptime.spans_since(min(heard_at for _, heard_at, _ in jobs)) if jobs else []
+    return {pk: within - uptime.within(spans, heard_at, now) for pk, heard_at, within in jobs}
+
+
 def any_claim_ran_out(now: int) -> bool:
     return bool(sql.fetch(f"{_ran_out(State.RUNNING, now)} LIMIT 1"))
 
@@ -122,10 +131,14 @@ def reap(state: State, lane: str | None = None, by: float = math.inf) -> Transit
         return transitions
     cut_off: dict[int, set[int]] = defaultdict(set)
     # Asked again under the locks, since a renewal or heartbeat may have come in between.
-    for ticket in tickets.load(list(ids.intersection(sql.column(query, params)))):
+    ids &= set(sql.column(query, params))
+    time_left = _time_left(ids, transitions.now) if state == State.WAITING else {}
+    for ticket in tickets.load(list(ids)):
         if ticket.state == State.RUNNING:
             transitions.lose_attempt(ticket)
             cut_off[ticket.scheduled_for].add(ticket.timer_id)
+        elif time_left[ticket.id] > 0:
+            transitions.wait_on(ticket, max(time_left[ticket.id], SOONEST_AGAIN))
         else:
             error = "The receiver answered 202, but sent no report or heartbeat within complete_within."
             current_attempt(ticket).update(error=error)

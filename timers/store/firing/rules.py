@@ -1,7 +1,7 @@
 """Whether a due execution may start: expiry, pauses, `catch_up: latest` and overlap.
 
 All of it is judged when claiming, never when planning, so it comes out the same whichever part was down.
-The parts of one due time count as one.
+The parts of one run count as one, and runs are in the order of their ids.
 """
 
 import json
@@ -11,7 +11,7 @@ from itertools import chain
 
 from timers import timing
 from timers.models import DeferredEdit, Origin, State
-from timers.models.execution import first_id_at, ids_beside, revision_of
+from timers.models.execution import due_of, end_of, first_id_at, number_of, run_of
 from timers.store import sql
 from timers.store.firing import tickets, unfinished
 from timers.store.firing.tickets import Ticket
@@ -21,6 +21,8 @@ from timers.store.firing.transitions import PAUSED, QUEUED, Transitions
 LOOKED_AT = 64
 # When a run ends. Of more than this, the next one runs, and the rest are skipped beside it.
 MOST_SKIPPED = 2000
+# What has begun, or was sent again by hand, is not skipped for an overlap. It waits for its turn.
+UNTRIED = "attempt_count = 0 AND origin IN ('schedule', 'run')"
 
 
 def looks_at_siblings(ticket: Ticket) -> bool:
@@ -38,8 +40,8 @@ def _out_of_attempts(ticket: Ticket) -> bool:
     return ticket.failures > 0 and ticket.failures >= ticket.policy.max_attempts
 
 
-def _overlap_reason(running: int) -> str:
-    return f"Overlap: the run due at {timing.format_instant(running)} was still going."
+def _overlap_reason(running: str) -> str:
+    return f"Overlap: the run due at {timing.format_instant(due_of(running))} was still going."
 
 
 def _lock_pending(ids: Sequence[str]) -> list[Ticket]:
@@ -48,27 +50,28 @@ def _lock_pending(ids: Sequence[str]) -> list[Ticket]:
     return [ticket for ticket in locked if ticket.state == State.PENDING and not ticket.outdated]
 
 
-def _overlapped(after: dict[int, int], now: int) -> list[Ticket]:
-    """By timer, the due runs after this due time, of which no part has begun."""
-    bounds = {timer_id: first_id_at(due + 1) for timer_id, due in after.items()}
-    untried = f"attempt_count = 0 AND origin IN ('schedule', 'run') AND NOT paused AND due_at <= {now:d}"
-    later = _lock_pending(unfinished.among_next(bounds, LOOKED_AT, untried))
+def _overlapped(after: dict[int, str], now: int) -> list[Ticket]:
+    """By timer, the due runs after this id, of which no part has begun."""
+    untried = f"{UNTRIED} AND NOT paused AND due_at <= {now:d}"
+    later = _lock_pending(unfinished.among_next(after, LOOKED_AT, untried))
     query = (
-        f"SELECT id, attempt_count FROM timers_execution {sql.using()} WHERE id > %s AND id < %s "
+        f"SELECT id, NOT ({UNTRIED}) FROM timers_execution {sql.using()} WHERE id > %s AND id < %s "
         "AND (attempt_count > 0 OR finished_at IS NULL)"
     )
-    parts = sql.fetch_together([(query, span) for span in {ids_beside(t.id) for t in later if t.part_count}])
-    begun = {ids_beside(part_id) for part_id, attempts in parts if attempts}
-    # The parts of a due time are skipped together, also those beyond what was looked at.
+    parts = sql.fetch_together(
+        [(query, (run, end_of(run))) for run in {t.run for t in later if t.part_count}]
+    )
+    begun = {run_of(part_id) for part_id, has_begun in parts if has_begun}
+    # The parts of a run are skipped together, also those beyond what was looked at.
     seen = {ticket.id for ticket in later}
-    later += _lock_pending([pk for pk, _ in parts if pk not in seen and ids_beside(pk) not in begun])
-    return [ticket for ticket in later if ids_beside(ticket.id) not in begun]
+    later += _lock_pending([pk for pk, _ in parts if pk not in seen and run_of(pk) not in begun])
+    return [ticket for ticket in later if ticket.run not in begun]
 
 
-def skip_overlapped(ended_runs: dict[int, int], now: int) -> None:
+def skip_overlapped(ended_runs: dict[int, str], now: int) -> None:
     """Skip what fell due during these runs. A throttle or a full lane may have kept it from being judged."""
-    skipped = 0
-    while skipped < MOST_SKIPPED and (overlapped := _overlapped(ended_runs, now)):
+    skipped, after = 0, {timer_id: end_of(run) for timer_id, run in ended_runs.items()}
+    while skipped < MOST_SKIPPED and (overlapped := _overlapped(after, now)):
         transitions = Transitions(now)
         for later in overlapped:
             transitions.finish(later, State.SKIPPED, _overlap_reason(ended_runs[later.timer_id]))
@@ -78,10 +81,10 @@ def skip_overlapped(ended_runs: dict[int, int], now: int) -> None:
 
 @dataclass
 class _Siblings:
-    """The due times of a timer's other executions."""
+    """A timer's runs."""
 
-    oldest_unfinished: int
-    under_way: set[int] = field(default_factory=set)
+    oldest_unfinished: str
+    under_way: set[str] = field(default_factory=set)
 
 
 class Judge:
@@ -90,10 +93,10 @@ class Judge:
     def __init__(self, due: Sequence[Ticket], transitions: Transitions) -> None:
         self.transitions, self.now = transitions, transitions.now
         self._ended: set[str] = set()
-        self._judged_for_skipping: set[tuple[int, int]] = set()
+        self._judged_for_skipping: set[str] = set()
         self._siblings: dict[int, _Siblings] = {}
         self._read_siblings({ticket.timer_id: ticket.lane for ticket in due if looks_at_siblings(ticket)})
-        if latest := [ticket for ticket in due if ticket.catch_up == "latest"]:
+        if latest := [t for t in due if t.catch_up == "latest" and t.origin == Origin.SCHEDULE]:
             self._supersede(latest)
 
     def admits(self, ticket: Ticket) -> bool:
@@ -115,7 +118,7 @@ class Judge:
 
     def note_start(self, ticket: Ticket) -> None:
         if ticket.overlap != "allow":
-            self._siblings[ticket.timer_id].under_way.add(ticket.scheduled_for)
+            self._siblings[ticket.timer_id].under_way.add(ticket.run)
 
     def _end(self, ticket: Ticket, state: State, reason: str) -> None:
         if ticket.id not in self._ended:
@@ -124,8 +127,8 @@ class Judge:
 
     def _has_its_turn(self, ticket: Ticket) -> bool:
         siblings = self._siblings[ticket.timer_id]
-        others = siblings.under_way - {ticket.scheduled_for}
-        if ticket.overlap == "queue" and siblings.oldest_unfinished < ticket.scheduled_for:
+        others = siblings.under_way - {ticket.run}
+        if ticket.overlap == "queue" and siblings.oldest_unfinished < ticket.run:
             self.transitions.hold(ticket, QUEUED)
         elif not others:
             return True
@@ -133,14 +136,12 @@ class Judge:
             self.transitions.hold(ticket, "Held while another due time is running.")
         return False
 
-    def _skip(self, ticket: Ticket, running: int) -> bool:
-        # What has begun, or was sent again by hand, waits for its turn instead.
+    def _skip(self, ticket: Ticket, running: str) -> bool:
         untried = not ticket.attempt_count and ticket.origin in (Origin.SCHEDULE, Origin.RUN)
-        run = ticket.timer_id, ticket.scheduled_for
-        if untried and ticket.scheduled_for > running and run not in self._judged_for_skipping:
-            for later in _overlapped({ticket.timer_id: ticket.scheduled_for - 1}, self.now):
+        if untried and ticket.run > running and ticket.run not in self._judged_for_skipping:
+            for later in _overlapped({ticket.timer_id: ticket.run}, self.now):
                 self._end(later, State.SKIPPED, _overlap_reason(running))
-            self._judged_for_skipping.add(run)
+            self._judged_for_skipping.add(ticket.run)
         return ticket.id in self._ended
 
     def _read_siblings(self, lanes: dict[int, str]) -> None:
@@ -150,9 +151,9 @@ class Judge:
         moving = long and DeferredEdit.objects.filter(pk__in=long).exists()
         beyond = unfinished.under_way(long, None if moving else {lanes[timer_id] for timer_id in long})
         for row in chain(*found.values(), beyond):
-            siblings = self._siblings.setdefault(row.timer_id, _Siblings(row.scheduled_for))
+            siblings = self._siblings.setdefault(row.timer_id, _Siblings(row.run))
             if row.state != State.PENDING:
-                siblings.under_way.add(row.scheduled_for)
+                siblings.under_way.add(row.run)
 
     def _newest_due(self, latest: list[Ticket]) -> dict[int, int]:
         """By timer, the newest due time that has come."""
@@ -162,21 +163,20 @@ class Judge:
             f"WHERE timer_id IN {{keys}} AND id >= '{since}' AND origin = 'schedule' "
             f"AND due_at <= {self.now:d} ORDER BY timer_id DESC, id DESC"
         )
-        revisions = dict(sorted((ticket.timer_id, revision_of(ticket.id)) for ticket in latest))
-        # The newest schedule has the last word: a one-shot may be set again to before its earlier run.
+        series = {ticket.timer_id: ticket.series for ticket in latest}
+        current = {ticket.timer_id for ticket in latest if number_of(ticket.id) == ticket.series}
+        # A former series supersedes none of the current one: a one-shot may be set again to before its run.
         newest = {
             timer_id: due
-            for ((timer_id, execution_id, due),) in sql.first_of_each(
-                query, revisions, 1, descending=True
-            ).values()
-            if revision_of(execution_id) >= revisions[timer_id]
+            for ((timer_id, pk, due),) in sql.first_of_each(query, series, 1, descending=True).values()
+            if timer_id not in current or number_of(pk) == series[timer_id]
         }
-        return newest | dict(self._due_but_unplanned(list(revisions)))
+        return newest | dict(self._due_but_unplanned(list(series)))
 
     def _supersede(self, latest: list[Ticket]) -> None:
         """End the runs that still wait although a newer one is due."""
         newest = self._newest_due(latest)
-        behind = [pk for pk, due in newest.items() if self._siblings[pk].oldest_unfinished < due]
+        behind = [pk for pk, due in newest.items() if due_of(self._siblings[pk].oldest_unfinished) < due]
         has_come = f"origin = 'schedule' AND due_at <= {self.now:d}"
         ids = unfinished.among_next(dict.fromkeys(behind, ""), LOOKED_AT, has_come)
         ids += unfinished.among_next({pk: first_id_at(newest[pk]) for pk in behind}, LOOKED_AT, has_come)
@@ -184,8 +184,6 @@ class Judge:
         places: dict[int, int] = {}
         for _, run in sorted(runs.items()):
             due, place = newest[run.timer_id], places.get(run.timer_id, run.wake_at)
-            if run.origin != Origin.SCHEDULE:
-                continue
             if run.scheduled_for < due:
                 reason = f"Superseded by the run due at {timing.format_instant(due)} (catch_up: latest)."
                 self._end(run, State.SKIPPED, reason)

@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from timers.models import Fence
-from timers.models.execution import CHANGE_BITS, column_of
+from timers.models.execution import CHANGE_BITS, column_of, run_of
 from timers.store import sql
 
 
@@ -64,8 +64,9 @@ class Ticket:
     on_success: str | None
     on_failure: str | None
     awaited_due: int | None
+    series: int
     weight: int
-    # Its timer has changed, and the row has yet to follow.
+    # Its timer has changed or its app was removed, and the row has yet to follow.
     outdated: bool
     fence: int | None
     target: str | None
@@ -73,11 +74,16 @@ class Ticket:
     sealed_signing_secrets: str | None
     extras: str | None
     traceparent: str | None
+    tracestate: str | None
     # Filled in by `claims`:
     signing_secrets: tuple[str, ...] = ()
     rescued: bool = False
     # Milliseconds to wait after the claim, so that a throttle's calls start evenly.
     delay: float = 0
+
+    @property
+    def run(self) -> str:
+        return run_of(self.id)
 
     @property
     def policy(self) -> RetryPolicy:
@@ -99,9 +105,10 @@ EXTRAS_BYTES = "COALESCE(LENGTH(e.extras), 0)"
 WEIGHT = f"t.weight + ({EXTRAS_BYTES} >> 15)"
 _TIMER = (
     "a.name, t.name, t.retry, t.expires_after, t.catch_up, t.overlap, t.on_success, t.on_failure, "
-    f"t.awaited_due, {WEIGHT}, d.changed > e.version >> {CHANGE_BITS}, f.number"
+    f"t.awaited_due, t.series, {WEIGHT}, d.changed > e.version >> {CHANGE_BITS} OR a.removed_at IS NOT NULL, "
+    "f.number"
 )
-_TO_SEND = ("t.target", "t.secrets", "a.signing_secrets", "e.extras", "t.traceparent")
+_TO_SEND = ("t.target", "t.secrets", "a.signing_secrets", "e.extras", "t.traceparent", "t.tracestate")
 
 
 def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:

@@ -23,8 +23,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from timers import timing
-from timers.models import Origin, State
-from timers.models.execution import CHANGE_BITS, REASON_LENGTH, column_of, ids_beside
+from timers.models import Dismissal, Origin, State
+from timers.models.execution import CHANGE_BITS, REASON_LENGTH, column_of, end_of
 from timers.models.fields import to_json
 from timers.store import sql
 from timers.store.firing import lanes, unfinished, wakeups
@@ -45,8 +45,10 @@ PAUSED = "Held while the timer is paused."
 QUEUED = "Queued behind an earlier due time."
 ATTEMPT_COLUMNS = (
     *("execution_id", "number", "started_at", "lateness_ms", "duration_ms"),
-    *("status_code", "error", "response", "worker", "reported_ok", "tried"),
+    *("status_code", "error", "response", "worker", "reported_ok", "tried", "may_have_acted"),
 )
+# The receiver took the work on, or a gateway had passed the call on to it.
+STATUSES_IN_DOUBT = (202, 502, 504)
 WAITING = "Waiting for the receiver's report."
 
 Values = tuple[tuple[str, Any], ...]
@@ -123,15 +125,14 @@ class Transitions:
         self.failures: list[Failure] = []
         # Lanes in which these changes may have made room for a row that waits, each with its app.
         self.freed_lanes: dict[str, int] = {}
-        # By timer with `overlap: skip`: the due time whose attempt ends here.
-        self.ended_runs: dict[int, int] = {}
+        # By timer with `overlap: skip`: the run whose attempt ends here.
+        self.ended_runs: dict[int, str] = {}
         self._updates: dict[Values, list[str]] = defaultdict(list)
         self._ended: dict[tuple[State, str], list[str]] = defaultdict(list)
         self._attempts: list[tuple[Any, ...]] = []
         self._places: dict[int, list[str]] = defaultdict(list)
         self._ordered: dict[int, Ticket] = {}
         self._to_wake: list[str] = []
-        self._wakeups: list[Wakeup] = []
         self._endings = Endings(now)
         # By attempt number, the long jobs whose wait for a report ends here.
         self._waits_ended: dict[int, list[str]] = defaultdict(list)
@@ -149,19 +150,19 @@ class Transitions:
             if ticket.overlap != "allow":
                 self._ordered[ticket.timer_id] = ticket
             if ticket.overlap == "skip" and ticket.state != State.PENDING:
-                self.ended_runs[ticket.timer_id] = ticket.scheduled_for
+                self.ended_runs[ticket.timer_id] = ticket.run
 
     def end(self, ticket: Ticket, state: State, reason: str) -> None:
         """Without counting it, as when it goes back to an ending that was counted before."""
         self._ended[state, reason].append(ticket.id)
         self._make_way(ticket)
+        if ticket.on_success or ticket.on_failure or ticket.awaited_due:
+            self._endings.add(ticket, state)
 
     def finish(self, ticket: Ticket, state: State, reason: str = "", host: str = "") -> None:
         reason = reason[:REASON_LENGTH]
         self.end(ticket, state, reason)
         self._tallies.add(ticket.app_id, host or ticket.host, state)
-        if ticket.on_success or ticket.on_failure or ticket.awaited_due:
-            self._endings.add(ticket, state)
         if state is State.FAILED:
             self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason))
 
@@ -178,13 +179,13 @@ class Transitions:
         if (paused or queued) and ticket.state == State.PENDING and ticket.ready_at <= self.now:
             self.hold(ticket, PAUSED if paused else QUEUED, **values)
             return
+        if ticket.state == State.WAITING:  # its wakeup names its former lane
+            values["announce_at"] = ticket.wake_at
         self._set(ticket, **values)
         if ticket.state == State.PENDING:
             self._to_wake.append(ticket.id)
         elif route.lane != ticket.lane:
             self.freed_lanes[ticket.lane] = ticket.app_id
-            if ticket.state == State.WAITING:
-                self._wakeups.append(Wakeup(ticket.state, route.lane, ticket.app_id, ticket.wake_at))
 
     def move_up(self, ticket: Ticket, place: int) -> None:
         self._places[place].append(ticket.id)
@@ -198,8 +199,10 @@ class Transitions:
 
     def wait(self, ticket: Ticket, within: int, keep_reason: bool = False) -> None:
         reason = {} if keep_reason else {"reason": WAITING}
-        self._set(ticket, state="waiting", wake_at=self.now + within, **reason)
-        self._wakeups.append(Wakeup(State.WAITING.value, ticket.lane, ticket.app_id, self.now + within))
+        self.wait_on(ticket, within, state="waiting", heard_at=self.now, report_within=within, **reason)
+
+    def wait_on(self, ticket: Ticket, left: int, **values: Any) -> None:
+        self._set(ticket, wake_at=self.now + left, announce_at=self.now + left, **values)
 
     def _pend(self, ticket: Ticket, at: int, reason: str, **values: Any) -> None:
         if ticket.stop_reason:
@@ -232,7 +235,7 @@ class Transitions:
     def lose_attempt(self, ticket: Ticket) -> None:
         """Our own crash does not count against the retry budget. But a call may be what causes it."""
         error = "The worker stopped answering during the attempt, so its result is unknown."
-        self.log_attempt(ticket, Outcome(error), ticket.started_at, None)
+        self.log_attempt(ticket, Outcome(error, may_have_acted=True), ticket.started_at, None)
         self._tallies.add(ticket.app_id, ticket.host, "lost_attempts")
         losses, at = ticket.losses + 1, ticket.ready_at
         if losses > PROMPT_AFTER_LOSSES:
@@ -259,6 +262,7 @@ class Transitions:
             finished_at=None,
             origin=origin.value,
             replayed=replayed,
+            dismissal=Dismissal.NONE.value,
             **route._asdict(),
             revision=revision,
             paused=False,
@@ -283,9 +287,11 @@ class Transitions:
         lateness = max(0, started_at - ticket.ready_at)
         error, response = outcome.error[:REASON_LENGTH], outcome.response[:1024]
         tried = to_json([each._asdict() for each in outcome.tried]) if outcome.tried else None
+        got_through = not error or reported_ok is not None
+        may_have_acted = got_through or outcome.may_have_acted or outcome.status_code in STATUSES_IN_DOUBT
         self._attempts.append(
             (ticket.id, ticket.attempt_count, started_at, lateness, duration, outcome.status_code,
-             error, response, ticket.worker, reported_ok, tried)
+             error, response, ticket.worker, reported_ok, tried, may_have_acted)
         )  # fmt: skip
         if reported_ok is not None:
             self._waits_ended[ticket.attempt_count].append(ticket.id)
@@ -322,7 +328,7 @@ class Transitions:
             self._wake_next_in_line()
         # A full throttle has no wakeup, and no message comes for what waits behind it.
         throttled = [each for each in self.freed_lanes.items() if lanes.throttle_of(each[0])]
-        wakeups.add([*self._wakeups, *(Wakeup("pending", *each, self.now) for each in throttled)], self.now)
+        wakeups.add([Wakeup("pending", *each, self.now) for each in throttled], self.now)
         self._tallies.write(self.now)
 
     def _wake_next_in_line(self) -> None:
@@ -334,6 +340,6 @@ class Transitions:
         query = (
             f"SELECT id, lane, app_id FROM timers_execution {sql.using()} WHERE id > %s AND id < %s AND held"
         )
-        held = sql.fetch_together([(query, ids_beside(first.id)) for first in firsts])
+        held = sql.fetch_together([(query, (first.run, end_of(first.run))) for first in firsts])
         wake([row[0] for row in held])
         self.freed_lanes |= {lane: app_id for _, lane, app_id in held}

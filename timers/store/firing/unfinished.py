@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from timers.models.execution import run_of
 from timers.store import sql
 
 
@@ -11,6 +12,10 @@ class Row(NamedTuple):
     id: str
     state: str
     scheduled_for: int
+
+    @property
+    def run(self) -> str:
+        return run_of(self.id)
 
 
 _COLUMNS = ", ".join(Row._fields)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from timers.models import FINISHED, App, AuditEntry, Node, Phase, Replay, State, Tally, Timer
+from timers.models import FINISHED, App, AuditEntry, Node, Phase, Replay, State, Tally, Timer, Uptime
 from timers.models.execution import first_id_at
 from timers.models.history import ALL_TIME
 from timers.store import clock, homes, sql
@@ -19,6 +19,8 @@ NOT_FAILED = [state for state in FINISHED if state != State.FAILED]
 DAY = 24 * 3600 * 1000
 AUDIT_KEPT_AT_LEAST = 90 * DAY
 NODES_KEPT = 600_000
+# Longer than any long job may be silent.
+UPTIME_KEPT = 400 * DAY
 
 
 def _delete(table: str, column: str, values: Sequence[Any]) -> int:
@@ -100,6 +102,7 @@ def purge(now: int, retention: int) -> dict[str, int]:
     for ids in sql.id_batches(Replay.objects.filter(ended_at__lt=now - max(retention, DAY)), BATCH):
         _delete("timers_replay", "id", ids)
     Node.objects.filter(alive_until__lt=now - NODES_KEPT).delete()
+    Uptime.objects.filter(until__lt=now - UPTIME_KEPT).delete()
     return counts
 
 

@@ -6,14 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from timers.models import FINISHED, Attempt, Execution, State, Throttle, Timer
-from timers.models.execution import first_id_at
+from timers.models.execution import SERIES_NUMBERS, first_id_at
 from timers.store import sql
 from timers.store.firing import lanes
 from timers.store.queries import timers
 from timers.store.queries.pages import Condition, Scan, among, contains, then_join
 
-# How the reason of a resolved execution begins. Its state is `cancelled`.
-RESOLVED = "Resolved by hand"
 UNDER_WAY = "The call is under way, and will not be retried."
 
 
@@ -48,11 +46,12 @@ class Kinds(NamedTuple):
 
 def _of_one_shot_set_again() -> str:
     now_is = (
-        "CAST(LPAD(LOWER(HEX(owner.schedule_revision)), 8, '0') AS BINARY)"
+        "CAST(LPAD(LOWER(HEX(owner.series)), 8, '0') AS BINARY)"
         if sql.is_mysql()
-        else "PRINTF('%%08x', owner.schedule_revision)"
+        else "PRINTF('%%08x', owner.series)"
     )
-    return f"(SUBSTR(t.id, 22, 8) < {now_is} AND INSTR(owner.schedule, '\"at\":') > 0)"
+    scheduled = f"t.origin <> 'run' AND SUBSTR(t.id, 22, 8) < '{len(SERIES_NUMBERS):08x}'"
+    return f"({scheduled} AND SUBSTR(t.id, 22, 8) <> {now_is} AND INSTR(owner.schedule, '\"at\":') > 0)"
 
 
 def _all_of(conditions: Iterable[Condition], text: str = "({})") -> Condition:
@@ -87,6 +86,8 @@ class ExecutionSelection:
     # Not of a paused timer, nor of a one-shot that was set again.
     of_untouched_timers: bool = False
     besides: Sequence["ExecutionSelection"] = ()
+    # Among `besides`: the replay whose selection this is.
+    replay_id: int | None = None
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)

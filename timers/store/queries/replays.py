@@ -1,6 +1,6 @@
 """The replays that are running, or lately were."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from timers.errors import Conflict
@@ -33,11 +33,20 @@ def _may_overlap(one: ExecutionSelection, other: ExecutionSelection) -> bool:
     return one.retrying == other.retrying and not any(differ)
 
 
+def _size(selections: Sequence[ExecutionSelection]) -> int:
+    return sum(1 + _size(each.besides) for each in selections)
+
+
 def besides_running(chosen: ExecutionSelection) -> ExecutionSelection:
     """Without what a running replay has yet to send, so that asking twice does not double the rate."""
-    others = (ExecutionSelection.load(replay.selection) for replay in running(chosen.apps))
-    besides = [replace(other, besides=()) for other in others if _may_overlap(chosen, other)]
-    if len(besides) > MOST_OVERLAPPING:
+    others = {replay.pk: ExecutionSelection.load(replay.selection) for replay in running(chosen.apps)}
+    # What one left to a replay that still runs is covered by that. What it left to a stopped one is free.
+    besides = [
+        replace(other, replay_id=pk, besides=[each for each in other.besides if each.replay_id not in others])
+        for pk, other in others.items()
+        if _may_overlap(chosen, other)
+    ]
+    if _size(besides) > MOST_OVERLAPPING:
         raise Conflict(
             f"Over {MOST_OVERLAPPING} replays of these executions are running. Let some end first."
         )

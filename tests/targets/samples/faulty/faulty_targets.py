@@ -1,5 +1,6 @@
 """Target types that misbehave in the ways that a plugin can."""
 
+import asyncio
 import sys
 import threading
 import time
@@ -41,4 +42,9 @@ class ExitsOnTheLoop(Faulty):
     shares_event_loop = True
 
     async def send(self, call):
+        match call.target["does"]:
+            case "cancel":
+                raise asyncio.CancelledError
+            case "interrupt":
+                raise KeyboardInterrupt
         sys.exit(4)

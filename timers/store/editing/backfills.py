@@ -1,0 +1,136 @@
+"""Running a timer's past due times. A part that has run before keeps its id, and no other part gets it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from timers import timing
+from timers.errors import Conflict, Invalid
+from timers.models import FINISHED, Execution, Origin, Timer
+from timers.models.execution import (
+    PART_NUMBERS,
+    SERIES_NUMBERS,
+    due_of,
+    execution_id,
+    first_id_at,
+    number_of,
+    run_id,
+    run_of,
+)
+from timers.store import audit, clock, homes, sql
+from timers.store.audit import Actor
+from timers.store.editing import locks, reruns
+from timers.store.firing import planning, tickets, transitions
+
+MAX_BACKFILL_TIMES = 10_000
+MAX_BACKFILL_EXECUTIONS = 100_000
+
+
+class _Part(NamedTuple):
+    id: str
+    part: str | None
+    part_index: int
+    part_count: int | None
+
+
+def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
+    calendar = planning.load_calendars([timer.calendar_id]).get(timer.calendar_id)
+    try:
+        schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendar)
+    except timing.TimingError as error:
+        raise Invalid(f"This timer cannot be planned, so set its schedule again first. {error}") from None
+    if schedule.manual or schedule.fixed_delay:
+        kind = "manual" if schedule.manual else "fixed_delay"
+        raise Invalid(f"A {kind} schedule has no fixed due times to backfill. Use run instead.")
+    if schedule.max_runs and timer.next_due is None:  # its last run was its last due time
+        planned = (
+            Execution.objects.filter(timer=timer)
+            .exclude(origin__in=[Origin.RUN, Origin.FOLLOW_UP])
+            .order_by("-pk")
+        )
+        end = min(end, planned.values_list("scheduled_for", flat=True).first() or 0)
+    times: list[int] = []
+    due = schedule.next_after(start - 1)
+    while due is not None and due <= end:
+        if len(times) == MAX_BACKFILL_TIMES:
+            raise Invalid(
+                f"A backfill takes at most {MAX_BACKFILL_TIMES:,} due times. Shorten the span.", "start"
+            )
+        times.append(due)
+        due = schedule.next_after(due)
+    if len(times) * len(planning.parts_of(timer.parts)) > MAX_BACKFILL_EXECUTIONS:
+        raise Invalid(
+            f"With its parts, a backfill takes at most {MAX_BACKFILL_EXECUTIONS:,} executions.", "start"
+        )
+    return times
+
+
+def _scheduled_parts(timer: Timer, first: int, last: int) -> dict[int, list[_Part]]:
+    """By due time. A run by hand or a follow-up may share its millisecond, and is none of them."""
+    span = Execution.objects.filter(timer=timer, pk__gte=first_id_at(first), pk__lt=first_id_at(last + 1))
+    found = defaultdict(list)
+    for part in map(_Part._make, span.exclude(origin=Origin.RUN).order_by("pk").values_list(*_Part._fields)):
+        if number_of(part.id) in SERIES_NUMBERS:
+            found[due_of(part.id)].append(part)
+    return found
+
+
+def _unused_ids(run: str, first_number: int, stored: Sequence[_Part]) -> Iterator[str]:
+    used = {part.id for part in stored}
+    yield from (pk for number in PART_NUMBERS[first_number:] if (pk := execution_id(run, number)) not in used)
+    raise Conflict("A due time in this span has had too many different parts.")
+
+
+def _ids_of_parts(timer: Timer, due: int, stored: Sequence[_Part]) -> list[str]:
+    """For the parts that the timer has now. New ones join the run of those that have run before."""
+    names, own_run = planning.parts_of(timer.parts), run_id(due, timer.pk, timer.series)
+    # A numbered part is a share of the whole, so with another count it is other work.
+    alike = [part for part in stored if not isinstance(timer.parts, int) or part.part_count == timer.parts]
+    known = {part.part: part for part in sorted(alike, key=lambda part: run_of(part.id) == own_run)}
+    kept = next((known[name] for name in names if name in known), None)
+    if kept and run_of(kept.id) != own_run:  # retention may have removed parts that had other names
+        unused = _unused_ids(run_of(kept.id), kept.part_count or 1, stored)
+    else:
+        unused = _unused_ids(own_run, 0, stored)
+    return [known[name].id if name in known else next(unused) for name in names]
+
+
+def _run_again(timer: Timer, times: Sequence[int], now: int) -> None:
+    stored, planned = _scheduled_parts(timer, times[0], times[-1]), planning.read([timer.pk])[0]
+    rows, places = [], {}
+    for turn, due in enumerate(times):
+        fresh = planning.rows_for(planned, due, now, turn, Origin.BACKFILL.value, timer.series, True)
+        known = {part.id for part in stored[due]}
+        for index, pk in enumerate(_ids_of_parts(timer, due, stored[due])):
+            if pk in known:
+                places[pk] = index, len(fresh) if timer.parts else None
+            else:
+                rows.append((pk, *fresh[index][1:]))
+    for chunk in sql.chunks(rows):
+        planning.insert(chunk)
+    ended = [ticket for ticket in tickets.lock_and_load(list(places)) if ticket.state in FINISHED]
+    moved = defaultdict(list)
+    for ticket in ended:
+        if (ticket.part_index, ticket.part_count) != places[ticket.id]:
+            moved[places[ticket.id]].append(ticket.id)
+    for (index, count), ids in moved.items():
+        transitions.update(ids, part_index=index, part_count=count)
+    reruns.restart([(ticket, now) for ticket in ended], Origin.BACKFILL, now)
+
+
+@sql.transaction
+def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> int:
+    """Run the past due times from `start` to `end`. Returns their number."""
+    timer = locks.lock_timer(actor.app, name)
+    now = clock.now()
+    times = _past_due_times(timer, start, min(end, now))
+    if dry_run or not times:
+        return len(times)
+    homes.require_history(timer.app_id)
+    planning.plan_overdue([timer.pk], now)
+    Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1)
+    _run_again(timer, times, now)
+    reruns.reopen([timer.pk])
+    span_text = f"{timing.format_instant(times[0])} to {timing.format_instant(times[-1])}"
+    audit.log(actor, now, "timer.backfill", name, f"{len(times)} due times, {span_text}")
+    return len(times)
