@@ -37,7 +37,7 @@ class Apache(WebServer):
             raise Missing("PHP for Apache was not found: install libapache2-mod-php")
         super().__init__("apache")
         self.write(files)
-        modules = ("mpm_prefork", "authz_core", "alias", "dir")
+        modules = ("mpm_prefork", "authz_core", "alias", "dir", "ssl")
         lines = [
             *(f"LoadModule {name}_module {APACHE_MODULES}/mod_{name}.so" for name in modules),
             f"LoadModule php_module {php}",

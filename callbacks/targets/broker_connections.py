@@ -1,10 +1,9 @@
 """Connections to one of the operator's brokers, with its failures put in words."""
 
-import asyncio
 import ssl
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -20,20 +19,32 @@ from timers.targets import MASK, Shortage
 CONNECTIONS = 8
 TIMEOUT_SECONDS = 5
 
-# In order: the first kind that matches an error, or what caused it, words it.
-FAILURES: list[tuple[Any, str]] = [
-    ((TimeoutError, redis.TimeoutError), f"did not answer within {TIMEOUT_SECONDS} s"),
-    ((redis.AuthenticationError, amqp.exceptions.AccessRefused), "refused the login, or this user's access"),
-    (amqp.exceptions.NotAllowed, "has no such virtual host for this user"),
-    (amqp.exceptions.MessageNacked, "rejected the message; its queue may be full"),
-    (ssl.SSLError, "could not be reached over TLS; check its certificate"),
-    (ConnectionRefusedError, "refused the connection"),
-    ((OSError, redis.ConnectionError, amqp.exceptions.ConnectionError), "could not be reached"),
+TIMEOUTS = (TimeoutError, redis.TimeoutError)
+BROKEN = (OSError, redis.ConnectionError, amqp.exceptions.ConnectionError)
+
+# In order: the first kind that matches an error, or what caused it, words it, and says whether it leaves
+# open what became of a message.
+FAILURES: list[tuple[Any, str, bool]] = [
+    (TIMEOUTS, f"did not answer within {TIMEOUT_SECONDS} s", True),
+    (
+        (redis.AuthenticationError, amqp.exceptions.AccessRefused),
+        "refused the login, or this user's access",
+        False,
+    ),
+    (amqp.exceptions.NotAllowed, "has no such virtual host for this user", False),
+    (amqp.exceptions.MessageNacked, "rejected the message; its queue may be full", False),
+    (ssl.SSLError, "could not be reached over TLS; check its certificate", True),
+    (ConnectionRefusedError, "refused the connection", False),
+    (BROKEN, "could not be reached", True),
 ]
 
 
 class Undelivered(Exception):
     """The text continues a sentence that begins with the broker's name."""
+
+    def __init__(self, words: str, is_unconfirmed: bool = False) -> None:
+        super().__init__(words)
+        self.is_unconfirmed = is_unconfirmed  # the broker was sent the message, and may have it
 
 
 class BrokerClient:
@@ -86,8 +97,10 @@ class BrokerClient:
             self._connection.collect()
 
 
-def _causes(error: BaseException | None) -> list[BaseException]:
-    return [] if error is None else [error, *_causes(error.__cause__ or error.__context__)]
+def _comes_from(error: BaseException | None, kinds: Any) -> bool:
+    return error is not None and (
+        isinstance(error, kinds) or _comes_from(error.__cause__ or error.__context__, kinds)
+    )
 
 
 class Connections:
@@ -98,35 +111,37 @@ class Connections:
         self._threads = ThreadPoolExecutor(CONNECTIONS, "Sending to a broker")
         self._own = threading.local()
 
-    async def run(self, send: Callable[[BrokerClient], None]) -> None:
-        """Raises Undelivered."""
-        await asyncio.get_running_loop().run_in_executor(self._threads, self._run, send)
+    def submit(self, send: Callable[[BrokerClient], None]) -> Future[None]:
+        """Fails with Undelivered or Shortage."""
+        return self._threads.submit(self._run, send)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
     def _run(self, send: Callable[[BrokerClient], None]) -> None:
+        is_unconfirmed = False
         while True:
             client = reused = getattr(self._own, "client", None)
             try:
                 client = self._own.client = client or BrokerClient(self.address)
                 return send(client)
-            except Undelivered:
-                raise
+            except Undelivered as error:
+                raise Undelivered(str(error), is_unconfirmed) from None
             except Exception as error:
                 self._own.client = None
                 if client:
                     client.drop()
-                if is_shortage(error):
+                if is_shortage(error) and not is_unconfirmed:
                     raise Shortage("no connection to a broker could be opened") from None
-                words = self._words(error)
+                words, leaves_it_open = self._failure(error)
+                is_unconfirmed |= leaves_it_open and client is not None
                 # A connection that lay idle while the broker restarted must not cost an attempt.
-                if not reused or words == FAILURES[0][1]:
-                    raise Undelivered(words) from None
+                if not reused or _comes_from(error, TIMEOUTS):
+                    raise Undelivered(words, is_unconfirmed) from None
 
-    def _words(self, error: Exception) -> str:
-        for kinds, words in FAILURES:
-            if any(isinstance(cause, kinds) for cause in _causes(error)):
-                return words
+    def _failure(self, error: Exception) -> tuple[str, bool]:
+        for kinds, words, leaves_it_open in FAILURES:
+            if _comes_from(error, kinds):
+                return words, leaves_it_open
         answer = str(error).replace(self.address.password, MASK) if self.address.password else str(error)
-        return f"refused the message ({answer[:200]})"
+        return f"refused the message ({answer[:200]})", False

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rest_framework.exceptions import ValidationError
 
+from callbacks.targets.allowance import Allowance
 from callbacks.worker.database import DatabaseThread
 from timers import timing
 from timers.definition.brokers import BrokerAddress
@@ -54,6 +55,8 @@ def headers_of(call: Call) -> dict[str, str]:
         headers["xtimer-part"] = call.part or ""
     if call.traceparent:
         headers["traceparent"] = call.traceparent
+        if call.tracestate:
+            headers["tracestate"] = call.tracestate
     return headers
 
 
@@ -89,13 +92,15 @@ class BrokeredTarget(TargetType):
             raise Shortage("a broker's address could not be read from the database")
         if name not in grants:
             return Outcome(_not_granted(name))
+        sending = self._connections_to(name, grants[name]).submit(partial(self.deliver, call))
         try:
-            async with asyncio.timeout(self.time_limit):
-                await self._connections_to(name, grants[name]).run(partial(self.deliver, call))
+            async with Allowance(self.time_limit).limit():
+                await asyncio.wrap_future(sending)
         except Undelivered as error:
-            return Outcome(f"The broker '{name}' {error}.")
+            return Outcome(f"The broker '{name}' {error}.", may_have_acted=error.is_unconfirmed)
         except TimeoutError:
-            return Outcome(f"The broker '{name}' did not answer within {self.time_limit:g} s.")
+            late = f"The broker '{name}' did not answer within {self.time_limit:g} s."
+            return Outcome(late, may_have_acted=not sending.cancel())  # once begun, its thread goes on
         return Outcome()
 
     def _grants_of(self, app: str) -> "asyncio.Future[Grants | None]":

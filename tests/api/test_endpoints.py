@@ -82,6 +82,20 @@ def test_a_kept_secret_cannot_be_pointed_at_another_server(api, ca, change, attr
         ({"oauth2": {**OAUTH2, "token_url": "login"}}, "oauth2.token_url"),
         ({"oauth2": {**OAUTH2, "token_url": "https://a:b@login/"}}, "oauth2.token_url"),
         ({"oauth2": {**OAUTH2, "client_secret": " "}}, "oauth2.client_secret"),
+        ({"oauth2": {**OAUTH2, "client_secret": None}}, "oauth2.client_secret"),
+        ({"oauth2": {**OAUTH2, "params": "audience=a"}}, "oauth2.params"),
+        *(
+            ({"oauth2": {**OAUTH2, "params": {name: "a"}}}, f"oauth2.params.{name}")
+            for name in (
+                "grant_type",
+                "Scope",
+                "client_id",
+                "client_secret",
+                "password",
+                "client_assertion",
+                "a b",
+            )
+        ),
         ({"oauth2": OAUTH2, "headers": {"authorization": "a"}}, "oauth2"),
         ({"client_certificate": MASK}, "client_certificate"),
     ],
@@ -89,6 +103,19 @@ def test_a_kept_secret_cannot_be_pointed_at_another_server(api, ca, change, attr
 def test_a_wrong_endpoint_is_refused_by_field(api, settings, fields, attr):
     settings.CALLBACK_NETWORKS = settings.CALLBACK_NETWORKS.parse("private")
     assert refusal(api.put("/endpoints/orders", ORDERS | fields))[0] == attr
+
+
+def test_a_login_by_certificate_has_no_secret_to_mask_or_keep(api, ca):
+    login = {**OAUTH2, "client_secret": None, "params": {"audience": "orders"}}
+    shown = api.put(
+        "/endpoints/orders", {**ORDERS, "oauth2": login, "client_certificate": ca.client()}
+    ).json()
+
+    assert shown["oauth2"] == login
+    assert api.put("/endpoints/orders", shown).json() == shown
+    for field, value in {"client_secret": MASK, "token_url": "http://login/token"}.items():
+        changed = {**shown, "oauth2": {**login, field: value}}
+        assert refusal(api.put("/endpoints/orders", changed))[0] == f"oauth2.{field}"
 
 
 def test_a_broken_certificate_is_refused_with_its_cause_and_a_pasted_one_is_read(api, ca):

@@ -60,12 +60,22 @@ def test_secrets_are_never_shown_and_stay_until_the_server_changes(operator, typ
         ({"token_url": ""}, "token_url"),
         ({"token_url": "login"}, "token_url"),
         ({"client_secret": MASK}, "client_secret"),
+        ({"client_secret": "", "client_certificate": ""}, "client_secret"),
+        ({"params": "grant_type: password"}, "params"),
         ({"headers": "Authorization: a"}, "token_url"),
     ],
 )
 def test_a_mistake_stands_beside_its_field(operator, typed, change, field):
     assert list(operator.submit(ADD, typed | change).context["form"].errors) == [field]
     assert not Endpoint.objects.exists()
+
+
+def test_params_and_a_login_by_certificate_outlast_an_edit(operator, typed):
+    operator.submit(ADD, typed | {"client_secret": "", "params": "audience: https://orders/"})
+    operator.submit(page(), {"scope": "write"})
+
+    wanted = {"client_secret": None, "params": {"audience": "https://orders/"}, "scope": "write"}
+    assert stored()["oauth2"].items() >= wanted.items()
 
 
 def test_a_token_that_was_rotated_meanwhile_is_not_replaced_unseen(operator, api):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from dataclasses import replace
 from urllib.parse import quote
 
 import pytest
@@ -11,7 +12,7 @@ from standardwebhooks import Webhook
 
 from callbacks.networks import Networks
 from callbacks.targets.http import pace
-from callbacks.targets.http.client import Client
+from callbacks.targets.http.pool import Pool
 from rig.receiver import Receiver
 from tests.api.support import refusal, target
 from tests.guards.support import PrivateCa, call_to, raw_receiver, send, with_target
@@ -74,13 +75,84 @@ def test_a_2xx_must_also_meet_what_is_expected(expect, answer, unmet):
         (answered(OK + b"Transfer-Encoding: chunked\r\n\r\nno chunk"), "not valid HTTP"),
     ],
 )
-def test_a_2xx_that_is_cut_off_says_so_and_fails_only_under_expect(answer, how):
+def test_a_2xx_that_is_cut_off_fails_unless_only_the_status_is_asked_for(answer, how):
     with raw_receiver(answer) as url:
-        plain, strict = send(url, timeout=1), send(url, timeout=1, expect={"complete": True})
+        plain, lenient = send(url, timeout=1), send(url, timeout=1, expect={"complete": False})
 
-    assert (plain.error, plain.status_code) == ("", 200)
-    assert how in plain.note
-    assert strict.error == plain.note
+    assert (how in plain.error, plain.status_code) == (True, 200)
+    assert (lenient.error, lenient.note) == ("", plain.error)
+
+
+@pytest.mark.parametrize(
+    ("status", "fields", "waits"),
+    [
+        (202, {"complete_within": 60}, True),
+        (202, {"complete_within": 60, "expect": {"complete": True}}, False),
+        (202, {"complete_within": 60, "expect": {"text": "a"}}, False),
+        (202, {}, False),
+        (200, {"complete_within": 60}, False),
+    ],
+)
+def test_a_long_jobs_report_decides_although_its_202_is_cut_off(status, fields, waits):
+    with raw_receiver(answered(b"HTTP/1.1 %d OK\r\nContent-Length: 9\r\n\r\na" % status)) as url:
+        outcome = send(url, **fields)
+
+    assert (outcome.wait_for_report, "cut off" in outcome.error) == (
+        (60_000, False) if waits else (None, True)
+    )
+
+
+def compressing(call):
+    response = web.json_response({"code": 0})
+    response.enable_compression()  # if the request allows it
+    return response
+
+
+@pytest.mark.parametrize("accepted", ["gzip", "identity, BR;q=0.5", "*"])
+def test_expecting_a_body_that_may_come_compressed_is_refused(api, accepted):
+    headers = {"accept-encoding": accepted}
+    api.put("/endpoints/orders", {"url": "http://orders/"})
+    shown = api.put("/timers/a", target(headers=headers, expect={"complete": False})).json()["target"]
+
+    for given in (
+        target(headers=headers, expect=CODE),
+        target(url=None, endpoint="orders", headers=headers, expect={"text": "DONE"}),
+        target(**shown | {"expect": CODE}),  # with the header's value masked
+    ):
+        assert refusal(api.put("/timers/a", given))[0] == "target.headers.accept-encoding"
+
+
+@pytest.mark.parametrize("accepted", ["Identity", "", "gzip; q=0, identity;q=1"])
+def test_expect_may_stand_beside_a_header_that_declines_compression(api, accepted):
+    assert api.put("/timers/a", target(headers={"Accept-Encoding": accepted}, expect=CODE)).status_code == 201
+
+
+def test_a_timer_stored_with_expect_and_compression_succeeds_and_stays_editable(api, receiver):
+    receiver.handlers["/"] = compressing
+    fields = {"headers": {"accept-encoding": "gzip"}}
+    shown = api.put("/timers/a", target(**fields)).json()["target"] | {"expect": CODE}
+    Timer.objects.update(target=shown)
+
+    assert send(receiver.url, expect=CODE, **fields).error == ""
+    assert send(receiver.url, **fields).response.startswith("\x1f")
+    assert api.patch("/timers/a", {"target": shown | {"timeout": 5}}).json()["target"]["timeout"] == 5
+
+
+@pytest.mark.parametrize(
+    ("traceparent", "headers", "sent"),
+    [
+        ("00-ours", {}, ["00-ours", "shop=1"]),
+        (None, {}, [None, None]),
+        ("00-ours", {"TraceParent": "00-own"}, ["00-own", None]),
+        ("00-ours", {"TraceState": "own=1"}, ["00-ours", "own=1"]),
+    ],
+)
+def test_tracestate_goes_only_with_the_traceparent_that_it_came_with(receiver, traceparent, headers, sent):
+    call = replace(call_to(receiver.url, headers=headers), traceparent=traceparent, tracestate="shop=1")
+
+    with_target(lambda kind: kind.send(call))
+
+    assert [receiver.calls[0].headers.get(name) for name in ("traceparent", "tracestate")] == sent
 
 
 @pytest.mark.parametrize("length", [b"", b"Content-Length: 900004\r\n"])
@@ -238,16 +310,16 @@ def test_each_url_that_is_tried_is_named_without_its_password(receiver):
 
 
 def test_a_shortage_after_the_first_call_is_waited_out(receiver, monkeypatch):
-    lacking, request = iter([False, True, True, False]), Client.request
+    lacking, get = iter([False, True, True, False]), Pool.get
 
     async def sometimes(*args):
         if next(lacking):
             raise Shortage
-        return await request(*args)
+        return await get(*args)
 
-    monkeypatch.setattr(Client, "request", sometimes)
+    monkeypatch.setattr(Pool, "get", sometimes)
 
-    outcome = send([f"{receiver.url}/?status=500", receiver.url])
+    outcome = send([f"{receiver.url}/?status=500&header=Connection:close", receiver.url])
 
     assert (
         [each.status_code for each in outcome.tried] == [call.status for call in receiver.calls] == [500, 200]
@@ -262,7 +334,8 @@ def test_a_shortage_after_the_first_call_is_waited_out(receiver, monkeypatch):
             {"expect": {"complete": True}, "follow_redirects": "yes"},
             {"expect": {"complete": True}, "follow_redirects": True},
         ),
-        ({"expect": {"complete": False}, "follow_redirects": False}, {}),
+        ({"expect": {"complete": False}, "follow_redirects": False}, {"expect": {"complete": False}}),
+        ({"expect": {"complete": None}}, {}),
         ({"expect": None, "follow_redirects": None}, {}),
     ],
 )

@@ -8,8 +8,9 @@ import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from types import SimpleNamespace
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl, unquote_plus
 
 import pytest
 from oauthlib import oauth2
@@ -17,7 +18,11 @@ from oauthlib import oauth2
 from callbacks.networks import Networks
 from callbacks.targets.http import endpoints, tokens
 from rig.api import wait_for
+from rig.process import HOST, free_port
+from rig.webservers import Apache
+from tests.conftest import or_skip
 from tests.guards.support import PrivateCa, call_to, with_target
+from tests.guards.test_answers import compressing
 from tests.stepping import LocalApi
 from timers.targets import MASK
 
@@ -136,6 +141,36 @@ def ca(tmp_path, settings):
     return made
 
 
+@pytest.fixture
+def seconds(monkeypatch):
+    """The clock by which tokens age, which the test sets."""
+    clock = SimpleNamespace(now=1.0)
+    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: clock.now, time=time.time))
+    return clock
+
+
+def issuing(**fields):
+    numbers = count()
+    return lambda request: (
+        {},
+        json.dumps({"access_token": f"t{next(numbers)}", "expires_in": 86400, **fields}),
+        200,
+    )
+
+
+def at_each(seconds, times, **fields):
+    """The outcomes of a call at each of these times."""
+
+    async def calls(kind):
+        outcomes = []
+        for now in times:
+            seconds.now = now
+            outcomes.append(await send(kind, **fields))
+        return outcomes
+
+    return with_target(calls)
+
+
 def demanding(ca, mode=ssl.CERT_REQUIRED):
     context = ca.server()
     context.verify_mode = mode
@@ -223,20 +258,19 @@ def test_many_calls_share_one_token_until_it_is_rejected(put, takes):
     assert len(authority.issued) == 2
 
 
-def test_a_token_is_renewed_early_and_serves_on_while_its_server_fails(put, monkeypatch):
-    authority, clock, down = Authority(), SimpleNamespace(now=1.0), []
-    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: clock.now))
+def test_a_token_is_renewed_early_and_serves_on_while_its_server_fails(put, seconds):
+    authority, down = Authority(), []
 
-    async def at(kind, seconds):
-        clock.now = seconds
+    async def at(kind, now):
+        seconds.now = now
         sent = await send(kind)
         await (await kind._endpoints.get("shop", "orders")).tokens._fetch
         return sent.error or server.seen[-1].headers["Authorization"][7]
 
     async def calls(kind):
-        assert [await at(kind, seconds) for seconds in (1, 3500, 3550, 3551)] == ["0", "0", "0", "1"]
+        assert [await at(kind, now) for now in (1, 3500, 3550, 3551)] == ["0", "0", "0", "1"]
         down.append(True)
-        return [await at(kind, seconds) for seconds in (7100, 7101, 7150)]
+        return [await at(kind, now) for now in (7100, 7101, 7150)]
 
     token_server = serving(lambda request: ({}, "", 503) if down else authority.answer(request))
     with token_server as issuer, serving(authority.answer) as server:
@@ -249,7 +283,7 @@ def test_a_token_that_cannot_be_had_fails_the_attempt_in_words(put, names, setti
     def error(token_url, timeout=10, **fields):
         put(url=receiver.url, oauth2=login(token_url, **fields))
         failed = outcome(timeout=timeout)
-        assert (failed.status_code, receiver.seen) == (None, [])
+        assert (failed.status_code, failed.may_have_acted, receiver.seen) == (None, False, [])
         return failed.error
 
     with serving(ok) as receiver:
@@ -273,6 +307,129 @@ def test_a_token_that_cannot_be_had_fails_the_attempt_in_words(put, names, setti
             )
             assert "XTIMER_CALLBACK_NETWORKS" in outcome().error
             assert server.seen == []
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_fresh_token_that_is_refused_starts_a_growing_pause(put, seconds, status):
+    asked, issue = [], issuing()
+    token_server = serving(lambda request: asked.append(seconds.now) or issue(request))
+    with token_server as issuer, serving(lambda request: ({}, "", status)) as server:
+        put(url=server.url, oauth2=login(issuer.url))
+        outcomes = at_each(seconds, [*(1 + n / 2 for n in range(60)), *range(100, 4000, 100)])
+
+    assert {each.status_code for each in outcomes} == {status}
+    assert asked[:6] == [1, 1.5, 2.5, 4.5, 8.5, 16.5]
+    assert (len(asked), asked[-1] - asked[-2]) == (16, 600)
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_token_that_dies_after_it_has_served_is_replaced_at_once_each_time(put, seconds, status):
+    def answer(request):
+        is_current = request.headers["Authorization"] == f"Bearer t{seconds.now // 60:.0f}"
+        return {}, "", 200 if is_current else status
+
+    with serving(issuing()) as issuer, serving(answer) as server:
+        put(url=server.url, oauth2=login(issuer.url))
+        outcomes = at_each(seconds, [1, *(minute * 60 for minute in range(1, 9) for _ in range(2))])
+
+    assert [each.status_code for each in outcomes] == [200, *[status, 200] * 8]
+
+
+def test_a_forbidden_path_costs_few_tokens_and_stops_no_other_path(put, seconds):
+    issue = issuing()
+
+    async def calls(kind):
+        statuses = set()
+        for now in range(1, 40):
+            seconds.now = now
+            statuses.add(tuple([(await send(kind, path=path)).status_code for path in ("/ok", "/no")]))
+        return statuses
+
+    token_server = serving(lambda r: issue(r) if seconds.now < 10 else ({"Retry-After": 600}, "", 429))
+    with token_server as issuer, serving(lambda r: ({}, "", 200 if r.path == "/ok" else 403)) as server:
+        put(url=server.url, oauth2=login(issuer.url))
+        assert with_target(calls) == {(200, 403)}
+    assert len(issuer.seen) == 6
+
+
+@pytest.mark.parametrize("status", [429, 503, 403])
+def test_the_token_servers_retry_after_is_obeyed_and_passed_on_to_the_retry(put, seconds, status):
+    issue = issuing()
+    token_server = serving(lambda r: issue(r) if seconds.now > 1 else ({"Retry-After": 600}, "", status))
+    with token_server as issuer, serving(ok) as server:
+        put(url=server.url, oauth2=login(issuer.url))
+        outcomes = at_each(seconds, [1, 2, 600, 601])
+
+    assert [each.retry_after for each in outcomes] == [600_000, 599_000, 1000, None]
+    assert (outcomes[-1].error, len(issuer.seen)) == ("", 2)
+
+
+@pytest.mark.parametrize(("status", "requests"), [(429, 6), (503, 20)])
+def test_a_token_server_that_refuses_is_asked_less_and_less_often(put, seconds, status, requests):
+    with serving(lambda request: ({}, "", status)) as issuer:
+        put(url=issuer.url, oauth2=login(issuer.url))
+        at_each(seconds, range(1, 21))
+
+    assert len(issuer.seen) == requests
+
+
+def test_params_go_into_the_form_and_apigees_token_type_is_bearer(put):
+    params = {"audience": "https://orders/?a=1&b=订"}
+    with serving(issuing(token_type="BearerToken")) as issuer, serving(ok) as server:
+        put(url=server.url, oauth2=login(issuer.url))
+        assert outcome().error == ""
+        put(url=server.url, oauth2=login(issuer.url, params=params, scope=None))
+        assert outcome().error == ""
+
+    assert dict(parse_qsl(issuer.seen[1].body)) == {"grant_type": "client_credentials", **params}
+    assert server.seen[0].headers["Authorization"] == "Bearer t0"
+
+
+def test_a_certificate_alone_logs_in(put, ca):
+    with serving(issuing(), demanding(ca)) as issuer, serving(ok) as server:
+        put(
+            url=server.url,
+            client_certificate=ca.client(),
+            oauth2=login(issuer.url, client_secret=None, scope=None),
+        )
+        assert outcome().error == ""
+
+    [request] = issuer.seen
+    assert (request.body, bool(request.certificate)) == (
+        "grant_type=client_credentials&client_id=xtimer",
+        True,
+    )
+    assert "Authorization" not in request.headers
+
+
+def test_an_endpoints_accept_encoding_does_not_spoil_a_timers_expect(put, receiver):
+    receiver.handlers["/"] = compressing
+    put(url=receiver.url, headers={"Accept-Encoding": "gzip"})
+
+    assert outcome(expect={"json": {"code": 0}}).error == ""
+
+
+def test_apache_gets_the_certificate_that_it_demands_for_one_path(put, ca):
+    ca.server()
+    port, php = free_port(), '<?php echo $_SERVER["SSL_PROTOCOL"], " ", $_SERVER["SSL_CLIENT_VERIFY"];'
+    settings = (
+        *(f"Listen {HOST}:{port}", f"<VirtualHost {HOST}:{port}>", "SSLEngine on", "SSLOptions +StdEnvVars"),
+        *(f"SSLCertificateFile {ca.directory}/server.pem", f"SSLCACertificateFile {ca.path}"),
+        *("<Location /require>", "SSLVerifyClient require", "</Location>"),
+        *("<Location /optional>", "SSLVerifyClient optional", "</Location>", "</VirtualHost>"),
+    )
+
+    async def calls(kind):
+        made = [("shop", "require"), ("shop", "require"), ("plain", "optional"), ("plain", "require")]
+        return [await send(kind, app, path=f"/{path}/", json={"order": 1}) for app, path in made]
+
+    with or_skip(lambda: Apache({"require/index.php": php, "optional/index.php": php}, *settings)):
+        put(url=f"https://{HOST}:{port}", client_certificate=ca.client())
+        put(LocalApi("plain"), url=f"https://{HOST}:{port}")
+        *admitted, refused = with_target(calls)
+
+    assert [each.error or each.response for each in admitted] == [*["TLSv1.3 SUCCESS"] * 2, "TLSv1.3 NONE"]
+    assert ("demands a client certificate" in refused.error, refused.may_have_acted) == (True, False)
 
 
 def test_a_running_service_follows_a_change_within_a_second(embedded):

@@ -111,8 +111,18 @@ def test_a_job_that_prints_its_progress_is_read_to_its_end(gunicorn, nginx):
 def test_a_job_that_dies_half_way_is_cut_off(request, through):
     url = f"{request.getfixturevalue(through).url}/dies"
 
-    assert "cut off" in send(url, timeout=60).note
-    assert "cut off" in send(url, timeout=60, expect={"complete": True}).error
+    assert "cut off" in send(url, timeout=60).error
+    assert "cut off" in send(url, timeout=60, expect={"complete": False}).note
+
+
+def test_a_job_that_outlasts_its_timeout_fails_and_starts_no_follow_up(embedded, gunicorn, receiver):
+    with closing(embedded.create_app("outlasting")) as api:
+        api.put("/timers/next", {"schedule": {"manual": True}, "target": {"url": receiver.url}})
+        job = {"schedule": {"after": 0}, "target": {"url": f"{gunicorn.url}/slow", "timeout": 1}}
+        api.put("/timers/job", {**job, "on_success": "next", "retry": {"max_attempts": 1}}).raise_for_status()
+        wait_for(lambda: api.get("/timers/job").json()["state"] == "finished")
+
+        assert [each["state"] for each in api.all("/executions")] == ["failed"]
 
 
 def test_a_job_that_prints_and_then_works_does_not_overlap_itself(embedded, gunicorn):

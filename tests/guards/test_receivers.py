@@ -54,18 +54,9 @@ def test_a_receiver_that_gives_no_answer_leaves_an_error_in_plain_words(answer, 
     assert outcome.status_code is None
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        dripping(OK + b"\r\n"),
-        answered(OK + b"Content-Length: 100\r\n\r\ncut off"),
-        answered(OK + b"\r\n\xff\xfe\x00"),
-    ],
-    ids=["drips", "is cut off", "is not text"],
-)
-def test_the_status_decides_whatever_the_body_does(answer):
-    with raw_receiver(answer) as url:
-        outcome = send(url, timeout=1)
+def test_an_answer_need_not_be_text():
+    with raw_receiver(answered(OK + b"\r\n\xff\xfe\x00")) as url:
+        outcome = send(url)
     assert (outcome.error, outcome.status_code) == ("", 200)
 
 

@@ -1,5 +1,6 @@
 """Validation of an endpoint, and its secrets. Its URL and headers follow the rules of an HTTP target."""
 
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from rest_framework.exceptions import ValidationError
 
 from timers import timing
 from timers.definition import certificates
-from timers.definition.fields import Name, Strict, Text
+from timers.definition.fields import Name, Pairs, Strict, Text
 from timers.definition.named import clean_name
 from timers.errors import Invalid
 from timers.models import App
@@ -20,6 +21,9 @@ Settings = dict[str, Any]
 
 TOKEN_URL = "oauth2.token_url"
 NOT_KEPT = f"{MASK} keeps the stored value, but none is stored for these servers. Give the value."
+ONLY_HTTPS = "Only an https:// URL can be shown a certificate."
+OWN_PARAMS = ("grant_type", "client_id", "client_secret", "scope")
+CREDENTIAL_PARAM = re.compile(r"secret|password|(assertion|token)$", re.IGNORECASE)
 
 
 class Trimmed(Text):
@@ -48,11 +52,35 @@ class OAuth2Serializer(Strict):
 
     token_url = Trimmed()
     client_id = Trimmed(max_length=1000)
-    client_secret = Trimmed(max_length=4096)
+    client_secret = Trimmed(
+        required=False, allow_null=True, max_length=4096, help_text="Optional beside a `client_certificate`."
+    )
     scope = Text(required=False, allow_null=True, allow_blank=True, max_length=2000)
+    params = Pairs(
+        most=20,
+        key=r"[\w.:\[\]-]{1,100}",
+        key_rule="A form field's name has only letters, digits and marks such as '_'; no '=' or spaces.",
+        child=Trimmed(max_length=2000),
+        required=False,
+        allow_null=True,
+        help_text="Further form fields of the token request, such as `audience`. They are not secret.",
+    )
+
+    def validate_params(self, params: dict[str, str] | None) -> dict[str, str] | None:
+        for name in params or {}:
+            if name.lower() in OWN_PARAMS:
+                raise ValidationError({name: ["xtimer sets this form field itself."]})
+            if CREDENTIAL_PARAM.search(name):
+                raise ValidationError(
+                    {name: ["These form fields are not secret, so they take no credentials."]}
+                )
+        return params
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        return {**attrs, "scope": " ".join((attrs.get("scope") or "").split()) or None}
+        if not attrs.get("params"):  # so that saying none changes no stored endpoint
+            attrs.pop("params", None)
+        scope = " ".join((attrs.get("scope") or "").split()) or None
+        return {**attrs, "client_secret": attrs.get("client_secret"), "scope": scope}
 
 
 class EndpointSerializer(Strict):
@@ -101,6 +129,13 @@ def _check_oauth2(token_url: str, url: str, headers: dict[str, str]) -> None:
         raise ValidationError({"oauth2": [both]})
 
 
+def _check_login_by_certificate(token_url: str, pem: str | None) -> None:
+    if pem is None:
+        raise ValidationError({"oauth2": {"client_secret": ["Is required without a client certificate."]}})
+    if _origin(token_url)[0] != "https":
+        raise ValidationError({"oauth2": {"token_url": [ONLY_HTTPS]}})
+
+
 def clean_endpoint(raw: Any, now: int) -> Settings:
     """Secrets that were sent as MASK are still masked. Raises DRF's ValidationError."""
     given = EndpointSerializer().run_validation(raw)
@@ -108,12 +143,15 @@ def clean_endpoint(raw: Any, now: int) -> Settings:
         target_type("http").fields().run_validation({"url": given["url"], "headers": given.get("headers")})
     )
     url, headers = target["url"], target["headers"]
-    if oauth2 := given.get("oauth2"):
+    pem, oauth2 = given.get("client_certificate"), given.get("oauth2")
+    if oauth2:
         _check_oauth2(oauth2["token_url"], url, headers)
-    if (pem := given.get("client_certificate")) is not None:
+    if is_the_login := oauth2 and not oauth2["client_secret"]:
+        _check_login_by_certificate(oauth2["token_url"], pem)
+    if pem is not None:
         try:
-            if _origin(url)[0] != "https":
-                raise ValueError("Only an https:// URL can be shown a certificate.")
+            if _origin(url)[0] != "https" and not is_the_login:
+                raise ValueError(ONLY_HTTPS)
             pem = MASK if pem.strip() == MASK else certificates.clean(pem, now)
         except ValueError as error:
             raise ValidationError({"client_certificate": [str(error)]}) from None
@@ -142,7 +180,7 @@ def unmask(given: Settings, stored: Settings | None, app: App) -> Settings:
         except Invalid as error:
             raise Invalid(error.detail, TOKEN_URL) from None
         if oauth2["client_secret"] == MASK:
-            if not kept:
+            if not (kept and kept["oauth2"]["client_secret"]):
                 raise Invalid(NOT_KEPT, "oauth2.client_secret")
             wanted["oauth2"]["client_secret"] = kept["oauth2"]["client_secret"]
     return wanted
@@ -153,7 +191,7 @@ def mask(settings: Settings) -> Settings:
     return {
         **target_type("http").mask(_as_target(settings["url"], settings["headers"])),
         "client_certificate": pem and MASK,
-        "oauth2": oauth2 and {**oauth2, "client_secret": MASK},
+        "oauth2": oauth2 and {**oauth2, "client_secret": oauth2["client_secret"] and MASK},
         "certificate_expires_at": pem and timing.format_instant(certificates.expires_at(pem)),
     }
 

@@ -53,7 +53,7 @@ class Answer:
 
     __slots__ = (
         *("_chunks", "_head", "_head_bytes", "_headers_only", "_left", "_type"),
-        *("cut_off", "expectation", "is_whole", "keeps_connection", "start", "status"),
+        *("cut_off", "expectation", "is_whole", "keeps_connection", "start", "status", "was_resent"),
     )
 
     def __init__(self, headers_only: bool, expectation: Expectation | None) -> None:
@@ -62,6 +62,7 @@ class Answer:
         self._head = self.start = b""  # `start` is that of the body
         self.is_whole = self.keeps_connection = False
         self.cut_off = ""  # how, if it has ended without being whole
+        self.was_resent = False  # an earlier copy of the request got no answer
         self._left: int | None = None
         self._chunks: httptools.HttpResponseParser | None = None
 

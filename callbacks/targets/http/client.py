@@ -3,27 +3,39 @@
 It knows no proxies, cookies or compression, so a request goes out exactly as given.
 """
 
+import asyncio
 import os
 import socket
 import ssl
+import time
+from contextlib import suppress
 from typing import Any
 
 from callbacks.guard import Refused
+from callbacks.targets.allowance import Allowance
 from callbacks.targets.http.answer import Answer, NotHttp
-from callbacks.targets.http.connection import Stale
-from callbacks.targets.http.expectation import Expectation
-from callbacks.targets.http.pool import Allowance, Pool, SlowLookup
+from callbacks.targets.http.connection import Connection, Stale
+from callbacks.targets.http.expectation import Expectation, reads_body
+from callbacks.targets.http.pool import Pool, SlowLookup
 from callbacks.targets.http.urls import Place
 from timers import timing
+from timers.targets import Shortage
+
+INSIST_SECONDS = 30
 
 
 class NoAnswer(Exception):
     """The text says why, for people."""
 
+    def __init__(self, why: str, was_sent: bool) -> None:
+        super().__init__(why)
+        self.was_sent = was_sent
+
 
 def _about_our_certificate(error: Exception, host: str) -> str:
-    """With TLS 1.3 a server says so only after the handshake."""
-    alert = (error.reason or "").partition("_ALERT_")[2] if isinstance(error, ssl.SSLError) else ""
+    """With TLS 1.3 a server says so only after the handshake, even on a connection that was kept."""
+    cause = error.__cause__ if isinstance(error, Stale) else error
+    alert = (cause.reason or "").partition("_ALERT_")[2] if isinstance(cause, ssl.SSLError) else ""
     if alert == "CERTIFICATE_REQUIRED":
         return f"{host} demands a client certificate."
     if "CERTIFICATE" in alert or alert == "UNKNOWN_CA":
@@ -67,28 +79,47 @@ class Client:
         app: str,
         place: Place,
         request: bytes,
-        expect: dict[str, Any] | None,
+        expect: dict[str, Any],
         allowance: Allowance,
+        has_begun: bool = False,
     ) -> Answer:
-        """Raises NoAnswer or Shortage."""
-        connection, must_be_new = self.pool.kept(place.origin), False
+        """Raises NoAnswer, or Shortage while nothing of the attempt has gone out."""
+        host, connection = place.destination, self.pool.kept(place.origin)
+        must_be_new = was_sent = False
         while True:
-            answer = Answer(request.startswith(b"HEAD "), Expectation(expect) if expect else None)
+            answer = Answer(request.startswith(b"HEAD "), Expectation(expect) if reads_body(expect) else None)
+            answer.was_resent = was_sent
             try:
                 if connection is None:
-                    connection = await self.pool.get(app, place, allowance, must_be_new)
-                await connection.exchange(app, request, answer, allowance.left())
-            except Stale:
-                connection, must_be_new = None, True
-                continue
+                    get = self._insist if has_begun or was_sent else self.pool.get
+                    connection = await get(app, place, allowance, must_be_new)
+                ended = connection.exchange(app, request, answer, allowance)
+                was_sent = True
+                await ended
+            except Shortage:
+                if has_begun or was_sent:
+                    raise NoAnswer(f"The worker lacked the means to connect to {host}.", was_sent) from None
+                raise
             except TimeoutError as error:
-                raise NoAnswer(_too_slow(error, place.destination, allowance.seconds)) from None
-            except (OSError, EOFError, NotHttp) as error:
-                if refusal := _about_our_certificate(error, place.destination):
-                    raise NoAnswer(refusal) from None
+                raise NoAnswer(_too_slow(error, host, allowance.seconds), was_sent) from None
+            except (Stale, OSError, EOFError, NotHttp) as error:
+                if refusal := _about_our_certificate(error, host):  # which ends the handshake, however late
+                    raise NoAnswer(refusal, answer.was_resent) from None
+                if isinstance(error, Stale):
+                    connection, must_be_new = None, True
+                    continue
                 if connection is None and isinstance(error, OSError):
-                    raise NoAnswer(_not_connected(error, place)) from None
-                raise NoAnswer(_not_answered(error, place.destination)) from None
+                    raise NoAnswer(_not_connected(error, place), was_sent) from None
+                raise NoAnswer(_not_answered(error, host), was_sent) from None
             if connection.reusable:
                 self.pool.give_back(app, place.origin, connection)
             return answer
+
+    async def _insist(self, app: str, place: Place, allowance: Allowance, must_be_new: bool) -> Connection:
+        """An attempt that has sent something cannot be given back as if it had not, so it waits a while."""
+        until = time.monotonic() + INSIST_SECONDS
+        while time.monotonic() < until:
+            with suppress(Shortage):
+                return await self.pool.get(app, place, allowance, must_be_new)
+            await allowance.excluding(asyncio.sleep(0.25))
+        return await self.pool.get(app, place, allowance, must_be_new)

@@ -6,10 +6,10 @@ most of a worker's work.
 
 import asyncio
 import math
-import time
 from collections.abc import Hashable
 from typing import Any
 
+from callbacks.targets.allowance import Allowance
 from callbacks.targets.http.answer import Answer, NotHttp
 from callbacks.targets.http.pace import Pace
 
@@ -47,7 +47,9 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         self._transport, self.reusable = transport, True
 
-    def exchange(self, app: str, request: bytes, answer: Answer, seconds: float) -> "asyncio.Future[None]":
+    def exchange(
+        self, app: str, request: bytes, answer: Answer, allowance: Allowance
+    ) -> "asyncio.Future[None]":
         """Done when `answer` has ended.
 
         Fails with Stale, TimeoutError, NotHttp, EOFError or OSError unless its head arrives in time.
@@ -56,8 +58,8 @@ class Connection(asyncio.Protocol):
             raise Stale if self._was_kept else EOFError
         self._app, self._answer, self._received, self._reads = app, answer, 0, 0
         self._transport.write(request)
-        self._deadline = time.monotonic() + seconds
-        if self._deadline < self._alarm_at:
+        self._allowance = allowance
+        if allowance.deadline < self._alarm_at:
             self._set_alarm()
         self._ended = self._loop.create_future()
         return self._ended
@@ -66,12 +68,12 @@ class Connection(asyncio.Protocol):
         """Calls that follow each other share one, as setting it costs a tenth of a call."""
         if self._alarm:
             self._alarm.cancel()
-        self._alarm_at = self._deadline
-        self._alarm = self._loop.call_later(self._deadline - time.monotonic(), self._ring)
+        self._alarm_at = self._allowance.deadline
+        self._alarm = self._loop.call_later(self._allowance.left(), self._ring)
 
     def _ring(self) -> None:
-        was_for, self._alarm_at = self._alarm_at, math.inf
-        if self._ended and self._deadline > was_for:
+        self._alarm_at = math.inf
+        if self._ended and self._allowance.left() > 0:
             self._set_alarm()
         elif self._ended:
             self.close(TimeoutError)
@@ -99,7 +101,9 @@ class Connection(asyncio.Protocol):
                 answer.end(CUT_OFF.get(cause, "the connection broke"), cleanly=cause is EOFError)
             ended.set_result(None)
         elif self._was_kept and not self._received and cause is not TimeoutError:
-            ended.set_exception(Stale)
+            stale = Stale()
+            stale.__cause__ = cause if isinstance(cause, OSError) else None
+            ended.set_exception(stale)
         else:
             ended.set_exception(cause)
         self._was_kept = True

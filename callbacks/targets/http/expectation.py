@@ -11,6 +11,10 @@ MOST_BYTES = 1 << 20
 LONGEST_QUOTE = 100
 
 
+def reads_body(expect: dict[str, Any]) -> bool:
+    return "json" in expect or "text" in expect
+
+
 def _same(wanted: Any, found: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(found, dict):
         return wanted.keys() == found.keys() and all(_same(wanted[key], found[key]) for key in wanted)

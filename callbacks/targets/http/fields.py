@@ -9,9 +9,10 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import BooleanField
 
 from callbacks.targets.http import urls
+from callbacks.targets.http.expectation import reads_body
 from timers.definition.fields import Body, BoundedList, Duration, Json, Name, Pairs, Strict, Text, Word
 from timers.errors import Invalid
-from timers.targets import MASK
+from timers.targets import MASK, Target
 
 MAX_URL_LENGTH = 4096
 MAX_EXPECTED_TEXT = 1000
@@ -23,6 +24,8 @@ FRAMING_HEADERS = {
 CREDENTIAL_HEADER = re.compile(
     r"authoriz|authentic|\bauth\b|cookie|credential|token|secret|password|(api|access)[-_]?key", re.IGNORECASE
 )
+# One entry of Accept-Encoding that allows no compression.
+UNCOMPRESSED = re.compile(r"(identity\s*(;.*)?|.*;\s*q=0(\.0*)?)?", re.IGNORECASE)
 
 
 def _is_too_long(url: str) -> bool:
@@ -69,6 +72,21 @@ def _check_beside_endpoint(headers: dict[str, str]) -> None:
             raise ValidationError({"headers": {name: [problem]}})
 
 
+def _spoils_expect(target: Target) -> str | None:
+    """The header that allows a compressed answer, if `expect` must read that answer."""
+    for name, value in target["headers"].items() if reads_body(target.get("expect", {})) else ():
+        codings = value.split(",") if name.lower() == "accept-encoding" else []
+        if not all(UNCOMPRESSED.fullmatch(each.strip()) for each in codings):
+            return name
+    return None
+
+
+def check_compression(target: Target, previous: Target | None) -> None:
+    """Both are unmasked. A timer that is stored so can still be edited. Raises Invalid."""
+    if (name := _spoils_expect(target)) and not (previous and _spoils_expect(previous)):
+        raise Invalid("'expect' cannot read a compressed answer. Leave this header out.", f"headers.{name}")
+
+
 def as_saved(url: str, field: str) -> str:
     """For a URL that is new to its timer. Raises Invalid."""
     if problem := urls.pasted_by_mistake(url):
@@ -87,14 +105,16 @@ class JsonObject(Json):
 
 
 class ExpectSerializer(Strict):
-    """What a 2xx answer must also meet, or the attempt fails."""
+    """What a 2xx answer must meet, or the attempt fails. Without this, it must end properly."""
 
     json = JsonObject(
         required=False, allow_null=True, help_text="It is a JSON object with these top-level values."
     )
     text = Body(required=False, allow_null=True, help_text="Its first 1 MiB contains this text.")
     complete = BooleanField(
-        required=False, allow_null=True, help_text="It ends properly; the others imply this."
+        required=False,
+        allow_null=True,
+        help_text="It ends properly, within `timeout`. False asks only for the status.",
     )
 
     def validate_text(self, text: str | None) -> str | None:
@@ -103,8 +123,8 @@ class ExpectSerializer(Strict):
         return text
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        expect = {key: value for key, value in attrs.items() if value is not None and value is not False}
-        if expect and attrs.get("complete") is False:
+        expect = {key: value for key, value in attrs.items() if value is not None}
+        if reads_body(expect) and expect.get("complete") is False:
             raise ValidationError({"complete": ["Cannot be false: 'json' and 'text' imply it."]})
         return expect
 
@@ -154,7 +174,7 @@ class HttpTargetSerializer(Strict):
         for key in ("expect", "follow_redirects"):  # so that saying the default changes no stored timer
             if not target.get(key):
                 target.pop(key, None)
-        if target["method"] == "HEAD" and target.get("expect", {}).keys() - {"complete"}:
+        if target["method"] == "HEAD" and reads_body(target.get("expect", {})):
             raise ValidationError({"expect": ["The answer to HEAD has no body to look at."]})
         if not target.get("path"):
             target.pop("path", None)

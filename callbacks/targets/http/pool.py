@@ -4,13 +4,14 @@ import asyncio
 import ssl
 import time
 from collections import OrderedDict, deque
-from collections.abc import Awaitable
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
 
 from callbacks.shortage import descriptor_limit, is_shortage
+from callbacks.targets.allowance import Allowance
 from callbacks.targets.http import sockets
 from callbacks.targets.http.connection import Connection
 from callbacks.targets.http.names import Names
@@ -29,39 +30,20 @@ SPARE_TURNS = 1
 TURN_SECONDS = 0.004
 # More connections to a destination that is answering help only while the loop has time to spare.
 ROUNDS_BETWEEN_EXTRA_HANDSHAKES = 10
-
-T = TypeVar("T")
+# The loop insists on a limit of its own, which would go on counting while the process is frozen.
+HANDSHAKE_SECONDS = 24 * 3600
 
 
 class SlowLookup(TimeoutError):
     pass
 
 
-class Allowance:
-    """The time that a receiver has. It stands still while the call waits for xtimer."""
-
-    __slots__ = ("deadline", "seconds", "waited")
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self.deadline, self.waited = seconds, time.monotonic() + seconds, 0.0
-
-    def left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    async def excluding(self, wait: Awaitable[T]) -> T:
-        began = time.monotonic()
-        try:
-            return await wait
-        finally:
-            waited = time.monotonic() - began
-            self.deadline += waited
-            self.waited += waited
-
-
 def tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     # Python 3.13 would refuse a CA made by plain `openssl req -x509`, which curl trusts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # With TLS 1.3, a server that wants a certificate for some paths only can ask in no other way.
+    context.post_handshake_auth = True
     if settings.CALLBACK_CA_FILE:
         context.load_verify_locations(settings.CALLBACK_CA_FILE)
     return context
@@ -135,14 +117,14 @@ class Pool:
         with given:
             # Another app's call may have ended meanwhile.
             kept = None if must_be_new else self.kept(place.origin)
-            return kept or await self._open(place, addresses, allowance.left())
+            return kept or await self._open(place, addresses, allowance)
 
-    async def _open(self, place: Place, addresses: Any, seconds: float) -> Connection:
+    async def _open(self, place: Place, addresses: Any, allowance: Allowance) -> Connection:
         tls: Any = {}
         if place.tls:
             tls = {"ssl": place.origin[3] or self._tls, "server_hostname": place.host.rstrip(".")}
-            tls["ssl_handshake_timeout"] = max(seconds, 0) + 1
-        async with asyncio.timeout(seconds):
+            tls["ssl_handshake_timeout"] = HANDSHAKE_SECONDS
+        async with allowance.limit():
             connected = await sockets.connect(addresses)
             protocol = partial(Connection, self._pace, place.origin)
             return (await self._loop.create_connection(protocol, sock=connected, **tls))[1]
@@ -159,7 +141,9 @@ class Pool:
     async def _resolve(self, app: str, place: Place, allowance: Allowance) -> Any:
         lookup = await allowance.excluding(self._names.start(app, (place.host, place.port)))
         if not lookup.done():
-            await asyncio.wait([lookup], timeout=allowance.left())
+            with suppress(TimeoutError):
+                async with allowance.limit():
+                    await asyncio.shield(lookup)
         if not lookup.done():
             raise SlowLookup
         if isinstance(found := lookup.result(), Exception):

@@ -5,6 +5,7 @@ from urllib.parse import quote, urljoin
 
 from callbacks import signing
 from callbacks.targets.http import urls
+from callbacks.targets.http.expectation import reads_body
 from timers import timing
 from timers.models.fields import to_json
 from timers.targets import Call
@@ -33,8 +34,6 @@ def encode(call: Call, hop: Hop, first: urls.Place, now: int) -> bytes:
     place, method, has_body = hop.place, hop.method, hop.has_body
     target, timestamp, body = call.target, now // 1000, b""
     headers = {"User-Agent": "xtimer", "Accept": "*/*"}
-    if call.traceparent:
-        headers["traceparent"] = call.traceparent
     if has_body and "json" in target:
         body, headers["Content-Type"] = to_json(target["json"]).encode(), "application/json"
     elif has_body and (body := target.get("body", "").encode()):
@@ -44,8 +43,16 @@ def encode(call: Call, hop: Hop, first: urls.Place, now: int) -> bytes:
         # The body's type is no secret, and the body means nothing without it.
         given = {name: value for name, value in given.items() if body and name.lower() == "content-type"}
         login = place.authorization
+    replaced = {name.lower() for name in given}
+    if call.traceparent and "traceparent" not in replaced:
+        headers["traceparent"] = call.traceparent
+        if call.tracestate:
+            headers["tracestate"] = call.tracestate
+    # No answer is unpacked. The header may be an endpoint's, or older than the rule against it.
+    if "accept-encoding" in replaced and reads_body(target.get("expect", {})):
+        given = {name: value for name, value in given.items() if name.lower() != "accept-encoding"}
+        given["Accept-Encoding"] = "identity"
     if given:
-        replaced = {name.lower() for name in given}
         headers = {name: value for name, value in headers.items() if name.lower() not in replaced} | given
     if login:
         headers["Authorization"] = login

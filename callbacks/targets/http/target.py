@@ -1,6 +1,5 @@
 """The `http` target: a signed request, sent exactly as given."""
 
-import asyncio
 import ssl
 import time
 from collections.abc import Coroutine
@@ -11,22 +10,20 @@ from urllib.parse import unquote
 
 from callbacks.guard import Refused, guard
 from callbacks.networks import real_address
+from callbacks.targets.allowance import Allowance
 from callbacks.targets.http import request, urls, verdict
 from callbacks.targets.http.answer import Answer
 from callbacks.targets.http.client import Client, NoAnswer
 from callbacks.targets.http.endpoints import Endpoints
-from callbacks.targets.http.fields import HttpTargetSerializer, as_saved
-from callbacks.targets.http.pool import Allowance
+from callbacks.targets.http.fields import HttpTargetSerializer, as_saved, check_compression
 from callbacks.targets.http.request import Hop
 from callbacks.targets.http.tokens import NoToken
 from timers.errors import Invalid
 from timers.models import App
 from timers.models.app import ENDPOINT_HOST
-from timers.targets import MASK, Call, Outcome, Shortage, Target, TargetType, Tried
+from timers.targets import MASK, Call, Outcome, Target, TargetType, Tried
 
 MOST_REDIRECTS = 5
-# Once a call has gone out, giving the attempt back would repeat it. So a shortage is first waited out.
-INSIST_SECONDS = 30
 LONGEST_ERROR = 500
 # Values of other headers are hidden if a receiver echoes them. Shorter ones would match by chance.
 HARMLESS_HEADERS = {"accept", "content-type", "user-agent"}
@@ -84,6 +81,30 @@ def _kept_password(place: urls.Place, old: list[urls.Place]) -> str | None:
     return next((each.password for each in same_path + alike if each.password is not None), None)
 
 
+def _unmasked(target: Target, previous: Target | None) -> Target:
+    """A secret is never sent to another origin than the one that it was given for."""
+    old = [urls.parse(url) for url in _urls(previous)] if previous else []
+    values = {name.lower(): value for name, value in previous["headers"].items()} if previous else {}
+    same_origins = {urls.parse(url).origin for url in _urls(target)} <= {each.origin for each in old}
+    problem = f"{MASK} keeps the stored value, but none is stored for this origin. Give the value."
+    new_urls, headers = [], dict(target["headers"])
+    field = "urls" if "urls" in target else "url"
+    stored = {urls.with_password(url, "") for url in _urls(previous)} if previous else set()
+    for position, url in enumerate(_urls(target)):
+        if urls.with_password(url, "") not in stored:  # one that is stored goes on being sent as it was
+            url = as_saved(url, field)
+        if (place := urls.parse(url)).password == MASK:
+            if (password := _kept_password(place, old[position:] + old[:position])) is None:
+                raise Invalid(problem, field)
+            url = urls.with_password(url, password)
+        new_urls.append(url)
+    for name in [name for name, value in headers.items() if value == MASK]:
+        if not same_origins or name.lower() not in values:
+            raise Invalid(problem, f"headers.{name}")
+        headers[name] = values[name.lower()]
+    return {**_with_urls(target, new_urls), "headers": headers}
+
+
 class HttpTarget(TargetType):
     fields = HttpTargetSerializer
     body_fields = ("json", "body")
@@ -109,12 +130,12 @@ class HttpTarget(TargetType):
         try:
             token = await endpoint.tokens.get(call.target["timeout"]) if endpoint.tokens else ""
         except NoToken as error:
-            return Outcome(f"The token server gave no token. {error}")
+            return Outcome(f"The token server gave no token. {error}", retry_after=error.retry_after)
         waited, target = int((time.monotonic() - began) * 1000), endpoint.filled_in(call.target, token)
         call = replace(call, target=target, started_at=call.started_at + waited)
         outcome = await self._call(call, target["url"], time.monotonic(), True, endpoint.identity)
-        if endpoint.tokens and outcome.status_code == 401:
-            endpoint.tokens.drop(token)
+        if endpoint.tokens and outcome.status_code in (401, 403):
+            endpoint.tokens.refused(token, outcome.status_code)
         outcome.waited += waited
         return outcome
 
@@ -126,10 +147,12 @@ class HttpTarget(TargetType):
             first = (call.turn * (call.part_count or 1) + call.part_index + call.attempt - 1) % len(choices)
             choices = choices[first:] + choices[:first]
         tried: list[Tried] = []
+        may_have_acted = False
         for url in choices:
             outcome = await self._call(call, url, began, is_first=not tried)
             if not tried:
                 waited = outcome.waited
+            may_have_acted |= outcome.may_have_acted
             shown = urls.with_password(url, MASK)
             tried.append(Tried(urls.parse(url).destination, shown, outcome.status_code, outcome.error))
             # In round robin a server that answers is up: its part is retried later, on the next one.
@@ -139,6 +162,7 @@ class HttpTarget(TargetType):
                 break
         outcome.error = outcome.error and " ".join(each.error for each in tried)
         outcome.tried, outcome.waited = tuple(tried), waited
+        outcome.may_have_acted = may_have_acted and bool(outcome.error)
         return outcome
 
     async def _call(
@@ -149,28 +173,27 @@ class HttpTarget(TargetType):
         if identity:
             first = first.presenting(identity)
         hop, allowance = Hop(url, first, target["method"], True), Allowance(target["timeout"])
-        redirects, waited = 0, None
+        expect, redirects, waited, may_have_acted = target.get("expect", {}), 0, None, False
         while True:
             # Signed for each request, since receivers refuse a timestamp that is minutes old.
             now = call.started_at + (0 if is_first else int((time.monotonic() - began) * 1000))
-            send, data = (
-                self.client.request if is_first else self._insist,
-                request.encode(call, hop, first, now),
-            )
+            data = request.encode(call, hop, first, now)
             try:
-                answer = await send(call.app, hop.place, data, target.get("expect"), allowance)
+                answer = await self.client.request(call.app, hop.place, data, expect, allowance, not is_first)
             except NoAnswer as error:
+                may_have_acted |= error.was_sent
                 outcome = Outcome(
                     f"{first.destination} redirected the call. {error}" if redirects else str(error)
                 )
                 break
+            may_have_acted |= verdict.may_have_acted(answer)
             if is_first:
                 waited = allowance.waited
             following = (
                 "" if answer.status < 300 else _follow(target, first, hop, answer, redirects, allowance)
             )
             if isinstance(following, str):
-                outcome = verdict.judge(answer, hop.place.destination, now, following)
+                outcome = verdict.judge(answer, hop.place.destination, target, now, following)
                 break
             hop, redirects, is_first = following, redirects + 1, False
         outcome.waited = int((allowance.waited if waited is None else waited) * 1000)
@@ -178,19 +201,8 @@ class HttpTarget(TargetType):
             outcome.response = _without_secrets(outcome.response, target, first)
         if outcome.error and (outcome.status_code or redirects):  # it may quote the receiver
             outcome.error = _without_secrets(outcome.error, target, first)[:LONGEST_ERROR]
-        elif outcome.status_code == 202 and "complete_within" in target:
-            outcome.wait_for_report = round(target["complete_within"] * 1000)
+        outcome.may_have_acted = may_have_acted and bool(outcome.error)
         return outcome
-
-    async def _insist(
-        self, app: str, place: urls.Place, data: bytes, expect: Any, allowance: Allowance
-    ) -> Answer:
-        until = time.monotonic() + INSIST_SECONDS
-        while time.monotonic() < until:
-            with suppress(Shortage):
-                return await self.client.request(app, place, data, expect, allowance)
-            await allowance.excluding(asyncio.sleep(0.25))
-        raise Shortage("an attempt that had begun could not go on")
 
     def destination(self, target: Target) -> str:
         if "endpoint" in target:  # by name, so that moving it need not touch its timers
@@ -216,29 +228,9 @@ class HttpTarget(TargetType):
         return {**masked, "headers": dict.fromkeys(target["headers"], MASK)}
 
     def unmask(self, target: Target, previous: Target | None) -> Target:
-        """A secret is never sent to another origin than the one that it was given for."""
-        if "endpoint" in target:
-            return target
-        old = [urls.parse(url) for url in _urls(previous)] if previous else []
-        values = {name.lower(): value for name, value in previous["headers"].items()} if previous else {}
-        same_origins = {urls.parse(url).origin for url in _urls(target)} <= {each.origin for each in old}
-        problem = f"{MASK} keeps the stored value, but none is stored for this origin. Give the value."
-        new_urls, headers = [], dict(target["headers"])
-        field = "urls" if "urls" in target else "url"
-        stored = {urls.with_password(url, "") for url in _urls(previous)} if previous else set()
-        for position, url in enumerate(_urls(target)):
-            if urls.with_password(url, "") not in stored:  # one that is stored goes on being sent as it was
-                url = as_saved(url, field)
-            if (place := urls.parse(url)).password == MASK:
-                if (password := _kept_password(place, old[position:] + old[:position])) is None:
-                    raise Invalid(problem, field)
-                url = urls.with_password(url, password)
-            new_urls.append(url)
-        for name in [name for name, value in headers.items() if value == MASK]:
-            if not same_origins or name.lower() not in values:
-                raise Invalid(problem, f"headers.{name}")
-            headers[name] = values[name.lower()]
-        return {**_with_urls(target, new_urls), "headers": headers}
+        unmasked = target if "endpoint" in target else _unmasked(target, previous)
+        check_compression(unmasked, previous)
+        return unmasked
 
     async def close(self) -> None:
         self.client.pool.close()

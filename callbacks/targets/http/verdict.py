@@ -8,10 +8,14 @@ from urllib.parse import quote
 from callbacks.targets.http import urls
 from callbacks.targets.http.answer import Answer
 from timers import timing
-from timers.targets import MASK, Outcome
+from timers.targets import MASK, Outcome, Target
+
+# The job was accepted, or a gateway lost sight of it.
+LEAVE_IT_OPEN = (202, 502, 504)
 
 
-def _retry_after(header: str, now: int) -> int | None:
+def retry_after(answer: Answer, now: int) -> int | None:
+    header = answer.header(b"retry-after").decode(errors="replace")
     with suppress(ValueError, OverflowError):
         if header.isdecimal():
             return int(header) * 1000
@@ -26,17 +30,29 @@ def location(answer: Answer) -> str:
     return quote(given, safe=urls.AS_TYPED)
 
 
-def judge(answer: Answer, host: str, now: int, why_not_followed: str) -> Outcome:
+def may_have_acted(answer: Answer) -> bool:
+    return answer.was_resent or not answer.is_whole or answer.status in LEAVE_IT_OPEN
+
+
+def _judge_2xx(answer: Answer, host: str, target: Target) -> Outcome:
     status, text = answer.status, answer.text()
-    if 200 <= status < 300:
-        if answer.is_whole and not answer.expectation:
-            return Outcome("", status, text)
-        cut_off = answer.cut_off and f"its answer was cut off: {answer.cut_off}"
-        if answer.expectation and (unmet := cut_off or answer.expectation.unmet):
-            return Outcome(f"{host} answered {status}, but {unmet}.", status, text)
-        return Outcome("", status, text, note=cut_off and f"{host} answered {status}, but {cut_off}.")
+    is_long_job = status == 202 and "complete_within" in target
+    wait = round(target["complete_within"] * 1000) if is_long_job else None
+    if answer.cut_off:
+        unmet = f"its answer was cut off: {answer.cut_off}"
+    elif not (answer.expectation and (unmet := answer.expectation.unmet)):
+        return Outcome("", status, text, wait_for_report=wait)
+    said = f"{host} answered {status}, but {unmet}."
+    # A long job has been accepted, and its report tells how it went. A retry would start it again.
+    if answer.expectation or target.get("expect", {}).get("complete", not is_long_job):
+        return Outcome(said, status, text)
+    return Outcome("", status, text, wait_for_report=wait, note=said)
+
+
+def judge(answer: Answer, host: str, target: Target, now: int, why_not_followed: str) -> Outcome:
+    if 200 <= (status := answer.status) < 300:
+        return _judge_2xx(answer, host, target)
     error = f"{host} answered {status}."
     if where := urls.with_password(location(answer), MASK):
         error = f"{host} answered {status}, and {why_not_followed}. Location: {where}"
-    wait = _retry_after(answer.header(b"retry-after").decode(errors="replace"), now)
-    return Outcome(error, status, text, wait)
+    return Outcome(error, status, answer.text(), retry_after(answer, now))

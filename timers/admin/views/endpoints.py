@@ -17,11 +17,12 @@ from timers.store import clock
 from timers.store.audit import Actor
 from timers.store.editing import endpoints
 
-OAUTH2 = ("token_url", "client_id", "client_secret", "scope")
+OAUTH2 = ("token_url", "client_id", "client_secret", "scope", "params")
 
 
 def _as_fields(settings: dict[str, Any]) -> dict[str, Any]:
-    return {**settings, **(settings["oauth2"] or {}), "headers": PAIRS.write(settings["headers"])}
+    fields = {**settings, **(settings["oauth2"] or {})}
+    return fields | {key: PAIRS.write(fields.get(key, {})) for key in ("headers", "params")}
 
 
 class EndpointForm(named.NamedForm):
@@ -43,8 +44,16 @@ class EndpointForm(named.NamedForm):
     )
     token_url = text(_("OAuth2 token URL"), _("Left empty, OAuth2 is not used."))
     client_id = text(_("OAuth2 client id"))
-    client_secret = text(_("OAuth2 client secret"), _("Stored encrypted."))
+    client_secret = text(
+        _("OAuth2 client secret"), _("Stored encrypted. Left empty, the client certificate is the login.")
+    )
     scope = text(_("OAuth2 scope"))
+    params = area(
+        _("OAuth2 parameters"),
+        _("Further form fields of the token request, one on each line. They are not secret."),
+        "audience: https://orders.internal",
+        rows=2,
+    )
 
     def __init__(self, access: Access, row: Endpoint | None, data: Any) -> None:
         super().__init__(access, row, data)
@@ -58,6 +67,9 @@ class EndpointForm(named.NamedForm):
 
     def clean_headers(self) -> dict[str, str]:
         return PAIRS.read(self.cleaned_data["headers"])
+
+    def clean_params(self) -> dict[str, str]:
+        return PAIRS.read(self.cleaned_data["params"])
 
     def place(self, path: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
         if path[:1] == ("oauth2",):
