@@ -4,18 +4,25 @@ from typing import Any
 
 from django.core.management import CommandParser
 from django.core.management.commands import migrate
+from django.db.migrations.recorder import MigrationRecorder
 
-from timers import process
+from timers import process, timing
 from timers.store import databases, sql
 from timers.store.accounts import people
 from timers.store.housekeeping import time_data
 from timers.store.moving import identity
+from timers.store.queries import cut_off
 from xtimer_project import startup
 from xtimer_project.mysql import character_sets
 from xtimer_project.roles.beat import install_schedules
 
 # After a power cut the database may still be starting. A script that runs this must not hang for ever.
 WAIT_SECONDS = 15
+SEARCH_SECONDS, MOST_NAMED = 10, 500
+CUT_OFF = (
+    "A 2xx whose answer is cut off, or has not ended by 'timeout', is now a failed attempt, and is retried. "
+    """Give such a timer a longer 'timeout', or "expect": {"complete": false}. These had such answers:"""
+)
 
 
 @contextmanager
@@ -32,6 +39,23 @@ def _without_a_time_limit() -> Iterator[None]:
             connection.settings_dict["OPTIONS"]["read_timeout"] = timeout
             if not connection.in_atomic_block:
                 connection.close()
+
+
+def _is_as_1_1_left_it() -> bool:
+    applied = MigrationRecorder(sql.connection()).applied_migrations()
+    return {name for app, name in applied if app == "timers"} == {"0001_initial", "0002_since_1_0"}
+
+
+def _about_cut_off_answers() -> list[str]:
+    names, since = cut_off.search(SEARCH_SECONDS)
+    lines = [f"  {app}: {name}" for app, name in names[:MOST_NAMED]]
+    if len(names) > MOST_NAMED:
+        lines.append(f"  and {len(names) - MOST_NAMED:,} more")
+    if since is not None:
+        lines.append(
+            f"  perhaps some that were due before {timing.format_instant(since)}, where the search ended"
+        )
+    return [CUT_OFF, *lines] if lines else []
 
 
 def _finish() -> None:
@@ -59,9 +83,12 @@ class Command(migrate.Command):
             if databases.SEVERAL and options["verbosity"]:
                 self.stdout.write(f"The database '{name}':")
             with databases.use(name), _without_a_time_limit():
+                is_from_1_1 = _is_as_1_1_left_it()
                 super().execute(*args, **{**options, "database": name})
                 if startup.is_migrated() and not (options["plan"] or options["check_unapplied"]):
                     _finish()
                     finished.add(name)
+                    for line in _about_cut_off_answers() if is_from_1_1 else ():
+                        self.stdout.write(line)
         if databases.SEVERAL and finished == set(databases.NAMES):
             identity.join_all()
