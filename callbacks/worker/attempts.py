@@ -8,9 +8,11 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from callbacks.shortage import is_shortage
+from callbacks.targets.allowance import Allowance
 from timers.models.execution import REASON_LENGTH
 from timers.models.timer import HOST_LENGTH
 from timers.store import sql
@@ -164,7 +166,9 @@ class Attempts:
 
         threading.Thread(target=send, name=f"Calling {lane}", daemon=True).start()
         returned = asyncio.wrap_future(answer)
-        await asyncio.wait([returned], timeout=kind.time_limit)
+        with suppress(TimeoutError):
+            async with Allowance(kind.time_limit).limit():
+                await asyncio.wait([returned])
         if returned.done():
             return returned.result()
         self._blocked[kind, lane] += 1
