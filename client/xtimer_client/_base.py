@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import httpx
@@ -42,12 +43,24 @@ class BaseClient(Generic[Http]):
         self._retries, self._deadline = retries, deadline
         headers = httpx.Headers(httpx_options.pop("headers", None))
         headers.update({"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"})
-        self._http: Http = self._http_type(
+        # A caller's transport cannot be made anew for each process or loop, so it may keep no connection.
+        self._shares_transport = bool(httpx_options.get("transport") or httpx_options.get("mounts"))
+        if self._shares_transport:
+            headers["Connection"] = "close"
+        else:  # loading certificates is slow, and every new loop would do it again
+            tls = {key: httpx_options.pop(key) for key in ("verify", "cert") if key in httpx_options}
+            trust_env = httpx_options.get("trust_env", True)
+            httpx_options["verify"] = httpx.create_ssl_context(**tls, trust_env=trust_env)
+        self._open: Callable[[], Http] = partial(
+            self._http_type,
             base_url=url.strip().rstrip("/").removesuffix("/api/v1") + "/api/v1",
             headers=headers,
             timeout=TIMEOUT if timeout is NOT_GIVEN else timeout,
             **httpx_options,
         )
+        self._http: Http = self._open()
+        self._pid = os.getpid()
+        self._kept: dict[Any, Any] = {}  # by an async client, for each loop
 
     def _patience(self, exchange: Exchange[Any]) -> Patience:
         return Patience(self._retries, self._deadline if exchange.hurried else None)

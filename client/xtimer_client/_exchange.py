@@ -5,12 +5,12 @@ import random
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
 
+from ._values import plain
 from .errors import ApiError, Conflict, NotFound, PreconditionFailed, Problem, Unreachable
 
 T = TypeVar("T")
@@ -21,16 +21,6 @@ ERRORS = {404: NotFound, 409: Conflict, 412: PreconditionFailed}
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
 SHORTEST_TRY = 0.1
-
-
-def _encode(value: object) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
 
 
 class Patience:
@@ -66,15 +56,19 @@ class Exchange(Generic[T]):
     _may_have_landed: bool = False
 
     def request(self, http: httpx.Client | httpx.AsyncClient, left: float | None) -> httpx.Request:
-        content = None if self.body is None else json.dumps(self.body, default=_encode, allow_nan=False)
-        query = {key: _encode(v) if isinstance(v, date) else v for key, v in self.query.items()}
+        content = None if self.body is None else json.dumps(plain(self.body), allow_nan=False)
         timeout = http.timeout
         if left is not None:  # so that a request which nobody waits for any more lets go of its connection
             limits = timeout.as_dict()
             timeout = httpx.Timeout(**{step: min(limit or left, left) for step, limit in limits.items()})
         headers = {name: value for name, value in self.headers.items() if value is not None}
         return http.build_request(
-            self.method, self.path, content=content, params=query, headers=headers, timeout=timeout
+            self.method,
+            self.path,
+            content=content,
+            params=plain(self.query),
+            headers=headers,
+            timeout=timeout,
         )
 
     def pause_before_retry(

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from . import definitions as d
 from ._exchange import Exchange, Listing, T
+from ._values import definition, name_of, names_of
 from .callbacks import Callback
 from .errors import XtimerError
 from .records import DeleteOutcome, Difference, Execution, Preview, Replay, Timer
@@ -15,7 +16,8 @@ from .records import DeleteOutcome, Difference, Execution, Preview, Replay, Time
 Json = dict[str, Any]
 
 
-def _path(collection: str, name: str, action: str = "") -> str:
+def _path(collection: str, name: d.Name, action: str = "") -> str:
+    name = name_of(name)
     # Once the URL is normalised or unescaped, these would name another route.
     if name in ("", ".", "..") or "/" in name:
         raise XtimerError(f"name: {name!r} is empty, only dots, or contains a slash.")
@@ -28,10 +30,6 @@ def _counts_from_now(timer: Mapping[str, Any]) -> bool:
     return isinstance(schedule, Mapping) and "after" in schedule
 
 
-def _listed(texts: Iterable[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
-
-
 def _count(reply: Json) -> int:
     return reply["count"]
 
@@ -42,12 +40,13 @@ def _nothing(reply: Any) -> None:
 
 def _on_timer(
     method: str,
-    name: str,
+    name: d.Name,
     action: str,
     read: Callable[[Any], T],
     *,
     if_match: str | None = None,
     traceparent: str | None = None,
+    tracestate: str | None = None,
     repeatable: bool = True,
     **more: Any,
 ) -> Exchange[T]:
@@ -57,7 +56,7 @@ def _on_timer(
         method,
         _path("timers", name, action),
         read,
-        headers={"If-Match": if_match, "traceparent": traceparent},
+        headers={"If-Match": if_match, "traceparent": traceparent, "tracestate": tracestate},
         # A second copy would take the first one's change for someone else's.
         repeatable=repeatable and if_match is None,
         hurried=True,
@@ -66,84 +65,104 @@ def _on_timer(
     )
 
 
-def _write(method: str, name: str, timer: Mapping[str, Any], **more: Any) -> Exchange[Timer]:
+def _write(method: str, name: d.Name, timer: Mapping[str, Any], **more: Any) -> Exchange[Timer]:
     return _on_timer(
-        method, name, "", Timer.from_json, body=timer, repeatable=not _counts_from_now(timer), **more
+        method,
+        name,
+        "",
+        Timer.from_json,
+        body=definition(timer),
+        repeatable=not _counts_from_now(timer),
+        **more,
     )
 
 
 def create(
-    name: str | None = None,
+    name: d.Name | None = None,
     *,
     schedule: d.Schedule,
     target: d.Target,
     traceparent: str | None = None,
+    tracestate: str | None = None,
     **options: Unpack[d.TimerOptions],
 ) -> Exchange[Timer]:
     """Create a timer once. The same definition again changes nothing; another raises Conflict."""
     # Naming it here lets the service recognise a retry.
-    timer = {"name": uuid4().hex if name is None else name, "schedule": schedule, "target": target, **options}
-    return Exchange(
-        "POST", "/timers", Timer.from_json, timer, headers={"traceparent": traceparent}, hurried=True
-    )
+    name = uuid4().hex if name is None else name_of(name)
+    timer = definition({"name": name, "schedule": schedule, "target": target, **options})
+    trace = {"traceparent": traceparent, "tracestate": tracestate}
+    return Exchange("POST", "/timers", Timer.from_json, timer, headers=trace, hurried=True)
 
 
 def set_timer(
-    name: str,
+    name: d.Name,
     *,
     schedule: d.Schedule,
     target: d.Target,
     if_match: str | None = None,
     traceparent: str | None = None,
+    tracestate: str | None = None,
     **options: Unpack[d.TimerOptions],
 ) -> Exchange[Timer]:
     """Create or replace a timer. `after` counts anew, which pushes a deadline back."""
     timer = {"schedule": schedule, "target": target, **options}
-    return _write("PUT", name, timer, if_match=if_match, traceparent=traceparent)
+    return _write("PUT", name, timer, if_match=if_match, traceparent=traceparent, tracestate=tracestate)
 
 
 def update(
-    name: str,
+    name: d.Name,
     *,
     if_match: str | None = None,
     traceparent: str | None = None,
+    tracestate: str | None = None,
     **changes: Unpack[d.TimerChanges],
 ) -> Exchange[Timer]:
     """Replace the given top-level fields."""
-    return _write("PATCH", name, changes, if_match=if_match, traceparent=traceparent)
+    return _write("PATCH", name, changes, if_match=if_match, traceparent=traceparent, tracestate=tracestate)
 
 
-def get(name: str) -> Exchange[Timer]:
+def get(name: d.Name) -> Exchange[Timer]:
     return _on_timer("GET", name, "", Timer.from_json)
 
 
-def delete(name: str, *, if_match: str | None = None) -> Exchange[DeleteOutcome]:
-    """Delete a timer. Only "cancelled" promises that no call is under way."""
+def delete(name: d.Name, *, if_match: str | None = None) -> Exchange[DeleteOutcome]:
+    """Delete a timer. After "in_flight", the receiver may have acted, or may still."""
     return _on_timer(
         "DELETE", name, "", lambda reply: reply["outcome"], if_match=if_match, if_gone=lambda: "unknown"
     )
 
 
-def pause(name: str, *, if_match: str | None = None) -> Exchange[Timer]:
+def pause(name: d.Name, *, if_match: str | None = None) -> Exchange[Timer]:
     return _on_timer("POST", name, "pause", Timer.from_json, if_match=if_match)
 
 
-def resume(name: str, *, if_match: str | None = None) -> Exchange[Timer]:
+def resume(name: d.Name, *, if_match: str | None = None) -> Exchange[Timer]:
     return _on_timer("POST", name, "resume", Timer.from_json, if_match=if_match)
 
 
 def run(
-    name: str, *, traceparent: str | None = None, **parameters: Unpack[d.RunParameters]
+    name: d.Name,
+    *,
+    traceparent: str | None = None,
+    tracestate: str | None = None,
+    **parameters: Unpack[d.RunParameters],
 ) -> Exchange[Execution]:
     """Start one extra execution now. It alone sends `parameters` in place of the target's own."""
     body = parameters or None
     return _on_timer(
-        "POST", name, "run", Execution.from_json, body=body, traceparent=traceparent, repeatable=False
+        "POST",
+        name,
+        "run",
+        Execution.from_json,
+        body=body,
+        traceparent=traceparent,
+        tracestate=tracestate,
+        repeatable=False,
     )
 
 
 def backfill(
-    name: str, *, start: d.InstantOrDate, end: d.InstantOrDate, dry_run: bool = False
+    name: d.Name, *, start: d.InstantOrDate, end: d.InstantOrDate, dry_run: bool = False
 ) -> Exchange[int]:
     """Run past due times, and give their number."""
     body = {"start": start, "end": end, "dry_run": dry_run}
@@ -154,17 +173,16 @@ def batch(
     *,
     put: Iterable[d.TimerDefinition] = (),
     patch: Iterable[d.TimerPatch] = (),
-    delete: Iterable[str] = (),
+    delete: d.Name | Iterable[d.Name] = (),
     dry_run: bool = False,
 ) -> Exchange[dict[str, str]]:
     """Set, change and delete up to 1,000 timers, all or nothing. Gives each name's outcome."""
-    put, patch = list(put), list(patch)
+    put, patch = list(map(definition, put)), list(map(definition, patch))
     return Exchange(
         "POST",
         "/batch",
         lambda reply: {result["name"]: result["outcome"] for result in reply["results"]},
-        # A service of release 1.0 refuses even an empty `patch`.
-        {"put": put, "delete": _listed(delete), "dry_run": dry_run} | ({"patch": patch} if patch else {}),
+        {"put": put, "patch": patch, "delete": names_of(delete), "dry_run": dry_run},
         repeatable=dry_run or not any(map(_counts_from_now, [*put, *patch])),
     )
 
@@ -177,15 +195,18 @@ def bulk(
     **filters: Unpack[d.BulkFilters],
 ) -> Exchange[int]:
     """Act on every matching timer, and give the number that changed. It needs a filter, or `all`."""
-    labels = {"label": _listed(filters["label"])} if filters.get("label") else {}
+    labels = {"label": names_of(filters["label"])} if filters.get("label") else {}
     return Exchange(
-        "POST", "/bulk", _count, {**filters, **labels, "action": action, "all": all, "dry_run": dry_run}
+        "POST",
+        "/bulk",
+        _count,
+        {**definition(filters), **labels, "action": action, "all": all, "dry_run": dry_run},
     )
 
 
 def compare(timers: Iterable[d.TimerDefinition]) -> Exchange[list[Difference]]:
     """What setting up to 1,000 timers would change, field by field. Nothing is changed."""
-    body = {"put": list(timers), "dry_run": True}
+    body = {"put": list(map(definition, timers)), "dry_run": True}
     return Exchange("POST", "/batch", lambda reply: list(map(Difference.from_json, reply["results"])), body)
 
 
@@ -228,7 +249,7 @@ def replays() -> Listing[Replay]:
 
 def stop_replay(replay_id: int) -> Exchange[Replay]:
     """What it has not sent stays as it was."""
-    return Exchange("POST", _path("replays", str(replay_id), "stop"), Replay.from_json, repeatable=False)
+    return Exchange("POST", _path("replays", replay_id, "stop"), Replay.from_json, repeatable=False)
 
 
 def complete(callback: Callback, *, ok: bool = True, message: str = "") -> Exchange[None]:
@@ -245,7 +266,7 @@ def heartbeat(callback: Callback, *, message: str = "") -> Exchange[None]:
 
 def describe(schedule: d.Schedule, *, after: d.Instant | None = None, count: int = 5) -> Exchange[Preview]:
     """A schedule's next due times, with its meaning in words and any warnings."""
-    body = {"schedule": schedule, "count": count} | ({} if after is None else {"from": after})
+    body = {"schedule": definition(schedule), "count": count} | ({} if after is None else {"from": after})
     return Exchange("POST", "/schedules/preview", Preview.from_json, body)
 
 
@@ -262,15 +283,15 @@ def now() -> Exchange[datetime]:
     return Exchange("GET", "/time", lambda reply: datetime.fromisoformat(reply["now"]))
 
 
-def _remove(collection: str, name: str) -> Exchange[None]:
+def _remove(collection: str, name: d.Name) -> Exchange[None]:
     return Exchange("DELETE", _path(collection, name), _nothing, if_gone=lambda: None)
 
 
-def set_calendar(name: str, **fields: Unpack[d.Calendar]) -> Exchange[Json]:
+def set_calendar(name: d.Name, **fields: Unpack[d.Calendar]) -> Exchange[Json]:
     return Exchange("PUT", _path("calendars", name), dict, fields)
 
 
-def calendar(name: str) -> Exchange[Json]:
+def calendar(name: d.Name) -> Exchange[Json]:
     return Exchange("GET", _path("calendars", name), dict)
 
 
@@ -278,16 +299,16 @@ def calendars() -> Listing[Json]:
     return Listing("/calendars", dict, {})
 
 
-def delete_calendar(name: str) -> Exchange[None]:
+def delete_calendar(name: d.Name) -> Exchange[None]:
     """Raises Conflict while a timer uses it."""
     return _remove("calendars", name)
 
 
-def set_throttle(name: str, **fields: Unpack[d.Throttle]) -> Exchange[Json]:
+def set_throttle(name: d.Name, **fields: Unpack[d.Throttle]) -> Exchange[Json]:
     return Exchange("PUT", _path("throttles", name), dict, fields)
 
 
-def throttle(name: str) -> Exchange[Json]:
+def throttle(name: d.Name) -> Exchange[Json]:
     return Exchange("GET", _path("throttles", name), dict)
 
 
@@ -295,17 +316,17 @@ def throttles() -> Listing[Json]:
     return Listing("/throttles", dict, {})
 
 
-def delete_throttle(name: str) -> Exchange[None]:
+def delete_throttle(name: d.Name) -> Exchange[None]:
     """Raises Conflict while a timer uses it."""
     return _remove("throttles", name)
 
 
-def set_endpoint(name: str, **fields: Unpack[d.Endpoint]) -> Exchange[Json]:
+def set_endpoint(name: d.Name, **fields: Unpack[d.Endpoint]) -> Exchange[Json]:
     """Create or replace it. A secret given as "********" keeps its stored value."""
     return Exchange("PUT", _path("endpoints", name), dict, fields)
 
 
-def endpoint(name: str) -> Exchange[Json]:
+def endpoint(name: d.Name) -> Exchange[Json]:
     return Exchange("GET", _path("endpoints", name), dict)
 
 
@@ -313,7 +334,7 @@ def endpoints() -> Listing[Json]:
     return Listing("/endpoints", dict, {})
 
 
-def delete_endpoint(name: str) -> Exchange[None]:
+def delete_endpoint(name: d.Name) -> Exchange[None]:
     """Raises Conflict while a timer uses it."""
     return _remove("endpoints", name)
 

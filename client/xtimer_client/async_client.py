@@ -1,7 +1,8 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self
 
 import httpx
@@ -11,6 +12,7 @@ from ._base import BaseClient, described_as
 from ._exchange import Exchange, Listing, T
 
 P = ParamSpec("P")
+Keeper = AsyncGenerator[httpx.AsyncClient, None]
 
 
 def _call(route: Callable[P, Exchange[T]]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
@@ -30,10 +32,22 @@ def _list(route: Callable[P, Listing[T]]) -> Callable[Concatenate["AsyncClient",
     return described_as(route, method)
 
 
+async def _keep(http: httpx.AsyncClient) -> Keeper:
+    """A loop has no hook for its end, but it closes unfinished generators then."""
+    try:
+        yield http
+    finally:
+        await http.aclose()
+
+
 class AsyncClient(BaseClient[httpx.AsyncClient]):
-    """The methods of `Client`, to be awaited. Lists are read with `async for`."""
+    """The methods of `Client`, to be awaited. Lists are read with `async for`.
+
+    Any number of event loops may use it, in turn or at once.
+    """
 
     _http_type = httpx.AsyncClient
+    _kept: dict[tuple[int, asyncio.AbstractEventLoop], tuple[httpx.AsyncClient, Keeper]]
 
     create = _call(_routes.create)
     set = _call(_routes.set_timer)
@@ -76,7 +90,8 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     items = _list(_routes.items)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        """Close this loop's connections. Those of other loops are closed as each ends."""
+        await (await self._own_http()).aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -84,13 +99,25 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _own_http(self) -> httpx.AsyncClient:
+        """A connection works only in the process and the loop that opened it."""
+        if self._shares_transport:
+            return self._http
+        if (owner := (os.getpid(), asyncio.get_running_loop())) not in self._kept:
+            for pid, loop in self._kept.copy():
+                if loop.is_closed():
+                    self._kept.pop((pid, loop), None)
+            keeper = _keep(self._open())
+            self._kept[owner] = await anext(keeper), keeper
+        return self._kept[owner][0]
+
     async def _send(self, exchange: Exchange[T]) -> T:
-        patience = self._patience(exchange)
+        http, patience = await self._own_http(), self._patience(exchange)
         reply: httpx.Response | httpx.RequestError
         while True:
             try:
                 async with asyncio.timeout(patience.left()):
-                    reply = await self._http.send(exchange.request(self._http, patience.left()))
+                    reply = await http.send(exchange.request(http, patience.left()))
             except httpx.RequestError as error:
                 reply = error
             except TimeoutError:

@@ -1,6 +1,7 @@
 """The blocking client."""
 
 import contextvars
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -33,7 +34,10 @@ def _list(route: Callable[P, Listing[T]]) -> Callable[Concatenate["Client", P], 
 
 
 class Client(BaseClient[httpx.Client]):
-    """One app's timers. `url` and `api_key` default to XTIMER_URL and XTIMER_API_KEY. Thread-safe."""
+    """One app's timers. `url` and `api_key` default to XTIMER_URL and XTIMER_API_KEY.
+
+    Threads may share it, and so may processes that are forked.
+    """
 
     _http_type = httpx.Client
 
@@ -78,7 +82,7 @@ class Client(BaseClient[httpx.Client]):
     items = _list(_routes.items)
 
     def close(self) -> None:
-        self._http.close()
+        self._own_http().close()
 
     def __enter__(self) -> Self:
         return self
@@ -86,12 +90,19 @@ class Client(BaseClient[httpx.Client]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _own_http(self) -> httpx.Client:
+        """On connections that came through a fork, processes would read each other's answers."""
+        if self._pid != os.getpid():
+            # The old one is not closed: a thread that was left behind may hold its lock.
+            self._http, self._pid = self._open(), os.getpid()
+        return self._http
+
     def _send(self, exchange: Exchange[T]) -> T:
-        patience = self._patience(exchange)
+        http, patience = self._own_http(), self._patience(exchange)
         reply: httpx.Response | httpx.RequestError
         while True:
             try:
-                reply = self._within(patience.left(), exchange.request(self._http, patience.left()))
+                reply = _send_within(patience.left(), http, exchange.request(http, patience.left()))
             except httpx.RequestError as error:
                 reply = error
             except TimeoutError:
@@ -100,20 +111,21 @@ class Client(BaseClient[httpx.Client]):
                 return exchange.result(reply)
             time.sleep(pause)
 
-    def _within(self, seconds: float | None, request: httpx.Request) -> httpx.Response:
-        if seconds is None:
-            return self._http.send(request)
-        # httpx limits each read, but neither their sum nor a name's lookup, so another thread sends.
-        reply: Future[httpx.Response] = Future()
 
-        def send() -> None:
-            try:
-                reply.set_result(self._http.send(request))
-            except BaseException as error:
-                reply.set_exception(error)
+def _send_within(seconds: float | None, http: httpx.Client, request: httpx.Request) -> httpx.Response:
+    if seconds is None:
+        return http.send(request)
+    # httpx limits each read, but neither their sum nor a name's lookup, so another thread sends.
+    reply: Future[httpx.Response] = Future()
 
+    def send() -> None:
         try:
-            threading.Thread(target=contextvars.copy_context().run, args=[send], daemon=True).start()
-        except RuntimeError:  # no thread starts in an `atexit` function
-            send()
-        return reply.result(seconds)
+            reply.set_result(http.send(request))
+        except BaseException as error:
+            reply.set_exception(error)
+
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=[send], daemon=True).start()
+    except RuntimeError:  # no thread starts in an `atexit` function
+        send()
+    return reply.result(seconds)

@@ -1,9 +1,11 @@
 """What a caller sends: the API's own shapes, with Python's types for times."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, Literal, Required, TypedDict
+from uuid import UUID
 
+Name = str | int | UUID
 Duration = timedelta | float | str
 Instant = datetime | float | str
 # A date is that whole day in the schedule's zone.
@@ -20,14 +22,14 @@ class Schedule(TypedDict, total=False):
     rrule: str
     fixed_delay: Duration
     manual: bool
-    timezone: str
+    timezone: str | tzinfo
     dialect: Literal["unix", "quartz", "seconds", "aws"]
     days: Literal["both", "either"]
     start: InstantOrDate
     end: InstantOrDate
     max_runs: int
     jitter: Duration
-    calendar: str
+    calendar: Name
     on_day_off: Literal["skip", "previous", "next"]
     working_day: int
 
@@ -45,11 +47,11 @@ class TimerOptions(TypedDict, total=False):
     expires_after: Duration | None
     catch_up: Literal["all", "latest"]
     overlap: Literal["allow", "skip", "queue"]
-    throttle: str | None
+    throttle: Name | None
     parts: int | Sequence[str] | None
-    labels: Mapping[str, str]
-    on_success: str | None
-    on_failure: str | None
+    labels: Mapping[str, Name]
+    on_success: Name | None
+    on_failure: Name | None
     source: str | None
 
 
@@ -59,13 +61,13 @@ class TimerChanges(TimerOptions, total=False):
 
 
 class TimerDefinition(TimerOptions, total=False):
-    name: Required[str]
+    name: Required[Name]
     schedule: Required[Schedule]
     target: Required[Target]
 
 
 class TimerPatch(TimerChanges, total=False):
-    name: Required[str]
+    name: Required[Name]
 
 
 class RunParameters(TypedDict, total=False):
@@ -80,9 +82,9 @@ class BulkFilters(TypedDict, total=False):
     prefix: str
     label: str | Sequence[str]
     host: str
-    endpoint: str
-    throttle: str
-    calendar: str
+    endpoint: Name
+    throttle: Name
+    calendar: Name
     source: str
 
 
@@ -91,7 +93,7 @@ class TimerFilters(BulkFilters, total=False):
 
 
 class ExecutionFilters(TypedDict, total=False):
-    timer: str
+    timer: Name
     state: Literal["pending", "running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
     since: Instant
     until: Instant
@@ -100,7 +102,7 @@ class ExecutionFilters(TypedDict, total=False):
 
 
 class ReplayOptions(TypedDict, total=False):
-    timer: str
+    timer: Name
     state: Literal["failed"]
     since: Instant
     until: Instant
@@ -113,6 +115,7 @@ class Calendar(TypedDict, total=False):
     country: str | None
     subdivision: str | None
     categories: Sequence[str] | None
+    weekend: Sequence[str] | None
     off: Sequence[date | str]
     on: Sequence[date | str]
 
@@ -120,8 +123,9 @@ class Calendar(TypedDict, total=False):
 class OAuth2(TypedDict, total=False):
     token_url: Required[str]
     client_id: Required[str]
-    client_secret: Required[str]
+    client_secret: str | None
     scope: str | None
+    params: Mapping[str, str] | None
 
 
 class Endpoint(TypedDict, total=False):

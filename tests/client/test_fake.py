@@ -116,6 +116,24 @@ def test_a_one_shot_fires_once_unless_it_is_deleted_in_time(timers, wait):
         timers.delete("paid")
 
 
+@pytest.mark.parametrize(
+    ("schedule", "statuses", "outcome"),
+    [
+        ({"after": 1}, [500, 503], "cancelled"),
+        ({"after": 1}, [502], "in_flight"),
+        ({"after": 1}, [504, 500], "in_flight"),
+        ({"after": 1}, [504, 410], "already_fired"),
+        ({"every": 1}, [504], "cancelled"),
+    ],
+)
+def test_a_delete_says_whether_the_receiver_may_have_acted(timers, wait, schedule, statuses, outcome):
+    timers.create("a", schedule=schedule, target=TARGET, retry={"backoff": 1, "max_backoff": 1})
+    for status in statuses:
+        assert wait(1, status) or wait(1, status)
+
+    assert (timers.delete("a"), wait(3)) == (outcome, [])
+
+
 def test_creating_again_changes_nothing_but_setting_again_counts_anew(timers, wait):
     alarm = {"schedule": {"after": 3}, "target": TARGET}
     first = timers.create("a", **alarm)

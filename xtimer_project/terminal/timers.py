@@ -16,7 +16,7 @@ from xtimer_project.terminal.tail import POLL_SECONDS, UNFINISHED
 FILTERS = ("state", "prefix", "label", "source", "host", "endpoint", "throttle", "calendar")
 DELETED = {
     "cancelled": "No call is under way, and none will start.",
-    "in_flight": "A call is under way, and will not be retried.",
+    "in_flight": "The receiver may have acted on a call, or may still. No other will start.",
     "already_fired": "It had already fired.",
 }
 

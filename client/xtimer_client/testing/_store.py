@@ -94,10 +94,11 @@ class FakeStore:
 
     def delete(self, timer: FakeTimer) -> str:
         remained = not timer.is_over
+        unsure = "at" in timer.fields["schedule"] and any(each.may_have_acted for each in timer.unfinished)
         del self.timers[timer.name]
         timer.deleted = True
         timer.cancel_pending("The timer was deleted.", self.now)
-        return "in_flight" if timer.unfinished else "cancelled" if remained else "already_fired"
+        return "in_flight" if timer.unfinished or unsure else "cancelled" if remained else "already_fired"
 
     def delete_endpoint(self, name: str) -> None:
         self.endpoint(name)

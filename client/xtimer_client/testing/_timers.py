@@ -38,6 +38,11 @@ class FakeExecution:
     def may_start(self) -> bool:
         return self.state == "pending" and (self.by_hand or not self.timer.fields["paused"])
 
+    @property
+    def may_have_acted(self) -> bool:
+        """A gateway answers so when the job behind it gave no answer."""
+        return any(attempt["status_code"] in (502, 504) for attempt in self.attempts)
+
     def has_expired(self, at: datetime) -> bool:
         limit = self.timer.fields["expires_after"]
         return limit is not None and at > self.due_at + timedelta(seconds=limit)
