@@ -4,21 +4,24 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from os.path import commonprefix
 from typing import Any, cast
 
-from xtimer_client import ApiError, Client, Problem, TimerDefinition, XtimerError
+from xtimer_client import ApiError, Client, Problem, Timer, TimerDefinition, XtimerError
 
 from timerfiles import linking
 from timerfiles.connecting import PAGE_SIZE, explain
 from timerfiles.doubting import warner
 from timerfiles.errors import CommandError, FileError
 from timerfiles.reading import Entry
-from timers.timing import Schedule, clean_schedule
+from timers.timing import Schedule, clean_schedule, parse_instant
 
 BATCH_TIMERS = 1000
 BATCH_BYTES = 7 * 2**20  # a request may be 8 MiB
-# Finished timers are purged after a while. Creating an old one-shot anew would fire it a second time.
-STALE_AFTER_MS = 24 * 3600 * 1000
+DEFAULT_SOURCE = "apply"
+READ_SINGLY = 100  # timers; for more, the app's list is quicker
+STALE_AFTER_MS = 60_000  # the shortest retention that an app can have
 
 # Told a phase's name, how many timers it has done and how many it has in all.
 Progress = Callable[[str, int, int], None]
@@ -31,12 +34,18 @@ class Step:
     entry: Entry | None = None
     changes: list[dict[str, Any]] = field(default_factory=list)
     note: str = ""
-    needs_write: bool = True
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def needs_write(self) -> bool:
+        return self.outcome in ("created", "updated")
 
-def plan(client: Client, entries: list[Entry], source: str, prune: bool, progress: Progress) -> list[Step]:
+
+def plan(
+    client: Client, entries: list[Entry], named_source: str | None, prune: bool, progress: Progress
+) -> list[Step]:
     """What applying would do. Raises FileError with everything in the file that the service refuses."""
+    source = named_source or DEFAULT_SOURCE
     for entry in entries:
         entry.timer["source"] = source
     entries, names = linking.follow_ups_first(entries), {entry.timer["name"] for entry in entries}
@@ -45,21 +54,23 @@ def plan(client: Client, entries: list[Entry], source: str, prune: bool, progres
         for name, step in _check(client, pinned, names, progress).items():
             steps[name] = step
             step.note = "`after` counted from its first apply; write `at` to move it"
-    needs_list = prune or any(step.outcome == "unchanged" for step in steps.values())
-    listed = client.timers(source=source, limit=PAGE_SIZE) if needs_list else ()
+    existing = {name for name, step in steps.items() if step.outcome != "created"}
+    listed = client.timers(source=source, limit=PAGE_SIZE) if prune or existing else ()
     owned = {timer.name: {key: getattr(timer, key) for key in linking.FIELDS} for timer in listed}
-    now = int(time.time() * 1000)
-    warn = warner(client, now)
-    for entry in entries:
-        step = steps[entry.timer["name"]]
-        if step.outcome == "created" and _is_stale(entry.timer["schedule"], now):
-            step.outcome, step.needs_write = "skipped", False
-            step.note = "its time passed over a day ago, and it may have fired already"
-        elif step.outcome == "unchanged":
-            step.needs_write = step.name not in owned  # only to mark it with its source
-        else:
-            step.warnings = list(map(entry.hide_secrets, warn(entry.timer["schedule"])))
+    # A dry run leaves the source out of its changes.
+    for name, owner in _sources(client, existing - owned.keys()):
+        steps[name].outcome = "updated"
+        steps[name].changes.append({"field": "source", "from": owner, "to": source})
+    _skip_what_may_have_fired(
+        client, [entry for entry in entries if entry.timer["name"] not in existing], steps
+    )
+    warn = warner(client, int(time.time() * 1000))
+    for step in steps.values():
+        if step.entry and step.needs_write:
+            step.warnings = list(map(step.entry.hide_secrets, warn(step.entry.timer["schedule"])))
     gone = {name: owned[name] for name in owned.keys() - names} if prune else {}
+    if gone and not named_source:
+        raise _may_be_another_files(sorted(gone))
     if mistakes := [
         (entry.line_of([key]), f"{entry.timer['name']}: {key}: --prune would delete '{name}'")
         for entry in entries
@@ -157,8 +168,37 @@ def _keep_first_time(entry: Entry, step: Step) -> bool:
     return True
 
 
-def _is_stale(schedule: dict[str, Any], now: int) -> bool:
-    if schedule.get("at") is None and "at(" not in (schedule.get("cron") or "").lower():
-        return False
-    due = Schedule.load(clean_schedule(schedule, now), now).first_due(now)
-    return due is not None and due < now - STALE_AFTER_MS
+def _sources(client: Client, names: set[str]) -> Iterator[tuple[str, str | None]]:
+    """The source that each of these timers has now."""
+    found: Iterator[Timer]
+    if len(names) <= READ_SINGLY:
+        found = map(client.get, names)
+    else:
+        found = client.timers(prefix=commonprefix(list(names)), limit=PAGE_SIZE)
+    return islice(((timer.name, timer.source) for timer in found if timer.name in names), len(names))
+
+
+def _may_be_another_files(names: list[str]) -> CommandError:
+    some = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+    return CommandError(
+        "Nothing was changed. No source is named, so what --prune would delete may be another file's "
+        f"({some}).\n"
+        "Give each file a `source: NAME` of its own at the top. "
+        f"If this is the app's only file, add --source {DEFAULT_SOURCE}."
+    )
+
+
+def _skip_what_may_have_fired(client: Client, new: list[Entry], steps: dict[str, Step]) -> None:
+    """A finished timer is purged after the app's retention. Creating it anew would fire it a second time."""
+    if not (one_shots := [entry for entry in new if _has_fixed_instant(entry.timer["schedule"])]):
+        return
+    now = parse_instant(client.now())
+    for entry in one_shots:
+        due = Schedule.load(clean_schedule(entry.timer["schedule"], now), now).first_due(now)
+        if due is not None and due < now - STALE_AFTER_MS:
+            step = steps[entry.timer["name"]]
+            step.outcome, step.note = "skipped", "its time has passed, and it may have fired and been purged"
+
+
+def _has_fixed_instant(schedule: dict[str, Any]) -> bool:
+    return schedule.get("at") is not None or "at(" in (schedule.get("cron") or "").lower()

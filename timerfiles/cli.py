@@ -14,7 +14,7 @@ from timerfiles.connecting import PAGE_SIZE, connect
 from timerfiles.errors import CommandError, FileError
 from timerfiles.importers.crontab import import_crontab
 from timerfiles.importers.result import Imported
-from timerfiles.reading import read_timers
+from timerfiles.reading import check_source, read_file
 from timerfiles.writing import write_timers
 from timerfiles.yamltree import MAX_CHARACTERS
 from timers.timing import TimingError, find_zone
@@ -44,13 +44,13 @@ def _parser() -> argparse.ArgumentParser:
     apply.add_argument("file", help="YAML or JSON, or - for standard input")
     apply.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
     apply.add_argument(
-        "--prune", action="store_true", help="delete applied timers that the file no longer has"
+        "--prune", action="store_true", help="delete the source's timers that the file no longer has"
     )
     apply.add_argument(
         "--yes", action="store_true", help="let --prune go ahead though the file has no timers"
     )
     apply.add_argument(
-        "--source", default="apply", help="give each of an app's files its own, to prune it alone"
+        "--source", help="who owns the file's timers, in place of its `source:`; --prune needs one of the two"
     )
     apply.set_defaults(run=_apply)
 
@@ -87,11 +87,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _apply(options: argparse.Namespace) -> None:
-    if not options.source.strip():
-        raise CommandError("--source must not be empty.")
-    entries = read_timers(_read(options.file), os.environ)
+    try:
+        source = None if options.source is None else check_source(options.source)
+    except ValueError as error:
+        raise CommandError(f"--source {error}.") from None
+    entries, own_source = read_file(_read(options.file), os.environ)
     with connect() as client:
-        steps = applying.plan(client, entries, options.source, options.prune, _progress)
+        steps = applying.plan(client, entries, source or own_source, options.prune, _progress)
         if not options.dry_run:
             if steps and not entries and not options.yes:
                 _confirm(
@@ -114,7 +116,7 @@ def _export(options: argparse.Namespace) -> None:
                     _say(f"Exporting: {count:,}")
 
     # Printed only when whole: applied with --prune, half an export would delete the other half.
-    pieces = list(write_timers(timers()))
+    pieces = list(write_timers(timers(), options.source if filters.keys() == {"source"} else None))
     _print(pieces)
     if any(exporting.MASK in piece for piece in pieces):
         _say(f"{exporting.MASK} keeps a secret as it is. To apply elsewhere, write ${{NAME}} in its place.")

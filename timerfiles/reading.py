@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from timerfiles import variables, yamltree
 from timerfiles.errors import FileError
 from timerfiles.yamltree import List, Map, Plain
 
+TOP_KEYS = ("timers", "source")
+SOURCE = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,100}")
 # Here, and below here, an unquoted value stays as typed. Elsewhere it is read as JSON would read it.
 TEXT_FIELDS = {
     *("name", "labels", "throttle", "catch_up", "overlap", "on_success", "on_failure"),
@@ -58,11 +60,38 @@ class Entry:
         return node, line
 
 
-def read_timers(text: str, environ: Mapping[str, str]) -> list[Entry]:
+class TimerFile(NamedTuple):
+    entries: list[Entry]
+    source: str | None
+
+
+def read_file(text: str, environ: Mapping[str, str]) -> TimerFile:
     """Raises FileError with every mistake that shows without asking the service."""
+    document = _document(text)
+    return TimerFile(_entries(document, environ), _source(document, environ))
+
+
+def check_source(source: object) -> str:
+    if not (isinstance(source, str) and source.strip() and SOURCE.fullmatch(source)):
+        raise ValueError("must be a name of 1 to 100 characters, on one line")
+    return source
+
+
+def _source(document: Map, environ: Mapping[str, str]) -> str | None:
+    if "source" not in document:
+        return None
+    node = document["source"]
+    try:
+        is_text = isinstance(node, str) and not (isinstance(node, Plain) and node in NULLS)
+        return check_source(variables.expand(str(node), environ, {}) if is_text else None)
+    except ValueError as error:
+        raise FileError.at(document.lines["source"], f"source: {error}") from None
+
+
+def _entries(document: Map, environ: Mapping[str, str]) -> list[Entry]:
     entries, mistakes = [], []
     first_use: dict[str, int] = {}
-    for line, node in _items(yamltree.parse(text)):
+    for line, node in _items(document):
         if not isinstance(node, Map):
             mistakes.append((line, "a timer is a mapping with name, schedule and target"))
             continue
@@ -87,14 +116,18 @@ def read_timers(text: str, environ: Mapping[str, str]) -> list[Entry]:
     return entries
 
 
-def _items(document: Any) -> list[tuple[int, Any]]:
-    if document is None:
-        return []
+def _document(text: str) -> Map:
+    if (document := yamltree.parse(text)) is None:
+        return Map()
     if not isinstance(document, Map):
         raise FileError.at(1, "the file must hold `timers:` and, under it, a list")
-    if unknown := [key for key in document if key != "timers" and not key.startswith("x-")]:
-        message = "unknown key: only `timers` and, for anchors, keys that start with `x-` stand at the top"
+    if unknown := [key for key in document if key not in TOP_KEYS and not key.startswith("x-")]:
+        message = "unknown key: only `timers`, `source` and, for anchors, `x-…` stand at the top"
         raise FileError((document.lines[key], f"{key}: {message}") for key in unknown)
+    return document
+
+
+def _items(document: Map) -> list[tuple[int, Any]]:
     timers = document.get("timers", "")
     if isinstance(timers, List):
         return list(zip(timers.lines, timers, strict=True))

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from timerfiles import variables
 from timerfiles.reading import NUMBER
 
 
@@ -17,13 +18,18 @@ class _Dumper(yaml.CSafeDumper):
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", NUMBER, list("-0123456789"))
 
 
-def write_timers(timers: Iterable[tuple[dict[str, Any], str]]) -> Iterator[str]:
+def write_timers(timers: Iterable[tuple[dict[str, Any], str]], source: str | None = None) -> Iterator[str]:
     """The file, piece by piece, from timers and the comment to put above each."""
+    if source:
+        yield _dump({"source": variables.escape(source)})
     heading = "timers:\n"
     for timer, comment in timers:
         lines = ("".join(filter(str.isprintable, line.expandtabs(1))) for line in comment.splitlines())
-        body = yaml.dump([timer], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=4096)
-        yield heading + "".join(f"# {line}\n" for line in lines) + body
+        yield heading + "".join(f"# {line}\n" for line in lines) + _dump([timer])
         heading = "\n"
     if heading != "\n":
         yield "timers: []\n"
+
+
+def _dump(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=4096)

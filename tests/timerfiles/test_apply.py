@@ -10,19 +10,20 @@ from aiohttp import web
 from rig.api import wait_for
 from rig.cluster import SOURCE
 from rig.process import free_port
-from timerfiles.reading import read_timers
+from timerfiles.reading import read_file
 
 CLEAN = (Path(__file__).parent / "samples/timers.yaml").read_text(encoding="utf-8")
 YEARLY = {"cron": "0 0 1 1 *"}
 TARGET = {"url": "http://127.0.0.1:9/"}
+PRUNE = ("apply", "--prune", "--source", "apply")
 
 
 def timer(name, **fields):
     return {"name": name, "schedule": YEARLY, "target": TARGET, **fields}
 
 
-def file_of(*timers):
-    return json.dumps({"timers": timers}, indent=1)
+def file_of(*timers, **top):
+    return json.dumps({**top, "timers": timers}, indent=1)
 
 
 def names(api):
@@ -40,7 +41,7 @@ def test_applying_twice_changes_nothing(xtimer, api):
     assert api.get("/timers/new-year").json()["next_run_at"] == "2099-01-01T00:00:00.000Z"
 
 
-AS_JSON = {"timers": [entry.timer for entry in read_timers(CLEAN, {})]}
+AS_JSON = {"timers": [entry.timer for entry in read_file(CLEAN, {}).entries]}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_a_dry_run_shows_each_field_and_changes_nothing(xtimer, api):
     before = api.all("/timers")
     edited = file_of(timer("a", schedule={"cron": "5 0 1 1 *"}), timer("c"))
 
-    assert xtimer("apply", "--dry-run", "--prune", file=edited).out.splitlines() == [
+    assert xtimer(*PRUNE, "--dry-run", file=edited).out.splitlines() == [
         "~ a",
         '    schedule.cron: "0 0 1 1 *" -> "5 0 1 1 *"',
         "+ c",
@@ -120,16 +121,76 @@ def test_prune_deletes_only_what_the_same_source_applied(xtimer, api):
     xtimer("apply", file=file_of(timer("kept")))
     assert len(names(api)) == 5
 
-    xtimer("apply", "--prune", file=file_of(timer("kept")))
+    xtimer(*PRUNE, file=file_of(timer("kept")))
     assert names(api) == ["by-hand", "kept", "other-file"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--yes",), ("--dry-run",)])
+def test_prune_deletes_nothing_unless_a_source_is_named(xtimer, api, flags):
+    assert xtimer("apply", "--prune", file=file_of(timer("a"))).status == 0
+    run = xtimer("apply", "--prune", *flags, file=file_of(timer("b")))
+
+    assert (run.status, run.out, names(api)) == (1, "", ["a"])
+    assert "(a)" in run.err
+    assert "--source apply" in run.err
+
+
+def test_a_file_names_its_source_and_the_flag_overrides_it(xtimer, api):
+    def sources():
+        return {each["name"]: each["source"] for each in api.all("/timers")}
+
+    xtimer("apply", "--prune", file=file_of(timer("a"), timer("old"), source="a"))
+    xtimer("apply", "--prune", file=f"timers: [{json.dumps(timer('b'))}]\nsource: 010\n")
+    xtimer("apply", "--prune", file=file_of(timer("a"), source="a"))
+    xtimer("apply", "--prune", "--source", "c", file=file_of(timer("c"), source="a"))
+
+    assert sources() == {"a": "a", "b": "010", "c": "c"}
+    exported = xtimer("export", "--source", "010").out
+    assert xtimer("apply", "--prune", file=exported).out == "0 created, 0 updated, 0 deleted, 1 unchanged.\n"
+    # A part of a source must not pass for the whole of it.
+    assert "source" not in xtimer("export", "--source", "010", "--prefix", "b").out
+
+
+@pytest.mark.parametrize("source", ["", "~", "' '", "[a]", "{a: b}", "${UNSET}", "x" * 101, '"a\\nb"'])
+def test_a_source_that_is_no_name_is_refused_with_its_line(xtimer, api, source):
+    run = xtimer("apply", file=f"timers: [{json.dumps(timer('a'))}]\nsource: {source}\n")
+
+    assert (run.status, names(api)) == (1, [])
+    assert "line 2: source: " in run.err
+
+
+def test_a_change_of_source_is_shown(xtimer, api):
+    api.post("/timers", timer("by-hand")).raise_for_status()
+    xtimer("apply", "--source", "B", file=file_of(timer("a"), timer("b")))
+    file = file_of(timer("a"), timer("b", overlap="skip"), timer("by-hand"))
+    dry, real, again = (
+        xtimer("apply", "--source", "C", *flags, file=file).out.splitlines()
+        for flags in (["--dry-run"], [], [])
+    )
+
+    assert real == [
+        *("~ a", '    source: "B" -> "C"'),
+        *("~ b", '    overlap: "allow" -> "skip"', '    source: "B" -> "C"'),
+        *("~ by-hand", '    source: null -> "C"'),
+        "0 created, 3 updated, 0 deleted, 0 unchanged.",
+    ]
+    assert (dry[:-1], again) == (real[:-1], ["0 created, 0 updated, 0 deleted, 3 unchanged."])
+
+
+def test_a_change_of_source_is_shown_for_a_large_file(xtimer, api):
+    timers = [timer(f"t{n}") for n in range(150)]
+    api.post("/batch", {"put": [each | {"source": each["name"]} for each in timers]}).raise_for_status()
+    out = xtimer("apply", "--dry-run", file=file_of(*timers)).out
+
+    assert all(f'~ t{n}\n    source: "t{n}" -> "apply"\n' in out for n in range(150))
 
 
 def test_an_empty_file_prunes_nothing_unless_confirmed(xtimer, api):
     xtimer("apply", file=file_of(timer("a")))
 
-    assert xtimer("apply", "--prune", file="").status == 1
+    assert xtimer(*PRUNE, file="").status == 1
     assert names(api) == ["a"]
-    assert xtimer("apply", "--prune", "--yes", file="").status == 0
+    assert xtimer(*PRUNE, "--yes", file="").status == 0
     assert names(api) == []
 
 
@@ -221,14 +282,14 @@ def test_export_then_apply_changes_nothing(xtimer, api, app, embedded, receiver)
             "finished", schedule={"at": "2020-01-01T00:00:00Z"}, target={"url": f"{receiver.url}/finished"}
         ),
     ]
-    created = api.post("/batch", {"put": timers})
+    created = api.post("/batch", {"put": [each | {"source": "apply"} for each in timers]})
     assert created.status_code == 200, created.text
     wait_for(lambda: api.get("/timers/finished").json()["state"] == "finished")
     before = api.all("/timers")
     exported = xtimer("export").out
 
     assert xtimer("apply", "--prune", file=exported).out == "0 created, 0 updated, 0 deleted, 6 unchanged.\n"
-    assert api.all("/timers") == [{**timer, "source": "apply"} for timer in before]
+    assert api.all("/timers") == before
     assert xtimer("export").out == exported
     assert "hunter2" not in exported
 
@@ -284,7 +345,7 @@ def test_new_kinds_of_schedule_are_applied_with_their_warnings_and_exported_as_t
     file = """
 timers:
   - name: payday
-    schedule: {cron: 0 9 * * *, calendar: 上海 office, working_day: -1}
+    schedule: {cron: 0 9 * * *, timezone: Europe/London, calendar: 上海 office, working_day: -1}
     target: &target {url: "http://127.0.0.1:9/"}
   - name: review
     schedule:
@@ -319,7 +380,7 @@ def test_a_file_names_an_endpoint_and_holds_none_of_its_secrets(xtimer, api):
     xtimer("apply", file=file)
     exported = xtimer("export").out
 
-    assert read_timers(exported, {})[0].timer["target"] == {"endpoint": "1.10", "path": "/010"}
+    assert read_file(exported, {}).entries[0].timer["target"] == {"endpoint": "1.10", "path": "/010"}
     assert xtimer("apply", file=exported).out == "0 created, 0 updated, 0 deleted, 1 unchanged.\n"
 
 
@@ -336,10 +397,8 @@ def test_follow_ups_stand_in_any_order_over_several_batches(xtimer, api, monkeyp
 
     turned = [timer("007", on_failure="c"), timer("c", on_success="b"), timer("b", on_success="a")]
     assert 'on_success: "007" -> "b"' in xtimer("apply", file=file_of(*turned, timer("a"))).out
-    assert (
-        "c: on_success: --prune would delete 'b'" in xtimer("apply", "--prune", file=file_of(*turned[:2])).err
-    )
-    assert "4 deleted" in xtimer("apply", "--prune", "--yes", file="").out
+    assert "c: on_success: --prune would delete 'b'" in xtimer(*PRUNE, file=file_of(*turned[:2])).err
+    assert "4 deleted" in xtimer(*PRUNE, "--yes", file="").out
 
 
 def test_a_cycle_and_a_missing_follow_up_are_reported_with_their_lines(xtimer, api):

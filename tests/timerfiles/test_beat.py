@@ -12,7 +12,7 @@ from rig.api import wait_for
 from rig.cluster import XTIMER
 from rig.process import Process
 from rig.servers import Redis
-from timerfiles.reading import read_timers
+from timerfiles.reading import read_file
 from timers.timing import Schedule, clean_schedule, to_datetime, to_ms
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -33,7 +33,7 @@ def imported(url, settings, options):
     own = json.loads(subprocess.check_output(project, env=ENV))
     run = subprocess.run([*XTIMER, "import", "beat", url, *options], capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr
-    timers = {entry.timer["name"]: entry.timer for entry in read_timers(run.stdout, {})}
+    timers = {entry.timer["name"]: entry.timer for entry in read_file(run.stdout, {}).entries}
     return SimpleNamespace(file=run.stdout, notes=run.stderr, timers=timers, **own)
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from timerfiles.reading import read_timers
+from timerfiles.reading import read_file
 
 CLEAN = (Path(__file__).parent / "samples/crontab").read_text(encoding="utf-8")
 
 
 def timers_in(run, **environ):
     assert run.status == 0
-    return [entry.timer for entry in read_timers(run.out, environ)]
+    return [entry.timer for entry in read_file(run.out, environ).entries]
 
 
 def test_curl_and_wget_lines_become_timers_and_the_rest_is_listed(xtimer):
@@ -27,7 +27,6 @@ def test_curl_and_wget_lines_become_timers_and_the_rest_is_listed(xtimer):
             "headers": {"Content-Type": "application/json"},
             "body": '{"title": "订单"}',
             "timeout": "300s",
-            "expect": {"complete": True},
         },
         "catch_up": "latest",
     }
@@ -36,7 +35,6 @@ def test_curl_and_wget_lines_become_timers_and_the_rest_is_listed(xtimer):
         "url": "https://example.com/clean?days=30&dry=0",
         "method": "GET",
         "timeout": "30s",
-        "expect": {"complete": True},
     }
     assert clean["retry"] == {"max_attempts": 4}
     assert "# 每日报表" in run.out
@@ -88,7 +86,12 @@ def test_a_crontab_as_people_save_it_gives_the_same_timers(xtimer, saved):
         ("0 0 * * * curl http://a/ | logger; reboot", "shell for `;`"),
         ("0 0 * * * curl http://a/ | tee log | sh", "shell for `|`"),
         ("0 0 * * * cat ids | curl http://a/", "not a plain curl"),
-        ("0 0 * * * https_proxy=http://p curl http://a/", "not a plain curl"),
+        ("0 0 * * * https_proxy=http://p curl http://a/", "sets https_proxy"),
+        ("0 0 * * * env -i HOME=/srv curl http://a/", "sets HOME"),
+        ("0 0 * * * nice -n 10 backup.sh", "`backup.sh` is not a plain curl"),
+        ("0 0 * * * nice -n 10", "nice runs no command"),
+        ("0 0 * * * command -v curl", "command's option v"),
+        ("0 0 * * * ionice -c 3 -p 1 curl http://a/", "ionice's option p"),
         ("0 0 * * * curl http://a/ | sh", "shell for `|`"),
         ("0 0 * * * curl http://a/?a=1&b=2", "shell for `&`"),
         ("0 0 * * * curl http://a/; curl http://b/", "shell for `;`"),
@@ -154,6 +157,49 @@ def test_a_wrapped_line_gives_the_plain_lines_timer_with_a_note(xtimer, call, li
     assert [said for said in run.err.splitlines() if said.startswith("line 1: ") and note in said]
 
 
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        *(
+            "nice -n 10",
+            "nice -n10",
+            "nice -10",
+            "nice -n -5",
+            "nice --5",
+            "/usr/bin/nice --adjustment=10 --",
+        ),
+        *(
+            "root nice -n 19 ionice -c2 -n 7",
+            "ionice --class idle",
+            "chrt -i 0",
+            "taskset -c 0,1",
+            "setsid -w",
+        ),
+        *(
+            "sudo -u www-data",
+            "sudo -Hn --user=www",
+            "runuser -u www --",
+            "stdbuf -oL",
+            "time -p",
+            "chronic -e",
+        ),
+        *("env -i LANG=C", "env -u DISPLAY", "LC_ALL=C TZ=UTC", "www PATH=/usr/bin nice", "exec nohup"),
+        *("timeout -k 5 300", "timeout --signal=KILL --preserve-status 5m"),
+    ],
+)
+def test_a_launcher_with_its_options_changes_nothing(xtimer, launcher):
+    plain = timers_in(xtimer("import", "crontab", file="@daily curl -s http://a/b"))
+
+    assert timers_in(xtimer("import", "crontab", file=f"@daily {launcher} curl -s http://a/b")) == plain
+
+
+@pytest.mark.parametrize("shell", ["bash -lc", "/bin/bash -l -c", "sh -ec", "nice -n 5 bash --login -c"])
+def test_a_shell_with_its_options_changes_nothing(xtimer, shell):
+    plain = timers_in(xtimer("import", "crontab", file="@daily curl -s http://a/b"))
+
+    assert timers_in(xtimer("import", "crontab", file=f"@daily {shell} 'curl -s http://a/b'")) == plain
+
+
 def test_the_usual_pair_of_lines_calls_every_half_minute(xtimer, api):
     crontab = "* * * * * curl http://127.0.0.1:9/\n* * * * * sleep 30; curl http://127.0.0.1:9/"
     seconds = [
@@ -206,7 +252,6 @@ def test_redirects_are_followed_if_the_command_follows_them(xtimer, call, follow
     [timer] = timers_in(xtimer("import", "crontab", file=f"@daily {call} http://a/"))
 
     assert timer["target"].get("follow_redirects", False) == follows
-    assert timer["target"]["expect"] == {"complete": True}
 
 
 def test_wgets_timeout_is_said_to_mean_more(xtimer):

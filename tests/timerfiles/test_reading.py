@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 from timerfiles import variables
 from timerfiles.errors import FileError
-from timerfiles.reading import read_timers
+from timerfiles.reading import read_file
 from timerfiles.writing import write_timers
 
 CLEAN = (Path(__file__).parent / "samples/timers.yaml").read_text(encoding="utf-8")
 
 
 def read(text, **environ):
-    return [entry.timer for entry in read_timers(text, environ)]
+    return [entry.timer for entry in read_file(text, environ).entries]
 
 
 def mistakes(text, **environ):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.xxl_job import GROUP, JOB, fill
-from timerfiles.reading import read_timers
+from timerfiles.reading import read_file
 
 A, B = "http://10.0.0.1:9999/", "http://10.0.0.2:9999/"
 TWO = {"address_list": f"{A}, {B},"}
@@ -25,7 +25,7 @@ def imported(xtimer, tmp_path):
             fill(database.cursor(), "?", GROUP | {"address_list": A} | (group or {}), jobs, usual)
         status, out, err = xtimer("import", "xxl-job", f"sqlite:///{tmp_path}/db", *options)
         assert status == 0, err
-        entries = read_timers(out, {"XXL_JOB_ACCESS_TOKEN": "t"})
+        entries = read_file(out, {"XXL_JOB_ACCESS_TOKEN": "t"}).entries
         return {entry.timer["target"]["job_id"]: entry.timer for entry in entries}, err
 
     return run

@@ -2,6 +2,7 @@
 
 import getopt
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
@@ -94,7 +95,6 @@ def convert(program: str, arguments: list[str], time_limit: float) -> Request:
     target["timeout"] = f"{min(seconds or LONGEST_TIMEOUT, LONGEST_TIMEOUT):g}s"
     if program == "wget" and "timeout" in last:
         request.notes.append("wget's timeout limits each silence, but a timer's limits the whole answer")
-    target["expect"] = {"complete": True}  # both programs fail on an answer that is cut off
     if (program == "wget" or "redirects" in last) and last.get("most redirects") != "0":
         target["follow_redirects"] = True
     request.fields["target"] = target
@@ -104,18 +104,17 @@ def convert(program: str, arguments: list[str], time_limit: float) -> Request:
     return request
 
 
+def for_getopt(spellings: Collection[str]) -> tuple[str, list[str]]:
+    """The short options and the long ones."""
+    long = [each for each in spellings if len(each.rstrip("=")) > 1]
+    return "".join(each.replace("=", ":") for each in spellings if each not in long), long
+
+
 def _parse(program: str, arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    meanings, short, long = {}, "", []
-    for meaning, spellings in PROGRAMS[program].items():
-        for spelling in spellings.split():
-            name = spelling.rstrip("=")
-            meanings[name] = meaning
-            if len(name) == 1:
-                short += spelling.replace("=", ":")
-            else:
-                long.append(spelling)
+    spelled = {each: meaning for meaning, several in PROGRAMS[program].items() for each in several.split()}
+    meanings = {spelling.rstrip("="): meaning for spelling, meaning in spelled.items()}
     try:
-        options, urls = getopt.gnu_getopt(arguments, short, long)
+        options, urls = getopt.gnu_getopt(arguments, *for_getopt(spelled))
     except getopt.GetoptError as error:
         option = f"-{error.opt}" if len(error.opt) == 1 else f"--{error.opt}"
         raise CannotImport(f"{program}'s {option}, as given, has no counterpart in a timer") from None

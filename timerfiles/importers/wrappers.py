@@ -13,10 +13,31 @@ from timerfiles.importers import http_commands, shell
 USER = re.compile(r"[A-Za-z_][\w.-]*")
 # Followed by `curl`, these are commands that do something else with it, and not a system crontab's user.
 NOT_USERS = {"echo", "printf", "which", "type", "man", "killall", "pkill", "pgrep", "torsocks", "proxychains"}
-# These only start the command after them.
-LAUNCHERS = {"exec", "command", "env", "nice", "nohup", "sudo", "time", "chronic", "cronic"}
+# These start the command after them, which makes the same request with any of these options. A trailing =
+# says that one takes a value.
+LAUNCHERS = {
+    **dict.fromkeys(("exec", "nohup", "cronic"), ""),
+    "command": "p",
+    "env": "i ignore-environment u= unset= C= chdir=",
+    "nice": "n= adjustment=",
+    "ionice": "c= class= n= classdata= t ignore",
+    "chrt": "b batch f fifo i idle o other r rr",
+    "taskset": "c cpu-list",
+    "setsid": "f fork w wait",
+    "stdbuf": "i= input= o= output= e= error=",
+    "sudo": "u= user= g= group= E preserve-env H set-home n non-interactive",
+    "runuser": "u= user= g= group=",
+    "time": "p portability v verbose f= format=",
+    "chronic": "e v",
+    "timeout": "k= kill-after= s= signal= v verbose foreground preserve-status",
+}
+FLOCK = "n nonblock nb x e exclusive o close F no-fork verbose w= wait= timeout= E= conflict-exit-code="
 SHELLS = {"sh", "bash", "dash"}
-KNOWN = {*http_commands.PROGRAMS, *LAUNCHERS, *SHELLS, "flock", "timeout", "sleep", "cd"}
+SHELL_OPTIONS = "c e l login"
+KNOWN = {*http_commands.PROGRAMS, *LAUNCHERS, *SHELLS, "flock", "sleep", "cd"}
+SETTING = re.compile(r"([A-Za-z_]\w*)=.*", re.ASCII)
+# These change no request. Others can, as a proxy's address does.
+HARMLESS_VARIABLE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|PATH|TERM|TZ")
 # These only tidy or keep what they are given.
 LOGGERS = {"logger", "systemd-cat", "tee", "ts", "cat", "head", "tail", "grep", "jq", "mail", "mailx"}
 RANDOM_SLEEP = re.compile(r"\bsleep\s+\$(?:\(\(|\[)\s*\$?RANDOM\s*\\%\s*([0-9]{1,5})\s*(?:\)\)|\])([smh]?)")
@@ -41,7 +62,7 @@ def unwrap(line: str, assigned: Mapping[str, str]) -> Job:
     commands = _commands(line, assigned, job)
     first = commands[0].words
     if len(first) > 1 and USER.fullmatch(first[0]) and first[0] not in KNOWN | NOT_USERS:
-        if _program(first[1:]) not in KNOWN:
+        if _program(first[1:]) not in KNOWN and not SETTING.fullmatch(first[1]):
             raise _not_a_request(first)
         job.user = first.pop(0)
     _read(commands, assigned, job)
@@ -72,30 +93,55 @@ def _read(commands: list[shell.Command], assigned: Mapping[str, str], job: Job) 
 
 
 def _start(words: list[str], assigned: Mapping[str, str], job: Job) -> None:
-    match _program(words), words[1:]:
-        case "curl" | "wget" as program, arguments:
-            job.program, job.arguments = program, arguments
-        case program, [_, *_] as rest if program in LAUNCHERS:
-            _start(rest, assigned, job)
-        case "timeout", [limit, _, *_] if not limit.startswith("-"):
-            job.time_limit = _seconds(limit)
-            _start(words[2:], assigned, job)
-        case "flock", arguments:
-            _start(_flock(arguments, job), assigned, job)
-        case program, ["-c", script] if program in SHELLS and not re.search(r"(?<!\$)\$\{", script):
-            as_in_a_crontab = script.replace("$${", "${").replace("%", "\\%")
-            _read(_commands(as_in_a_crontab, assigned, job), assigned, job)
-        case _:
-            raise _not_a_request(words)
+    program, arguments = _program(words), words[1:]
+    if arguments and (setting := SETTING.fullmatch(words[0])):
+        if not HARMLESS_VARIABLE.fullmatch(setting[1]):
+            raise CannotImport(f"it sets {setting[1]} for its command, which a timer cannot")
+        _start(arguments, {name: value for name, value in assigned.items() if name != setting[1]}, job)
+    elif program in http_commands.PROGRAMS:
+        job.program, job.arguments = program, arguments
+    elif program in LAUNCHERS:
+        _start(_launched(program, arguments, job), assigned, job)
+    elif program == "flock":
+        _start(_flock(arguments, job), assigned, job)
+    elif program in SHELLS and (script := _script(program, arguments)):
+        as_in_a_crontab = script.replace("$${", "${").replace("%", "\\%")
+        _read(_commands(as_in_a_crontab, assigned, job), assigned, job)
+    else:
+        raise _not_a_request(words)
+
+
+def _options(program: str, spellings: str, arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    try:
+        return getopt.getopt(arguments, *http_commands.for_getopt(spellings.split()))
+    except getopt.GetoptError as error:
+        raise CannotImport(f"{program}'s option {error.opt} has no counterpart in a timer") from None
+
+
+def _launched(program: str, arguments: list[str], job: Job) -> list[str]:
+    """Returns the command that it runs."""
+    if program == "nice" and arguments and re.fullmatch("-[-+]?[0-9]+", arguments[0]):  # as in `nice -10`
+        arguments = arguments[1:]
+    command = _options(program, LAUNCHERS[program], arguments)[1]
+    if command and program in ("timeout", "chrt", "taskset"):  # a limit, a priority or a list of cores
+        operand = command.pop(0)
+        job.time_limit = _seconds(operand) if program == "timeout" else job.time_limit
+    if not command:
+        raise CannotImport(f"its {program} runs no command")
+    return command
+
+
+def _script(shell_name: str, arguments: list[str]) -> str | None:
+    """What `sh -c` is to run, unless a variable that is not known yet is a part of it."""
+    match _options(shell_name, SHELL_OPTIONS, arguments):
+        case options, [script] if ("-c", "") in options and not re.search(r"(?<!\$)\$\{", script):
+            return script
+    return None
 
 
 def _flock(arguments: list[str], job: Job) -> list[str]:
     """Returns the command that it runs."""
-    long = ["nonblock", "nb", "exclusive", "close", "no-fork", "verbose", "wait=", "timeout="]
-    try:
-        options, rest = getopt.getopt(arguments, "nxeoFw:E:", [*long, "conflict-exit-code="])
-    except getopt.GetoptError as error:
-        raise CannotImport(f"flock's option {error.opt} has no counterpart in a timer") from None
+    options, rest = _options("flock", FLOCK, arguments)
     if len(rest) < 2:
         raise CannotImport("its flock runs no command")
     job.lock, *command = rest
