@@ -105,6 +105,15 @@ def test_the_description_avoids_what_generators_stumble_over(served):
     assert not re.search("(one|any)Of|schemas/(Instant|Duration)", json.dumps(served["paths"]))
 
 
+def test_no_field_of_a_request_starts_with_a_value_in_generated_java(served):
+    schemas = served["components"]["schemas"]
+    for name, field in [("PatchedTimer", "parts"), ("HttpTarget", "json"), ("CeleryTarget", "args")]:
+        assert schemas[name]["properties"][field]["allOf"] == [{"$ref": "#/components/schemas/AnyValue"}]
+    for name, field in [("Bulk", "label"), ("Run", "kwargs"), ("Calendar", "off")]:
+        assert schemas[name]["properties"][field]["x-nullable"]
+    assert "x-nullable" not in schemas["Attempt"]["properties"]["tried"]  # or it would read as null
+
+
 def test_a_stop_on_of_null_is_the_default(api):
     assert api.set("a", {"after": 60}, retry={"stop_on": None})["retry"]["stop_on"] == [410]
 

@@ -1,6 +1,7 @@
 """Puts the OpenAPI description into the form from which generators make clients that work."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ Schema = dict[str, Any]
 
 # A generator makes a type of each choice, so each has one name, and not one for every field that holds it.
 NAMED = {kind.__name__: get_override(kind, "field") for kind in (Duration, Instant)}
+ANY_VALUE = "AnyValue"
 
 
 def reference(name: str) -> Schema:
@@ -52,8 +54,30 @@ def simplify(result: dict[str, Any], **_: Any) -> dict[str, Any]:
         if any(choice.get("type") == "array" for choice in field.get("oneOf", ())):
             kinds = " or ".join(_in_words(choice) for choice in field.pop("oneOf"))
             field["description"] = f"{field.get('description', '')} Either {kinds}.".strip()
-    schemas.update(NAMED)
+    schemas.update(NAMED | {ANY_VALUE: {"description": "Any JSON value."}})
+    for name in _in_requests(result):
+        _leave_unset(schemas[name])
     return result
+
+
+def _in_requests(description: Schema) -> set[str]:
+    """The names of the schemas that a client can send."""
+    found: set[str] = set()
+    within = [each.get("requestBody") for path in description["paths"].values() for each in path.values()]
+    while new := set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(within))) - found:
+        found |= new
+        within = [description["components"]["schemas"][name] for name in new]
+    return found
+
+
+def _leave_unset(schema: Schema) -> None:
+    """Generated Java would start these fields as null or empty, and send that as if it had been set."""
+    for name, field in schema.get("properties", {}).items():
+        if field.keys().isdisjoint({"type", "$ref", "allOf", "anyOf", "oneOf"}):
+            field["allOf"] = [reference(ANY_VALUE)]
+        elif field.get("type") in ("array", "object") and name not in schema.get("required", ()):
+            field["x-nullable"] = True  # for generators; `nullable` would promise that null is taken
+        _leave_unset(field)
 
 
 def _in_words(schema: Schema) -> str:
