@@ -105,6 +105,7 @@ def test_a_crontab_as_people_save_it_gives_the_same_timers(xtimer, saved):
         ("0 0 * * * curl http://a/ http://b/", "2 URLs"),
         ("0 0 * * * curl 'http://a/[1-3]'", "several requests"),
         ("0 0 * * * curl ftp://a/", "not HTTP"),
+        ("0 0 * * * curl http://a/b\0", "NUL"),
     ],
 )
 def test_a_line_that_cannot_be_carried_over_is_listed_with_the_reason(xtimer, line, reason):

@@ -39,6 +39,8 @@ def split(line: str, assigned: Mapping[str, str]) -> list[Command]:
 
     Words are spelled as in a timer file: a variable that the crontab does not assign is left as `${NAME}`.
     """
+    if "\0" in line:
+        raise CannotImport("it holds a NUL character, which no command can be given")
     commands, bracket = [Command("", [], [])], "("
     for token in _TOKEN.finditer(line):
         if token["end"] is not None:
