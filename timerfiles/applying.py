@@ -21,7 +21,7 @@ BATCH_TIMERS = 1000
 BATCH_BYTES = 7 * 2**20  # a request may be 8 MiB
 DEFAULT_SOURCE = "apply"
 READ_SINGLY = 100  # timers; for more, the app's list is quicker
-STALE_AFTER_MS = 60_000  # the shortest retention that an app can have
+STALE_AFTER_MS = 24 * 3600 * 1000  # however long the app's retention is now: it may have been shorter
 
 # Told a phase's name, how many timers it has done and how many it has in all.
 Progress = Callable[[str, int, int], None]
@@ -193,9 +193,10 @@ def _skip_what_may_have_fired(client: Client, new: list[Entry], steps: dict[str,
     if not (one_shots := [entry for entry in new if _has_fixed_instant(entry.timer["schedule"])]):
         return
     now = parse_instant(client.now())
+    limit = min(client.app()["retention"] * 1000, STALE_AFTER_MS)
     for entry in one_shots:
         due = Schedule.load(clean_schedule(entry.timer["schedule"], now), now).first_due(now)
-        if due is not None and due < now - STALE_AFTER_MS:
+        if due is not None and due < now - limit:
             step = steps[entry.timer["name"]]
             step.outcome, step.note = "skipped", "its time has passed, and it may have fired and been purged"
 

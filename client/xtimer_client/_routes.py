@@ -283,6 +283,11 @@ def now() -> Exchange[datetime]:
     return Exchange("GET", "/time", lambda reply: datetime.fromisoformat(reply["now"]))
 
 
+def app() -> Exchange[Json]:
+    """The key's app: its `name`, and the `retention` in seconds for which a finished timer is kept."""
+    return Exchange("GET", "/app", dict)
+
+
 def _remove(collection: str, name: d.Name) -> Exchange[None]:
     return Exchange("DELETE", _path(collection, name), _nothing, if_gone=lambda: None)
 

@@ -74,6 +74,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     preview = _call(_routes.preview)
     describe = _call(_routes.describe)
     now = _call(_routes.now)
+    app = _call(_routes.app)
     set_calendar = _call(_routes.set_calendar)
     calendar = _call(_routes.calendar)
     calendars = _list(_routes.calendars)

@@ -9,6 +9,7 @@ from tests.client.support import client_of
 from tests.conftest import api  # noqa: F401 (the API in this process, and not this folder's)
 from tests.stepping import START, URL
 from timerfiles import cli
+from timers.models import App
 from timers.store import clock as store_clock
 from timers.store.housekeeping import retention
 
@@ -29,7 +30,7 @@ def apply(api, clock, xtimer, monkeypatch):  # noqa: F811
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_one_shot_that_was_purged_is_not_fired_again(apply, service, clock, settings, schedule):
-    settings.RETENTION = HOUR * 1000
+    App.objects.update(retention=HOUR * 1000)
     apply(schedule)
     clock.advance(1)
     assert len(service.fire()) == 1
@@ -39,3 +40,14 @@ def test_a_one_shot_that_was_purged_is_not_fired_again(apply, service, clock, se
 
     assert apply(schedule).startswith("! a (skipped")
     assert not service.fire()
+
+
+@pytest.mark.parametrize(("hours_kept", "fires"), [(1, 0), (5, 1)])
+def test_a_late_one_shot_fires_if_it_cannot_have_been_purged(
+    apply, service, clock, settings, hours_kept, fires
+):
+    settings.RETENTION = hours_kept * HOUR * 1000
+    clock.advance(4 * HOUR)
+    apply({"at": START})
+
+    assert len(service.fire()) == fires

@@ -3,7 +3,7 @@ from typing import Any
 from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from timers.api import bulk, errors, executions, named, replays, schedules, timers
+from timers.api import app, bulk, errors, executions, named, replays, schedules, timers
 
 ROUTES: dict[str, Any] = {
     "timers": timers.TimerList,
@@ -31,6 +31,7 @@ ROUTES: dict[str, Any] = {
     "endpoints": named.EndpointList,
     "endpoints/<str:name>": named.EndpointDetail,
     "time": schedules.Time,
+    "app": app.AppDetail,
 }
 
 urlpatterns = [

@@ -95,6 +95,10 @@ def _has_already(app: App, key: str, start: str) -> bool:
     return False
 
 
+def own_retention(app: App) -> int | None:
+    return App.objects.values_list("retention", flat=True).get(pk=app.pk)
+
+
 @sql.transaction
 def set_retention(actor: Actor, retention: int | None) -> None:
     before = App.objects.select_for_update().get(pk=actor.app.pk).retention
