@@ -75,6 +75,8 @@ class Route(APIView):
     # The methods that take each. Anywhere else it is refused: a `dry_run` must never be ignored.
     takes_query: tuple[str, ...] = ()
     takes_body: tuple[str, ...] = ("POST", "PUT", "PATCH")
+    # Generated Java writes a missing body as `null`. Most routes refuse that: an empty replay means all.
+    takes_null = False
     # The methods for which the store finds a connection by itself, to share a commit, and confirms the key.
     shares_commit: tuple[str, ...] = ()
     # The methods that a read-only key may use.
@@ -133,7 +135,8 @@ class Route(APIView):
             raise exceptions.ParseError("The chunked body is empty or was cut off. For no fields, send {}.")
         if len(raw) > LARGE_REQUEST_BYTES:
             self._until_answered.enter_context(_one_large_request)
-        self.body, self.query = reading.parse_body(raw), reading.read_query(request._request)
+        self.body = {} if self.takes_null and raw == b"null" else reading.parse_body(raw)
+        self.query = reading.read_query(request._request)
         if len(raw) > SMALL_REQUEST_BYTES:  # the view itself waits for the garbage collector
             self._until_answered.callback(self.body.clear)
         if method not in self.takes_query:

@@ -182,6 +182,8 @@ class Resume(Route):
 
 @extend_schema(tags=["timers"], request=RunSerializer, responses={201: executions.ExecutionDetailSerializer})
 class Run(Route):
+    takes_null = True
+
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Response:
         """One extra execution now. The schedule is left alone."""

@@ -30,6 +30,7 @@ public class UseGenerated {
         step("labels", () -> timers.patchTimer("a", null, new PatchedTimer().labels(Map.of("k", "v"))));
         step("no parts", () -> timers.patchTimer("c", null, new PatchedTimer().parts(null)));
         step("run", () -> timers.runTimer("a", new Run()));
+        step("run with nothing", () -> timers.runTimer("a", null));
         step("run with text", () -> timers.runTimer("a", new Run().body("b")));
         step("bulk", () -> timers.bulk(new Bulk().action(Bulk.ActionEnum.PAUSE).prefix("c")));
         step("batch", () -> timers.batch(new Batch().addDeleteItem("none")));
