@@ -11,9 +11,9 @@ from rest_framework.response import Response
 from timers import timing
 from timers.api.base import Route
 from timers.definition.fields import Instant, Strict
-from timers.definition.timer import ScheduleField, clean_schedule
+from timers.definition.timer import ScheduleField, read_schedule
 from timers.store import clock
-from timers.store.editing import calendars_and_throttles
+from timers.store.editing import calendars_and_throttles, definitions
 
 
 class PreviewSerializer(Strict):
@@ -27,7 +27,7 @@ class PreviewSerializer(Strict):
         """`from` may leave out its offset if the schedule names a zone."""
         schedule = data.get("schedule") if isinstance(data, dict) else None
         if isinstance(schedule, dict) and schedule.get("timezone") and data.get("from") is not None:
-            zone = clean_schedule(schedule, 0)["timezone"]
+            zone = read_schedule(schedule, 0).stored["timezone"]
             with suppress(timing.TimingError):  # the field says what is wrong
                 data = {**data, "from": timing.format_instant(timing.parse_instant(data["from"], zone))}
         return super().to_internal_value(data)
@@ -53,9 +53,9 @@ class Preview(Route):
         """The next due times, computed by the code that plans them."""
         asked = PreviewSerializer().run_validation(self.body)
         start = asked["from"] if "from" in asked else clock.now()
-        schedule = calendars_and_throttles.load_schedule(
-            self.actor.app, clean_schedule(asked["schedule"], start), start
-        )
+        reading = read_schedule(asked["schedule"], start)
+        schedule = calendars_and_throttles.load_schedule(self.actor.app, reading.stored, start)
+        definitions.require_unambiguous(reading, schedule, start)
         times = schedule.upcoming(start, asked["count"])
         return Response(
             {

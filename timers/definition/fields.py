@@ -38,7 +38,7 @@ def require_unicode(text: str) -> None:
 
 def timing_problem(error: timing.TimingError) -> Any:
     """The error as a ValidationError's detail."""
-    details = [printable(error, 1000)]
+    details = [printable(error, 5000)]  # one may hold lines to paste
     return {printable(error.field): details} if error.field else details
 
 

@@ -18,6 +18,13 @@ class CalendarSerializer(serializers.Serializer):
     categories = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="Kinds of holiday; `public` by default."
     )
+    # For a list that cannot be null, generated Java sends an empty one, which would mean no weekend.
+    weekend = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        allow_null=True,
+        help_text="Weekdays that are off, such as SAT and SUN, in place of the country's.",
+    )
     off = serializers.ListField(child=serializers.DateField(), required=False, help_text="Extra days off.")
     on = serializers.ListField(child=serializers.DateField(), required=False, help_text="Extra workdays.")
 

@@ -61,7 +61,9 @@ class ScheduleSerializer(serializers.Serializer):
         required=False, help_text="Never due: it runs by `run`, or as a follow-up."
     )
     timezone = serializers.CharField(
-        required=False, help_text="An IANA or Windows name, or an offset such as UTC+8; UTC by default."
+        required=False,
+        help_text="An IANA or Windows name, or an offset such as UTC+8; UTC by default. "
+        "A country's calendar needs one, and so does a DTSTART without a zone.",
     )
     days = Word(["both", "either"], required=False, help_text="How cron's day and weekday combine.")
     dialect = Word(["unix", "quartz", "seconds", "aws"], required=False)
@@ -83,7 +85,7 @@ class ScheduleSerializer(serializers.Serializer):
 
 @extend_schema_field(ScheduleSerializer)
 class ScheduleField(serializers.Field):
-    """Passed on as given, because `after` needs the time: see `clean_schedule`."""
+    """Passed on as given, because `after` needs the time: see `read_schedule`."""
 
     def to_internal_value(self, data: Any) -> Any:
         return data
@@ -179,9 +181,9 @@ _WHOLE, _PARTIAL = TimerSerializer(), TimerSerializer()
 _PARTIAL.fields["schedule"].required = _PARTIAL.fields["target"].required = False
 
 
-def clean_schedule(raw: Any, now: int) -> dict[str, Any]:
+def read_schedule(raw: Any, now: int) -> timing.Reading:
     try:
-        return timing.clean_schedule(raw, now)
+        return timing.read_schedule(raw, now)
     except timing.TimingError as error:
         raise ValidationError({"schedule": timing_problem(error)}) from None
 
@@ -193,7 +195,8 @@ def clean_timer(raw: Any, now: int, partial: bool = False) -> Definition:
     given = (_PARTIAL if partial else _WHOLE).run_validation(raw)
     definition = {key: DEFAULTS.get(key) if value is None else value for key, value in given.items()}
     if "schedule" in given:
-        definition["schedule"] = clean_schedule(given["schedule"], now)
+        definition["reading"] = read_schedule(given["schedule"], now)
+        definition["schedule"] = definition["reading"].stored
         after = given["schedule"].get("after")
         definition["after"] = None if after is None else timing.parse_duration(after)
     return definition if partial else {**DEFAULTS, **definition}

@@ -30,6 +30,8 @@ class Timer(models.Model):
     schedule = JsonText()
     # The `after` that was asked for, to recognise the same request when it is sent again.
     after = models.BigIntegerField(null=True)
+    # Whether its `timezone` was given, or is the default. Null if an earlier release stored the schedule.
+    zone_given = models.BooleanField(null=True)
     calendar = Link(Calendar, null=True, related_name="timers")
     # The target with its secrets masked; `secrets` holds the fields that masking changed.
     target = JsonText()

@@ -20,6 +20,15 @@ _ARRANGED_YEARLY = {"AZ", "BY", "CN", "HU", "KG", "KZ", "LV", "MM", "RU", "UZ", 
 _REGIONAL = {"AU", "BA", "CA", "CH", "DE", "ES", "GB", "IN", "MY", "NZ"}
 # or only in a further category.
 _USUAL_CATEGORY = {"HK": "optional", "SE": "de_facto"}
+_WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
+_SHORT_WEEKDAYS = tuple(name[:3] for name in _WEEKDAYS)
+_WEEKDAY_NUMBERS = {
+    spelling: number
+    for number, (name, chinese) in enumerate(zip(_WEEKDAYS, "一二三四五六日", strict=True))
+    for spelling in (name, name[:3], name[:2], f"周{chinese}", f"星期{chinese}")
+}
+# Raised whenever a correction to this package moves due times, so that stored ones are worked out again.
+_RULES_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -29,18 +38,27 @@ class Calendar:
     on: frozenset[date] = frozenset()
     subdivision: str | None = None
     categories: tuple[str, ...] = ()
+    weekend: frozenset[int] | None = None  # Monday is 0; None for the country's
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Calendar":
         off, on = (_dates(tuple(stored.get(key) or ())) for key in ("off", "on"))
-        return cls(
-            stored.get("country"), off, on, stored.get("subdivision"), tuple(stored.get("categories", ()))
-        )
+        weekend = frozenset(map(_SHORT_WEEKDAYS.index, stored["weekend"])) if "weekend" in stored else None
+        categories = tuple(stored.get("categories", ()))
+        return cls(stored.get("country"), off, on, stored.get("subdivision"), categories, weekend)
+
+    def is_weekend(self, day: date) -> bool:
+        if self.weekend is not None:
+            return day.weekday() in self.weekend
+        return self._official(day.year).is_weekend(day) if self.country else day.weekday() >= 5
 
     def is_working_day(self, day: date) -> bool:
         if day in self.on or day in self.off:
             return day in self.on
-        return self._official(day.year).is_working_day(day) if self.country else day.weekday() < 5
+        if self.country is None:
+            return not self.is_weekend(day)
+        official = self._official(day.year)
+        return day in official.weekend_workdays if self.is_weekend(day) else day not in official
 
     def warning(self, year: int) -> str | None:
         """What the library does not know about that year, if anything."""
@@ -56,6 +74,22 @@ class Calendar:
             return None
         return (
             f"The holiday data has no {missing} for {self.country} in {year}, so {effect}. "
+            "Upgrade the holidays package once they are published, or list them in the calendar's off and on."
+        )
+
+    def estimates(self, year: int) -> str | None:
+        """The year's holidays whose dates are yet to be announced, unless `off` or `on` settles them."""
+        if self.country is None:
+            return None
+        official = self._official(year)
+        # The library tells of an estimate only by its label around the holiday's name.
+        mark = official.tr(getattr(official, "estimated_label", "") or "%s").strip("%s ()（）")
+        estimated = {day for day, name in official.items() if mark and mark in name and day.year == year}
+        if not (days := sorted(estimated - self.off - self.on)):
+            return None
+        return (
+            f"The holiday data only estimates these days off for {self.country} in {year}: "
+            f"{', '.join(map(str, days))}. "
             "Upgrade the holidays package once they are published, or list them in the calendar's off and on."
         )
 
@@ -93,16 +127,18 @@ class Calendar:
 
 def clean_calendar(raw: object) -> dict[str, Any]:
     """Validates a calendar as the API takes it, and gives the form that is stored and returned."""
-    fields = ("country", "subdivision", "categories", "off", "on")
+    fields = ("country", "subdivision", "categories", "weekend", "off", "on")
     given = given_fields(raw, fields, '{"country": "CN", "off": ["2027-06-18"]}')
     place = _clean_place(given)
+    with blame("weekend"):
+        weekend = {"weekend": _clean_weekend(given["weekend"])} if "weekend" in given else {}
     with blame("off"):
         off = _clean_dates(given.get("off", []))
     with blame("on"):
         on = _clean_dates(given.get("on", []))
     if both := set(off) & set(on):
         raise TimingError(f"{min(both)} is both off and on. Keep it in one list.", "on")
-    return {**place, "off": off, "on": on}
+    return {**place, **weekend, "off": off, "on": on}
 
 
 @cache
@@ -110,7 +146,7 @@ def data_version() -> str:
     """Changes when an upgrade may have moved next times."""
     from importlib.metadata import version
 
-    return f"tzdata {version('tzdata')}, holidays {version('holidays')}"
+    return f"tzdata {version('tzdata')}, holidays {version('holidays')}, rules {_RULES_VERSION}"
 
 
 def _clean_place(given: dict[str, Any]) -> dict[str, Any]:
@@ -174,6 +210,21 @@ def _clean_country(value: object) -> str | None:
         if isinstance(value, str) and "".join(value.upper().split()) in (name.upper(), code, *aliases):
             return code
     raise TimingError(f"No holidays are known for {shown(value)}. Give a country code such as CN, US or DE.")
+
+
+def _clean_weekend(value: object) -> list[str]:
+    values = re.findall(r"[^\s,;、]+", tidy(value)) if isinstance(value, str) else value
+    how = 'Write weekdays by name, such as ["SAT", "SUN"].'
+    if not isinstance(values, list | tuple) or (isinstance(value, str) and not values):
+        raise TimingError(f"Expected a list. {how}")
+    numbers = set()
+    for each in values:
+        if not isinstance(each, str) or (number := _WEEKDAY_NUMBERS.get(tidy(each).upper())) is None:
+            raise TimingError(f"{shown(each)} is not a weekday. {how}")
+        numbers.add(number)
+    if len(numbers) == len(_WEEKDAYS):
+        raise TimingError("A weekend of all seven days leaves no working day.")
+    return [_SHORT_WEEKDAYS[number] for number in sorted(numbers)]
 
 
 def _clean_dates(values: object) -> list[str]:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+from datetime import time
+from typing import Any, NamedTuple
 
 from .dialects import LAYOUTS, parse_expression, split_zone
 from .durations import MINUTE, as_number, parse_duration, parse_interval, tidy, to_seconds
 from .errors import TimingError, blame, given_fields, shown
 from .instants import check_range, format_instant, parse_bound, parse_instant, read_clock, zone_in
 from .rules import load_rule
-from .ruletext import read_pasted, write_stored
+from .ruletext import Pasted, read_pasted, read_stored, write_stored
 from .wallclock import local_day, time_of_day, to_local
 from .workdays import MOVES
 from .zones import find_zone
@@ -21,8 +22,30 @@ _RECURRING_ONLY = ("start", "end", "max_runs", "calendar", "on_day_off", "workin
 _FIELDS = (*_KINDS, "dialect", "days", "timezone", *_RECURRING_ONLY, "jitter")
 
 
+class Reading(NamedTuple):
+    """A schedule as it is stored, and what that form no longer shows of how it was written."""
+
+    stored: dict[str, Any]
+    zone_given: bool
+    floating: bool = False  # a rule whose local times nothing places
+    cancelled: bool = False
+
+    @classmethod
+    def of_stored(cls, stored: dict[str, Any], zone_given: bool | None) -> "Reading":
+        """Where it is not known whether a zone was given, UTC may be only the default."""
+        if zone_given is not None or stored["timezone"] != "UTC":
+            return cls(stored, bool(zone_given) or stored["timezone"] != "UTC")
+        pasted_start = "rrule" in stored and read_stored(stored["rrule"])[1]
+        return cls(stored, False, floating=bool(pasted_start) and "start" not in stored)
+
+
 def clean_schedule(raw: object, now: int) -> dict[str, Any]:
     """Cleaning the result again, at any time, changes nothing. It may have no future time."""
+    return read_schedule(raw, now).stored
+
+
+def read_schedule(raw: object, now: int) -> Reading:
+    """Refuses what is malformed. What is well formed but ambiguous is left to `objection`."""
     given = given_fields(raw, _FIELDS, '{"after": "15m"} or {"cron": "0 10 * * *"}')
     if "manual" in given and not _is_manual(given["manual"]):
         del given["manual"]
@@ -31,7 +54,7 @@ def clean_schedule(raw: object, now: int) -> dict[str, Any]:
     with blame("timezone"):
         zone = find_zone(given["timezone"]).key if "timezone" in given else None
     clean: dict[str, Any] = {}
-    interval = None
+    interval, floating, cancelled = None, False, False
     one_shot = kind in ("at", "after")
     with blame(kind):
         if kind == "at":
@@ -42,7 +65,10 @@ def clean_schedule(raw: object, now: int) -> dict[str, Any]:
         elif kind in ("every", "fixed_delay"):
             clean[kind] = to_seconds(interval := parse_interval(given[kind]))
         elif kind == "rrule":
-            clean["rrule"], zone = _rule(given, zone)
+            pasted = read_pasted(given["rrule"], zone)
+            zone = _zone_of_rule(pasted, given, zone)
+            clean["rrule"], cancelled = _rule(pasted, given, zone), pasted.cancelled
+            floating = zone is None and _needs_zone(pasted, given)
         elif kind == "manual":
             clean["manual"] = True
         else:
@@ -67,7 +93,7 @@ def clean_schedule(raw: object, now: int) -> dict[str, Any]:
     if kind == "rrule":
         with blame("rrule"):
             _check_rule(clean)
-    return clean
+    return Reading(clean, zone is not None, floating, cancelled)
 
 
 def _kind(given: dict[str, Any]) -> str:
@@ -116,12 +142,22 @@ def _zone_of_start(given: dict[str, Any]) -> str | None:
         return zone_in(given.get("start"))
 
 
-def _rule(given: dict[str, Any], zone: str | None) -> tuple[str, str | None]:
-    """The rule as it is stored, and its zone."""
-    pasted = read_pasted(given["rrule"])
+def _zone_of_rule(pasted: Pasted, given: dict[str, Any], zone: str | None) -> str | None:
     if pasted.start and pasted.start.zone:
-        zone = _agreed_zone(pasted.start.zone.key, zone)
-    zone = zone or _zone_of_start(given)
+        return _agreed_zone(pasted.start.zone.key, zone)
+    if (zone := zone or _zone_of_start(given)) or (pasted.start and pasted.start.is_placed):
+        return zone
+    return find_zone(pasted.calendar_zone).key if pasted.calendar_zone else None
+
+
+def _needs_zone(pasted: Pasted, given: dict[str, Any]) -> bool:
+    if "start" in given and read_clock(given["start"]) is None:  # it has an offset
+        return False
+    return not pasted.start.is_placed if pasted.start else any(each.zone for each in pasted.excluded)
+
+
+def _rule(pasted: Pasted, given: dict[str, Any], zone: str | None) -> str:
+    """The rule as it is stored."""
     rules = find_zone(zone or "UTC")
     clock = pasted.start.local(rules).clock if pasted.start else None
     if "start" in given:
@@ -137,7 +173,13 @@ def _rule(given: dict[str, Any], zone: str | None) -> tuple[str, str | None]:
             )
         if placed == start and to_local(start, rules).replace(tzinfo=None) != typed:
             clock = typed  # the clocks skip it that day, so the instant alone would give another time of day
-    return write_stored(pasted.rule, clock, [each.local(rules) for each in pasted.excluded]), zone
+    # Outlook names a date of an all-day series by its midnight, in whichever zone the mailbox has.
+    all_day = zone and pasted.start and pasted.start.stamp.whole_day
+    excluded = [
+        each.stamp._replace(utc=False) if all_day and each.stamp.clock.time() == time() else each.local(rules)
+        for each in pasted.excluded
+    ]
+    return write_stored(pasted.rule, clock, excluded)
 
 
 def _check_rule(clean: dict[str, Any]) -> None:

@@ -1,7 +1,8 @@
 """Warnings for a schedule that is valid, but probably not what was meant."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
 from typing import Any
 
 from .cronfields import is_set
@@ -12,10 +13,12 @@ from .rulefields import CLOCK_UNITS
 from .schedule import Schedule
 from .series import CronSeries, Grid, Recurring, RuleSeries
 from .wallclock import to_local
+from .workdays import Workdays
 
 _YEAR = 366 * DAY
 # With more days than this in a year, a schedule is a routine, and a holiday is meant to interrupt it.
 _FEW_DAYS_A_YEAR = 36
+_HALF_A_WEEK = timedelta(days=3)
 _STEPPED = (("second", 60), ("minute", 60), ("hour", 24), ("day", None), ("month", 12))
 
 
@@ -34,9 +37,15 @@ def doubts(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
             f"FREQ=DAILY;INTERVAL={series.interval // DAY}."
         )
     if isinstance(series, Recurring) and (workdays := series.workdays):
-        if raw.get("on_day_off") is None and not workdays.nth:
-            found += _of_days_off(series, begin, min(begin + _YEAR, schedule.end or LAST_INSTANT))
-        found += workdays.calendar.doubts(to_local(begin, series.zone).year)
+        end = min(begin + _YEAR, schedule.end or LAST_INSTANT)
+        first, last = (to_local(instant, series.zone).date() for instant in (begin, end))
+        days = list(series.dates(first, last))
+        if workdays.nth:
+            found += _of_short_months(workdays, days)
+        else:
+            found += _of_days_off(workdays, days) if raw.get("on_day_off") is None else ()
+            found += _of_working_weekends(series, workdays, days)
+        found += workdays.calendar.doubts(first.year)
     return found
 
 
@@ -100,6 +109,12 @@ def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator
             f"A rule follows the local clock, so it rests while the clocks in {series.zone.key} repeat an "
             "hour. To go on through that hour, use every."
         )
+    if idle := rule.idle_exceptions():
+        yield (
+            f"The rule is not due then, so EXDATE leaves nothing out: "
+            f"{_listed([stamp.readable for stamp in idle])}. Give the time as it is in {series.zone.key}, "
+            "or only the date."
+        )
     late_days = pattern.days.month_days and min(pattern.days.month_days) > 28 and not pattern.positions
     if pattern.frequency == "MONTHLY" and late_days and not pattern.days.months:
         yield (
@@ -121,16 +136,55 @@ def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator
         )
 
 
-def _of_days_off(series: Recurring, begin: int, end: int) -> Iterator[str]:
-    assert series.workdays
-    days = list(series.dates(to_local(begin, series.zone).date(), to_local(end, series.zone).date()))
-    lost = [day for day in days if not series.workdays.calendar.is_working_day(day)]
+def _of_days_off(workdays: Workdays, days: list[date]) -> Iterator[str]:
+    lost = [day for day in days if not workdays.calendar.is_working_day(day)]
     if lost and len(days) <= _FEW_DAYS_A_YEAR:
-        more = f" and {len(lost) - 4} more" * (len(lost) > 4)
         yield (
-            f"Due times on days off are left out, not moved: {', '.join(map(str, lost[:4]))}{more}. Set "
+            f"Due times on days off are left out, not moved: {_listed(lost, 4)}. Set "
             "on_day_off to previous or next to move them, or to skip if this is meant."
         )
+
+
+def _of_working_weekends(series: Recurring, workdays: Workdays, days: list[date]) -> Iterator[str]:
+    """For a schedule that names the days of the working week, and so means every working day."""
+    calendar, own, weekdays = workdays.calendar, set(days), {day.weekday() for day in days}
+
+    def is_lost(day: date) -> bool:
+        if day.weekday() in weekdays or not (calendar.is_weekend(day) and calendar.is_working_day(day)):
+            return False
+        week = [
+            near
+            for near in _each_day(day - _HALF_A_WEEK, day + _HALF_A_WEEK)
+            if not calendar.is_weekend(near)
+        ]
+        return all(
+            near in own if days[0] <= near <= days[-1] else near.weekday() in weekdays for near in week
+        )
+
+    span = _each_day(days[0], days[-1]) if days else ()
+    # A time may move there from a day off.
+    if lost := [day for day in filter(is_lost, span) if not any(workdays.days(series.dates, day, day))]:
+        yield (
+            f"The schedule's weekdays leave out these working days of its calendar: {_listed(lost)}. "
+            "To run on every working day, make it due every day, and the calendar will choose."
+        )
+
+
+def _of_short_months(workdays: Workdays, days: list[date]) -> Iterator[str]:
+    own = sorted({day.replace(day=1) for day in days})
+    if short := [f"{month:%Y-%m}" for month in own for *_, day in workdays.months(month, month) if not day]:
+        yield (
+            f"Months with too few working days are passed over: {_listed(short)}. Count from the month's "
+            "other end, where 1 is the first working day and -1 the last."
+        )
+
+
+def _each_day(first: date, last: date) -> Iterator[date]:
+    return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
+
+
+def _listed(values: Sequence[object], most: int = 12) -> str:
+    return ", ".join(map(str, values[:most])) + f" and {len(values) - most} more" * (len(values) > most)
 
 
 def _clocks_change(series: Recurring, begin: int) -> bool:

@@ -45,6 +45,10 @@ class Stamp(NamedTuple):
     def __str__(self) -> str:
         return self.clock.strftime("%Y%m%d" if self.whole_day else "%Y%m%dT%H%M%S") + "Z" * self.utc
 
+    @property
+    def readable(self) -> str:
+        return str(self.clock.date() if self.whole_day else self.clock) + " UTC" * self.utc
+
 
 class Days(NamedTuple):
     """Which days of a year a rule allows. A field left empty allows all."""
@@ -67,6 +71,13 @@ class Pattern(NamedTuple):
     positions: tuple[int, ...]
     most: int | None  # COUNT
     until: Stamp | None
+
+    @property
+    def lacks_month(self) -> bool:
+        """Some calendars then take the start's month. xtimer takes all twelve."""
+        days = self.days
+        placed = days.months or days.weeks or days.year_days
+        return self.frequency == "YEARLY" and bool(days.month_days) and not placed
 
     def counted_from(self, start: datetime) -> "Pattern":
         """With what the rule leaves unsaid taken from its start."""

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from .durations import DAY, SECOND
 from .errors import TimingError
 from .instants import YEARS
-from .ruledays import allowed, chosen, each_day, like, new_year
+from .ruledays import allowed, around, chosen, each_day, in_weeks, like, new_year, year_of
 from .rulefields import CLOCK_UNITS, Pattern, Stamp, read_pattern
 from .ruletext import read_stored
 from .ruletimes import check_work, cycle
@@ -73,15 +73,31 @@ class Rule:
         ordinal = day.toordinal()
         if ordinal in self._days_off:
             return ()
-        times, midnight = self._unbounded(day), ordinal * DAY
-        low, high = self._first - midnight, self._last(day.year) - midnight
-        if low > 0 or high < DAY:
-            times = times[bisect_left(times, low) : bisect_right(times, high)]
+        times = self._before_exceptions(day)
         return _without(times, self._times_off[ordinal]) if ordinal in self._times_off else times
+
+    def is_open_to(self, day: date) -> bool:
+        """Whether its start, COUNT, UNTIL and EXDATE allow that day."""
+        ordinal = day.toordinal()
+        return self._first_day <= ordinal <= self._last(day.year) // DAY and ordinal not in self._days_off
+
+    def idle_exceptions(self) -> list[Stamp]:
+        """The values of EXDATE that leave nothing out."""
+
+        def matches(stamp: Stamp) -> bool:
+            times = self._before_exceptions(stamp.clock.date())
+            return bool(times) if stamp.whole_day else time_of_day(stamp.clock) in times
+
+        return sorted(stamp for stamp in self.excluded if not matches(stamp))
 
     def require_few_times(self, which: str) -> None:
         """For what has to list the times that are otherwise only numbered."""
         check_work(sum(map(len, self._cycle.times)), which)
+
+    def _before_exceptions(self, day: date) -> Sequence[int]:
+        times, midnight = self._unbounded(day), day.toordinal() * DAY
+        low, high = self._first - midnight, self._last(day.year) - midnight
+        return times[bisect_left(times, low) : bisect_right(times, high)] if low > 0 or high < DAY else times
 
     def _unbounded(self, day: date) -> Sequence[int]:
         """Whatever DTSTART, COUNT, UNTIL and EXDATE say."""
@@ -106,11 +122,15 @@ class Rule:
 
     def _chosen(self, year: int) -> dict[tuple[int, ...], int]:
         rule = self.pattern
-        return chosen(rule.days, rule.frequency, rule.positions, len(self._cycle.times[0]), like(year))
+        year = year if rule.days.weeks else like(year)  # week numbers depend on the years around it too
+        return chosen(rule.days, rule.frequency, rule.positions, len(self._cycle.times[0]), year)
 
     def _in_turn(self, year: int) -> int:
-        """The days that INTERVAL does not pass over."""
+        """The days that INTERVAL and BYWEEKNO do not pass over."""
         frequency, interval, start = self.pattern.frequency, self.pattern.interval, self.start
+        if (days := self.pattern.days).weeks:
+            first = year_of(days, start.date())
+            return sum(in_weeks(days, each, year) for each in around(year) if (each - first) % interval == 0)
         if interval == 1 or CLOCK_UNITS.get(frequency, DAY) < DAY:
             return _WHOLE_YEAR
         if frequency == "YEARLY":

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
 from textwrap import dedent
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from .zones import find_zone
 MAX_LENGTH = 20_000
 MAX_EXDATES = 200
 _YEARS = range(1900, YEARS.stop)
-_NAMES = "DTSTART|RRULE|EXDATE|RDATE|EXRULE|RECURRENCE-ID|DTEND|DURATION"
+_NAMES = "DTSTART|RRULE|EXDATE|RDATE|EXRULE|RECURRENCE-ID|DTEND|DURATION|STATUS|METHOD|X-WR-TIMEZONE"
 _BEFORE_A_LINE = re.compile(rf"\s(?=(?:{_NAMES}) ?[;:])", re.IGNORECASE)
 _LINE = re.compile(rf'({_NAMES}) ?((?:;(?:"[^"]*"|[^:;"])*)*):(.*)', re.IGNORECASE | re.ASCII)
 
@@ -23,6 +24,10 @@ _LINE = re.compile(rf'({_NAMES}) ?((?:;(?:"[^"]*"|[^:;"])*)*):(.*)', re.IGNORECA
 class Zoned(NamedTuple):
     stamp: Stamp
     zone: ZoneInfo | None  # from TZID
+
+    @property
+    def is_placed(self) -> bool:
+        return self.stamp.utc or self.zone is not None
 
     def local(self, zone: ZoneInfo) -> Stamp:
         """As the clocks of that zone show it."""
@@ -36,26 +41,47 @@ class Pasted(NamedTuple):
     rule: str
     start: Zoned | None
     excluded: list[Zoned]
+    calendar_zone: str | None  # X-WR-TIMEZONE
+    cancelled: bool
 
 
-def read_pasted(value: object) -> Pasted:
+class _Line(NamedTuple):
+    name: str
+    parameters: str
+    value: str
+
+    @classmethod
+    def read(cls, text: str) -> "_Line":
+        match = _LINE.fullmatch(text)
+        return cls(match[1].upper(), match[2], match[3]) if match else cls("RRULE", "", text)
+
+    @property
+    def tidied(self) -> str:
+        return self.value.upper().replace(" ", "")
+
+
+def read_pasted(value: object, timezone: str | None) -> Pasted:
+    """`timezone` is the schedule's, which stands for a TZID that names no place."""
     if not isinstance(value, str):
         raise TimingError(f"Expected text such as {EXAMPLE}, not {shown(value)}.")
     if len(value) > MAX_LENGTH:
         raise TimingError(f"A rule has at most {MAX_LENGTH:,} characters, with all its lines.")
-    rules, starts, excluded = [], [], []
-    for line in _lines(value):
-        match = _LINE.fullmatch(line)
-        name, parameters, text = (match[1].upper(), match[2], match[3]) if match else ("RRULE", "", line)
-        text = text.upper().replace(" ", "")
-        if name == "RRULE":
-            rules.append(";".join(filter(None, text.split(";"))))
-        elif name == "DTSTART":
-            starts.append(_zoned(name, parameters, text))
-        elif name == "EXDATE":
-            excluded += [_zoned(name, parameters, each) for each in text.split(",") if each]
-        elif name not in ("DTEND", "DURATION"):  # how long an event lasts is nothing to a timer
-            raise TimingError(f"{name} is not supported, only DTSTART, RRULE and EXDATE. Use a second timer.")
+    lines = list(map(_Line.read, _lines(value)))
+
+    def named(name: str) -> list[_Line]:
+        return [line for line in lines if line.name == name]
+
+    if edited := named("RECURRENCE-ID"):
+        raise _edited_occurrences(edited)
+    if named("RDATE"):
+        raise TimingError("RDATE is not supported, only DTSTART, RRULE and EXDATE. Use a second timer.")
+    if named("EXRULE"):
+        raise TimingError("EXRULE is not supported. Narrow the RRULE, or list those times in EXDATE.")
+    rules = [";".join(filter(None, line.tidied.split(";"))) for line in named("RRULE")]
+    starts = [_zoned(line, line.tidied, timezone) for line in named("DTSTART")]
+    excluded = [
+        _zoned(line, each, timezone) for line in named("EXDATE") for each in line.tidied.split(",") if each
+    ]
     if len(rules) != 1:
         raise TimingError(f"Expected one rule, such as {EXAMPLE}; this has {len(rules)}.")
     if len(starts) > 1:
@@ -63,7 +89,9 @@ def read_pasted(value: object) -> Pasted:
     if len(excluded) > MAX_EXDATES:
         raise TimingError(f"A rule has at most {MAX_EXDATES} EXDATE values. A calendar's off holds more.")
     read_pattern(rules[0])
-    return Pasted(rules[0], starts[0] if starts else None, excluded)
+    calendar_zone = next((line.value for line in named("X-WR-TIMEZONE")), None)
+    cancelled = any(line.tidied in ("CANCELLED", "CANCEL") for line in named("STATUS") + named("METHOD"))
+    return Pasted(rules[0], starts[0] if starts else None, excluded, calendar_zone, cancelled)
 
 
 def write_stored(rule: str, start: datetime | None, excluded: list[Stamp]) -> str:
@@ -108,7 +136,7 @@ def _lines_of_event(text: str) -> list[str]:
             inside.append(value)
         elif name == "END":
             del inside[-1:]
-        elif inside[-1:] == ["VEVENT"] and _LINE.fullmatch(line):  # a VTIMEZONE has rules of its own
+        elif inside[-1:] in (["VCALENDAR"], ["VEVENT"]) and _LINE.fullmatch(line):  # not a VTIMEZONE's rules
             lines.append(line)
     return lines
 
@@ -119,7 +147,32 @@ def _in_range(stamp: Stamp) -> Stamp:
     return stamp
 
 
-def _zoned(name: str, parameters: str, text: str) -> Zoned:
-    stamp = _in_range(read_stamp(name, text))
-    named = re.search(r'TZID ?= ?(?:"([^"]*)"|([^;]*))', parameters, re.IGNORECASE)
-    return Zoned(stamp, find_zone(named[1] or named[2] or "") if named else None)
+def _edited_occurrences(edited: list[_Line]) -> TimingError:
+    if any("THISANDFUTURE" in line.parameters.upper() for line in edited):
+        return TimingError(
+            "RECURRENCE-ID changes the series from one occurrence on. End its rule before then with UNTIL, "
+            "and set a second timer for the rest."
+        )
+    values: dict[str, list[str]] = {}
+    for line in edited:
+        values.setdefault(line.parameters[:120], []).append(str(read_stamp(line.name, line.tidied)))
+    exceptions = "\n".join(f"EXDATE{parameters}:{','.join(each)}" for parameters, each in values.items())
+    return TimingError(
+        "RECURRENCE-ID marks an edited occurrence, which a rule cannot hold. Remove its event, and set a "
+        f"one-shot for its new time if it has one. To leave out its old time, add this to the series: {exceptions}"
+    )
+
+
+def _zoned(line: _Line, text: str, timezone: str | None) -> Zoned:
+    stamp = _in_range(read_stamp(line.name, text))
+    named = re.search(r'TZID ?= ?(?:"([^"]*)"|([^;]*))', line.parameters, re.IGNORECASE)
+    return Zoned(stamp, _zone_of(named[1] or named[2] or "", timezone) if named else None)
+
+
+def _zone_of(tzid: str, timezone: str | None) -> ZoneInfo:
+    # One that begins with a slash has its maker's name before the place, which has up to three parts.
+    names = ["/".join(tzid.split("/")[-parts:]) for parts in (3, 2, 1)] if tzid.startswith("/") else [tzid]
+    for name in filter(None, [*names, timezone]):
+        with suppress(TimingError):
+            return find_zone(name)
+    raise TimingError(f"TZID={shown(tzid)} names no place. Give the schedule a timezone, to stand for it.")

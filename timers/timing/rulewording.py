@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
 from .cron import Cron
@@ -48,17 +47,17 @@ class RuleWording:
         if pattern.most:
             parts.append(self.times[pattern.most > 1].format(pattern.most))
         if until := pattern.until:
-            parts.append(words.end.format(_clock(until.clock, until.whole_day) + " UTC" * until.utc))
+            parts.append(words.end.format(until.readable))
         if len(rule.excluded) > _MOST_EXCEPTIONS_LISTED:
             parts.append(self.but_many.format(len(rule.excluded)))
         elif rule.excluded:
-            parts.append(self.but.format(words.listed([_clock(*stamp[:2]) for stamp in rule.excluded])))
+            parts.append(self.but.format(words.listed([stamp.readable for stamp in rule.excluded])))
         return words.comma.join(parts)
 
     def _days(self, pattern: Pattern) -> list[str]:
         words, days, parts = self.words, pattern.days, []
-        if days.months:
-            parts.append(words.months(days.months))
+        if days.months or pattern.lacks_month:
+            parts.append(words.months(days.months or range(1, 13)))
         if days.weeks:
             parts.append(self.in_weeks.format(self._numbers(days.weeks, self.weeks)))
         picks = [
@@ -96,10 +95,6 @@ class RuleWording:
         backwards = words.ranges([-number for number in reversed(numbers) if number < 0])
         from_end = phrases.last if backwards == "1" else backwards and phrases.from_end.format(backwards)
         return words.listed([forwards and phrases.from_start.format(forwards), from_end])
-
-
-def _clock(clock: datetime, whole_day: bool) -> str:
-    return str(clock.date() if whole_day else clock)
 
 
 _ENGLISH_DAYS = Counted("day {}", "day {} from the end", "the last day")

@@ -171,11 +171,12 @@ class Schedule:
         return words.comma.join(clauses + [phrase.format(value) for phrase, value in details if value])
 
     def warnings(self, times: Sequence[int]) -> list[str]:
-        """What the holiday data lacks for the years that these times lie in."""
+        """What the holiday data lacks, or only estimates, for the years that these times lie in."""
         if self.workdays is None:
             return []
         years = sorted({to_local(time, self.zone).year for time in times})
-        return [warning for year in years if (warning := self.workdays.calendar.warning(year))]
+        calendar = self.workdays.calendar
+        return [text for year in years for text in (calendar.warning(year), calendar.estimates(year)) if text]
 
     def _calendar_clause(self, words: Wording) -> str:
         if self.workdays and self.workdays.nth:

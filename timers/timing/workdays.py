@@ -36,6 +36,14 @@ class Workdays(NamedTuple):
             return []
         return [day + away * steps for steps in range(1, abs((self._nearest(day + away, away) - day).days))]
 
+    def months(self, first: date, last: date) -> Iterator[tuple[date, date, date | None]]:
+        """Each month's first and last day, and its nth working day if it has that many."""
+        begin = first.replace(day=1)
+        while self.nth and begin <= last:
+            end = begin.replace(day=monthrange(begin.year, begin.month)[1])
+            yield begin, end, _nth_working_day(self.calendar, begin.year, begin.month, self.nth)
+            begin = end + _ONE_DAY
+
     def _kept(self, candidates: Dates, first: date, last: date) -> Iterator[date]:
         calendar = self.calendar
         barren_years: set[int] = set()

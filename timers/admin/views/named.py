@@ -20,6 +20,8 @@ from timers.store import clock
 from timers.store.audit import Actor
 from timers.store.editing import calendars_and_throttles
 
+NO_WEEKEND = "-"
+
 
 class NamedForm(Form):
     model: Any
@@ -63,16 +65,21 @@ class CalendarForm(NamedForm):
     )
     subdivision = text(_("State or region"), _("Its code or its name, such as BY or Bayern."))
     categories = text(_("Kinds of holiday"), _("Left empty, the public ones."), "public, optional")
+    weekend = text(_("Weekend"), _("Left empty, the country's. A - alone means no weekend."), "SAT, SUN")
     off = area(_("Extra days off"), _("One on each line."), "2027-06-18", rows=5)
     on = area(_("Extra working days"), _("One on each line."), rows=5)
 
     def written(self, row: Calendar) -> dict[str, Any]:
         dates = {key: "\n".join(row.days[key]) for key in ("off", "on")}
-        return {**row.days, **dates, "categories": WORDS.write(row.days.get("categories", ()))}
+        weekend = (WORDS.write(row.days["weekend"]) or NO_WEEKEND) if "weekend" in row.days else ""
+        categories = WORDS.write(row.days.get("categories", ()))
+        return {**row.days, **dates, "categories": categories, "weekend": weekend}
 
     def put(self, actor: Actor, name: str) -> None:
         given = self.cleaned_data
         lists = {key: words(given[key]) for key in ("categories", "off", "on")}
+        if given["weekend"]:
+            lists["weekend"] = [] if given["weekend"] == NO_WEEKEND else words(given["weekend"])
         days = clean_calendar({"country": given["country"], "subdivision": given["subdivision"], **lists})
         calendars_and_throttles.put_calendar(actor, name, days)
         self.warnings = timing.Calendar.load(days).doubts(timing.to_datetime(clock.now()).year)

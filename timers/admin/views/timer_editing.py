@@ -12,10 +12,10 @@ from timers import timing
 from timers.admin import outlook, pages
 from timers.admin.access import Access, for_operators
 from timers.admin.timer_form import TimerForm
-from timers.definition.timer import clean_schedule, clean_timer
+from timers.definition.timer import clean_timer, read_schedule
 from timers.models import Timer
 from timers.store import clock
-from timers.store.editing import calendars_and_throttles, timers
+from timers.store.editing import calendars_and_throttles, definitions, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import progress
 
@@ -60,11 +60,14 @@ def _stays(timer: Timer, schedule: dict[str, Any]) -> bool:
 
 def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) -> dict[str, Any]:
     now, timer = clock.now(), form.timer
-    stored = clean_schedule(raw, now)
+    reading = read_schedule(raw, now)
+    stored = reading.stored
     counted = ("every", "cron", "fixed_delay")
     same_grid = timer and all(stored.get(key) == timer.schedule.get(key) for key in counted)
     anchor = timer.anchor if timer and same_grid else now
     schedule = calendars_and_throttles.load_schedule(app, stored, anchor)
+    definitions.require_unambiguous(reading, schedule, now, timer)
+    kept = [str(objection)] if (objection := timing.objection(reading, schedule, now)) else []
     paused = [_("This timer is paused, and stays so when you save.")] if timer and timer.paused else []
     if timer and _stays(timer, stored) and (not paused or timer.next_due is None):
         times, past = outlook.next_runs(timer, schedule, now), False
@@ -84,7 +87,7 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) ->
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
         "past": past,
-        "warnings": paused + why_none + timing.doubts(raw, schedule, now) + schedule.warnings(times),
+        "warnings": paused + why_none + kept + timing.doubts(raw, schedule, now) + schedule.warnings(times),
     }
 
 

@@ -12,6 +12,7 @@ from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, definitions, locks
 from timers.store.firing import wakeups
+from timers.store.queries import ambiguous
 
 Named = TypeVar("Named", bound=NamedInApp)
 REPLAN_BATCH = 1000
@@ -36,6 +37,7 @@ def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Sched
 
 def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calendar, bool]:
     """Returns the calendar, and whether it is new. Repeating it completes one that was cut off."""
+    _require_fit(actor.app, name, days)
     calendar, created, replanned = _save_calendar(actor, name, days)
     if replanned is not None:
         # One transaction for them all would keep their calls waiting for its locks.
@@ -43,6 +45,15 @@ def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calenda
         for ids in sql.chunks(others, REPLAN_BATCH):
             cursors.transaction(cursors.replan)(ids)
     return calendar, created
+
+
+def _require_fit(app: App, name: str, days: dict[str, Any]) -> None:
+    """Before any lock is taken, because it may read all of the calendar's timers."""
+    calendar = Calendar.objects.filter(app=app, name=name).first()
+    if calendar is None or calendar.days == days:
+        return
+    for each in ambiguous.made_by(calendar, timing.Calendar.load(days), clock.now()):
+        raise Conflict(f"Change the timer '{each.timer.name}' first, which uses this calendar. {each.advice}")
 
 
 def _by_urgency(app: App, name: str) -> QuerySet[Timer, int]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from timers import timing
+from timers.definition.changes import changed_paths
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Invalid, inside
 from timers.models import App, Throttle, Timer
@@ -107,6 +108,25 @@ class References:
 
 def no_such(kind: str, name: str, attr: str) -> Invalid:
     return Invalid(f"There is no {kind} named '{name}'. Create it first, with PUT /{kind}s/{name}.", attr)
+
+
+def keeps_times(timer: Timer | None, schedule: dict[str, Any]) -> bool:
+    """Whether the timer has this schedule already, but for where it ends and its jitter."""
+    if timer is None:
+        return False
+    return all(path[0] in ("end", "max_runs", "jitter") for path in changed_paths(timer.schedule, schedule))
+
+
+def require_unambiguous(
+    reading: timing.Reading, schedule: timing.Schedule, now: int, timer: Timer | None = None
+) -> None:
+    """A timer may keep a schedule that a new one could not have."""
+    # Only an earlier release can have made a timer of a cancelled event.
+    newly_cancelled = reading.cancelled and timer and timer.zone_given is not None
+    if keeps_times(timer, reading.stored) and not newly_cancelled:
+        return
+    if error := timing.objection(reading, schedule, now):
+        raise Invalid(str(error), f"schedule.{error.field}")
 
 
 def columns_for(definition: Definition, references: References, target_changed: bool) -> dict[str, Any]:

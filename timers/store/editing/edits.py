@@ -19,7 +19,7 @@ from timers.store.firing import edited
 from timers.store.queries import lookup
 
 # These come with a definition, and are no part of what the timer does.
-_NO_CHANGE = ("after", "source", "traceparent")
+_NO_CHANGE = ("after", "reading", "source", "traceparent")
 
 
 class Saved(NamedTuple):
@@ -87,6 +87,21 @@ def _schedule(edit: _Edit, references: References, now: int) -> timing.Schedule:
     return timing.Schedule.load(stored, _anchor(edit, now), references.calendar(stored)[1])
 
 
+def _check_schedule(edit: _Edit, references: References, now: int) -> None:
+    """Also finds the first due time of a new one."""
+    reading: timing.Reading = edit.wanted["reading"]
+    if not (edit.rearmed or reading.cancelled):
+        return
+    schedule = _schedule(edit, references, now)
+    definitions.require_unambiguous(reading, schedule, now, edit.timer)
+    if not definitions.keeps_times(edit.timer, reading.stored):
+        edit.columns["zone_given"] = reading.zone_given
+    if edit.rearmed:
+        edit.first_due = schedule.first_due(now)
+        if edit.first_due is None and not schedule.manual:
+            raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
+
+
 def _prepare(
     actor: Actor, given: Sequence[Definition], existing: dict[str, Timer], now: int
 ) -> tuple[list[_Edit], References]:
@@ -105,13 +120,11 @@ def _prepare(
         try:
             new_target = edit.timer is None or edit.touches("target")
             edit.columns = definitions.columns_for(edit.wanted, references, new_target)
+            if "reading" in edit.wanted:
+                _check_schedule(edit, references, now)
             if edit.rearmed:
                 one_shot = "at" in edit.wanted["schedule"]
                 edit.columns["traceparent"] = given[position].get("traceparent") if one_shot else None
-                schedule = _schedule(edit, references, now)
-                edit.first_due = schedule.first_due(now)
-                if edit.first_due is None and not schedule.manual:
-                    raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
         except Invalid as error:
             problems[position] = error
     if problems:

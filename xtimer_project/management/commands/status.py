@@ -13,7 +13,7 @@ from timers import timing
 from timers.errors import Invalid
 from timers.store import databases, homes, reach
 from timers.store.moving import move
-from timers.store.queries import backlog, upcoming
+from timers.store.queries import ambiguous, backlog, upcoming
 from timers.store.queries.counting import Count
 from xtimer_project import startup
 
@@ -78,6 +78,9 @@ def _warnings(now: int) -> Iterator[str]:
         yield f"The timer '{timer.name}' of {apps[timer.app_id]} cannot be planned: {timer.error}"
     if len(unplannable) > MOST_LISTED:
         yield f"{len(unplannable) - MOST_LISTED:,} more timers cannot be planned."
+    for each in ambiguous.stored(now):  # all of them, because nothing else lists them
+        name, app = each.timer.name, apps[each.timer.app_id]
+        yield f"The timer '{name}' of {app} fires as it did, but its schedule would now be refused. {each.advice}"
     for calendar, warning in upcoming.calendar_warnings(now):
         yield f"The calendar '{calendar.name}' of {calendar.app.name}: {warning}"
     yield from move.unfinished()
