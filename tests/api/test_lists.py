@@ -50,7 +50,7 @@ def test_timers_are_filtered_by_state_prefix_label_and_source(api, service):
 def test_timers_are_filtered_by_host_throttle_and_calendar(api):
     api.put("/throttles/sms", {"per_second": 1})
     api.put("/calendars/cn", {"country": "CN"})
-    api.set("a", {"cron": "0 9 * * *", "calendar": "cn"}, throttle="sms")
+    api.set("a", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "cn"}, throttle="sms")
     api.set("b", {"after": 60}, target={"url": "http://orders/"}, throttle="sms")
     api.set("c", {"after": 60}, target={"url": "http://orders.eu/"})
     for query, expected in {

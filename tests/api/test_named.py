@@ -6,7 +6,7 @@ KINDS = {
     "calendars": (
         {"country": "cn", "off": ["2027/3/1"], "on": []},
         {"country": "CN", "off": ["2027-03-01"], "on": []},
-        {"schedule": {"cron": "@daily", "calendar": "班"}},
+        {"schedule": {"cron": "@daily", "timezone": "Asia/Shanghai", "calendar": "班"}},
     ),
     "throttles": (
         {"per_second": "0.5"},

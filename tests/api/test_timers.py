@@ -66,7 +66,7 @@ def test_a_new_timer_reads_back_with_the_documented_defaults(api, clock):
         target(json=None),
         target(body=""),
         target(url="http://u:@orders/"),
-        timer(schedule={"every": "90s", **BOUNDS}, **EVERYTHING),
+        timer(schedule={"every": "90s", "timezone": "UTC", **BOUNDS}, **EVERYTHING),
         timer(schedule={"cron": "CRON_TZ=Asia/Shanghai 30 0 * * *", **BOUNDS}, **EVERYTHING),
         timer(schedule={"cron": "0 15 10 ? * 6L", "dialect": "quartz"}, parts=3),
         timer(schedule={"at": "2027-06-01 10:00:00.0005", "timezone": "Europe/Berlin", "jitter": 0}),

@@ -158,7 +158,7 @@ def test_calendars_and_throttles_are_set_listed_and_deleted(client):
     calendar = client.set_calendar("bavaria", country="DE", subdivision="BY", off=[date(2099, 1, 2)])
     throttle = client.set_throttle("mail", per_second=5)
     schedule = {"rrule": "FREQ=DAILY", "start": date(2099, 1, 1), "calendar": "bavaria", "working_day": 1}
-    described = client.describe(schedule, count=1)
+    described = client.describe({**schedule, "timezone": "UTC"}, count=1)
 
     assert (described.next, "working day" in described.description) == (
         [datetime(2099, 1, 5, tzinfo=UTC)],

@@ -97,3 +97,14 @@ def test_a_fixed_delay_shows_the_one_time_that_is_known(api, clock, service, ope
     clock.advance("10m")
     assert preview("1h") == [parse_instant("2027-01-01T01:35Z")]
     assert api.patch("/timers/t", {"schedule": {"fixed_delay": "1h"}}).json()["next_run_at"][11:16] == "01:35"
+
+
+@pytest.mark.parametrize(("typed", "stored"), [("sun，fri", ["FRI", "SUN"]), ("-", []), ("", None)])
+def test_the_form_sets_a_calendars_weekend_and_opens_it_again(api, operator, typed, stored):
+    api.put("/calendars/office", {"country": "GB-ENG", "weekend": ["MON"]})
+
+    operator.submit(calendar_page("office"), {"weekend": typed})
+    operator.submit(calendar_page("office"), {"off": "2027-06-18"})
+
+    calendar = api.get("/calendars/office").json()
+    assert (calendar.get("weekend"), calendar["off"]) == (stored, ["2027-06-18"])

@@ -170,7 +170,7 @@ def fill(api, url):
         api,
         "yearly",
         url,
-        {"cron": "0 0 * 7 *", "calendar": "work"},
+        {"cron": "0 0 * 7 *", "timezone": "UTC", "calendar": "work"},
         labels={"team": "a"},
         on_success="after",
     )

@@ -152,10 +152,10 @@ def test_status_fails_when_timers_cannot_fire(db):
 def test_status_warns_of_a_year_without_its_official_arrangement(api, clock):
     clock.set("2025-03-03T00:00:00Z")
     api.put("/calendars/cn", {"country": "CN"})
-    api.set("known", {"cron": "0 9 * * *", "calendar": "cn"})
+    api.set("known", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "cn"})
     assert "Warning" not in status(clock)
 
-    api.set("far", {"cron": "0 9 * * *", "calendar": "cn", "start": "2060-01-01"})
+    api.set("far", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "cn", "start": "2060-01-01"})
     assert "'cn' of shop: The holiday data has no official arrangement (调休) for CN in 2060" in status(clock)
 
 

@@ -64,7 +64,7 @@ def test_a_backfill_runs_the_moved_times(api, service, payday):
 
 
 def test_a_numbered_working_day_follows_a_change_of_region(api, service):
-    api.set("close", {"cron": "0 9 * * *", "calendar": "office", "working_day": 3})
+    api.set("close", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "office", "working_day": 3})
     assert api.get("/timers/close").json()["next_run_at"].startswith("2027-01-05")
 
     api.put("/calendars/office", {"country": "DE-BY"})

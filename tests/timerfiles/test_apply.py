@@ -284,7 +284,7 @@ def test_new_kinds_of_schedule_are_applied_with_their_warnings_and_exported_as_t
     file = """
 timers:
   - name: payday
-    schedule: {cron: 0 9 * * *, calendar: 上海 office, working_day: -1}
+    schedule: {cron: 0 9 * * *, timezone: Europe/London, calendar: 上海 office, working_day: -1}
     target: &target {url: "http://127.0.0.1:9/"}
   - name: review
     schedule:

@@ -197,6 +197,7 @@ def test_a_numbered_week_belongs_whole_to_its_own_year(api, parts, start, days):
         {"cron": "0 9 1-3 * *", "working_day": 1, **ON_GB},
         {"cron": "0 9 * * MON", "working_day": 1, **ON_GB},
         {"cron": "0 9 * * MON-FRI", "working_day": -1, **ON_CN},
+        {"cron": "0 9 * * MON-FRI", "working_day": 1, "start": "2060-01-01", **ON_CN},
         {"rrule": "FREQ=MONTHLY", "start": "2027-02-01 09:00", "working_day": 1, **ON_GB},
         {"every": "7d", "working_day": 3, **ON_GB},
     ],
@@ -222,6 +223,12 @@ def test_a_working_day_passes_over_only_what_the_schedule_leaves_out(api, schedu
     found = times(api, {**schedule, "working_day": 1, **ON_GB})
 
     assert [time[5:10] for time in found] == days.split()
+
+
+def test_a_daily_rule_has_every_working_day_that_a_country_may_yet_declare(api):
+    schedule = {"rrule": "FREQ=DAILY;UNTIL=20620102", "start": "2060-01-02 09:00", "working_day": 1, **ON_CN}
+
+    assert len(times(api, schedule)) == 3
 
 
 def test_a_working_day_that_some_months_lack_is_warned_of(api):
@@ -304,7 +311,7 @@ def test_a_weekend_of_ones_own_keeps_the_countrys_make_up_days(api):
 
     found = times(api, {"cron": "0 10 * * *", "start": "2027-01-23", **ON_CN}, 8)
 
-    assert [time[8:10] for time in found] == "23 25 26 27 28 29 30 31".split()
+    assert " ".join(time[8:10] for time in found) == "23 25 26 27 28 29 30 31"
 
 
 @pytest.mark.parametrize("typed", [["sun", " Saturday", "SU"], "Sat, Sun", "周六、星期日"])

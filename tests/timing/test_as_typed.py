@@ -78,7 +78,7 @@ def test_the_preview_gives_the_times_and_warns_of_what_was_probably_not_meant(ap
 def test_a_calendar_has_its_regions_days_off_or_a_warning(api, calendar, day, works, warning):
     api.put("/calendars/office", calendar)
 
-    [first], said = preview(api, PAYDAY | {"cron": "0 9 * * *"}, f"{day}T00:00Z", 1)
+    [first], said = preview(api, PAYDAY | {"cron": "0 9 * * *", "timezone": "UTC"}, f"{day}T00:00Z", 1)
 
     assert first.startswith(day[5:]) == works
     assert [warning in text for text in said] == ([True] if warning else [])
@@ -147,7 +147,7 @@ def test_a_bad_region_is_refused_with_those_there_are(raw, field, cause):
         (PAYDAY | {"on_day_off": "next", "working_day": 3}, "on_day_off", "none to move"),
         ({"every": 5, "calendar": "office", "on_day_off": "next"}, "on_day_off", "1 minute or more"),
         *((PAYDAY | {"working_day": nth}, "working_day", "1 to 31") for nth in (0, 32, 1.5, True, "last")),
-        (PAYDAY | {"working_day": 1}, None, "working day 1 of a month"),
+        (PAYDAY | {"cron": "0 9 * * *", "working_day": 31}, None, "working day 31 of a month"),
         ({"rrule": "FREQ=YEARLY;BYMONTH=2;BYMONTHDAY=30", **BERLIN}, None, "never matches"),
     ],
 )

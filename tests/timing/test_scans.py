@@ -59,7 +59,10 @@ def draw_rule(chance):
     }
     rule |= {name: values for name, (odds, values) in options.items() if chance.random() < odds}
     if frequency == "YEARLY" and chance.random() < 0.3:
-        rule |= {"BYWEEKNO": some([1, 2, 20, 52, 53, -1]), "BYDAY": [(0, day) for day in some(range(7), 5)]}
+        rule |= {
+            "BYWEEKNO": some([1, 2, 20, 52, 53, -1, -53]),
+            "BYDAY": [(0, day) for day in some(range(7), 5)],
+        }
     if len(rule) > 2 and chance.random() < 0.3:
         rule["BYSETPOS"] = some([1, 2, 3, 7, -1, -2])
     if chance.random() < 0.3:
@@ -80,9 +83,13 @@ def both_ways(number, length):
     return {number, number - length - 1}
 
 
-def week_numbers(day, week_start):
+def middle_of_week(day, week_start):
     """A week belongs to the year of its fourth day."""
-    middle = day + ONE_DAY * (3 - (day.weekday() - week_start) % 7)
+    return day + ONE_DAY * (3 - (day.weekday() - week_start) % 7)
+
+
+def week_numbers(day, week_start):
+    middle = middle_of_week(day, week_start)
     number = middle.timetuple().tm_yday
     return {(number + 6) // 7, -((365 + isleap(middle.year) - number) // 7) - 1}
 
@@ -113,6 +120,8 @@ def allows(rule, day, start):
 
 
 def period(rule, clock):
+    if "BYWEEKNO" in rule and week_numbers(clock, rule["WKST"]) & set(rule["BYWEEKNO"]):
+        return middle_of_week(clock, rule["WKST"]).year
     seconds = (clock - datetime.min).days * 86_400 + clock.hour * 3600 + clock.minute * 60 + clock.second  # noqa: DTZ901
     return {
         "YEARLY": clock.year,
@@ -136,7 +145,7 @@ def occurrences(rule, start, last):
         step = timedelta(seconds=unit * rule["INTERVAL"])
         begins = [begin + step * number for number in range((last + ONE_DAY - start.date()) // step + 1)]
     else:
-        margin = ONE_DAY * {"YEARLY": 366, "MONTHLY": 31}.get(rule["FREQ"], 7)
+        margin = ONE_DAY * {"YEARLY": 373, "MONTHLY": 31}.get(rule["FREQ"], 7)
         begins = [datetime.combine(day, time()) for day in each_day(start.date() - margin, last + margin)]
     allowed = cache(lambda day: allows(rule, day, start))
     clocks = [
@@ -226,6 +235,21 @@ def test_rules_equal_a_scan(zone, change):
         last = placed(datetime.combine(middle + reach, time(12)), zone)
 
         compared += agree(raw | options, calendar, (placed(each, zone) for each in clocks), 0, last, chance)
+
+    assert compared > 100
+
+
+def test_numbered_weeks_equal_a_scan_over_decades():
+    chance, compared = random.Random(52), 0
+    for _ in range(ROUNDS):
+        while "BYWEEKNO" not in (rule := draw_rule(chance)):
+            pass
+        start = datetime(chance.randrange(2020, 2110), 1, 1, 9) + ONE_DAY * chance.randint(-5, 5)  # noqa: DTZ001
+        last = start + 11_000 * ONE_DAY
+        instants = [placed(clock, "UTC") for clock in occurrences(rule, start, last.date())]
+        raw = {"rrule": f"DTSTART:{start:%Y%m%dT%H%M%S}Z\nRRULE:{written(rule)}"}
+
+        compared += agree(raw, None, instants, 0, placed(last, "UTC"), chance)
 
     assert compared > 100
 

@@ -195,8 +195,8 @@ def clean_timer(raw: Any, now: int, partial: bool = False) -> Definition:
     given = (_PARTIAL if partial else _WHOLE).run_validation(raw)
     definition = {key: DEFAULTS.get(key) if value is None else value for key, value in given.items()}
     if "schedule" in given:
-        definition["reading"] = read_schedule(given["schedule"], now)
-        definition["schedule"] = definition["reading"].stored
+        reading = read_schedule(given["schedule"], now)
+        definition.update(schedule=reading.stored, reading=reading)
         after = given["schedule"].get("after")
         definition["after"] = None if after is None else timing.parse_duration(after)
     return definition if partial else {**DEFAULTS, **definition}

@@ -60,6 +60,10 @@ class Calendar:
         official = self._official(day.year)
         return day in official.weekend_workdays if self.is_weekend(day) else day not in official
 
+    def awaits_arrangement(self, year: int) -> bool:
+        """Whether a notice that the library lacks may yet make any day of that year a working day."""
+        return self.country in _ARRANGED_YEARLY and not self._is_arranged(year)
+
     def warning(self, year: int) -> str | None:
         """What the library does not know about that year, if anything."""
         if self.country is None:
@@ -67,7 +71,7 @@ class Calendar:
         official = self._official(year)
         if not official.start_year <= year <= official.end_year:
             missing, effect = "holidays", "only weekends count as days off"
-        elif self.country in _ARRANGED_YEARLY and not self._is_arranged(year):
+        elif self.awaits_arrangement(year):
             missing = "official arrangement" + " (调休)" * (self.country == "CN")
             effect = "bridge days and make-up workdays are missing"
         else:

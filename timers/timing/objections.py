@@ -3,14 +3,14 @@
 Such a schedule still loads and has due times, so a timer that has one already goes on firing.
 """
 
-from datetime import date
+from datetime import date, timedelta
 from functools import lru_cache
 
 from .cleaning import Reading
 from .errors import TimingError
 from .instants import YEARS
 from .schedule import Schedule
-from .series import Grid, Recurring, RuleSeries
+from .series import CronSeries, Grid, Recurring, RuleSeries
 from .wallclock import to_local
 
 # Within this many years, a date falls on each weekday.
@@ -41,11 +41,10 @@ def objection(reading: Reading, schedule: Schedule, now: int) -> TimingError | N
             "this schedule does not say where. Give the schedule a timezone.",
             "timezone",
         )
-    if series.workdays and series.workdays.nth and (day := _first_missed(series, *_span(schedule, now))):
+    if series.workdays and series.workdays.nth and (gap := _gap(series, *_span(schedule, now))):
+        cure = "Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY."
         return TimingError(
-            f"working_day only chooses among the schedule's own days, and they leave out {day}, so that "
-            "month would have no run. Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY.",
-            "working_day",
+            f"With working_day, only the schedule's own days can be chosen. {gap} {cure}", "working_day"
         )
     return None
 
@@ -57,17 +56,28 @@ def _span(schedule: Schedule, now: int) -> tuple[date, date]:
 
 
 @lru_cache(maxsize=1024)
-def _first_missed(series: Recurring, first: date, last: date) -> date | None:
-    """The first wanted working day that the series lacks, in a month of which it has other days."""
+def _gap(series: Recurring, first: date, last: date) -> str | None:
+    """How the series may lack the wanted working day, in a month of which it has other days."""
     assert series.workdays
+    if isinstance(series, CronSeries) and not (series.cron.days or series.cron.weekdays):
+        return None  # the usual case, which a batch may have a thousand of
 
     def has(low: date, high: date) -> bool:
         return any(series.dates(low, high))
 
     for begin, end, day in series.workdays.months(first, last):
-        lacked = day and first <= day <= last and not has(day, day) and has(begin, end)
-        if day and lacked and _is_open_to(series, day):
-            return day
+        if day is None or not first <= day <= last:
+            continue
+        if not has(day, day):
+            if has(begin, end) and _is_open_to(series, day):
+                return f"They leave out {day}, so that month would have no run."
+        elif series.workdays.calendar.awaits_arrangement(day.year):
+            # A notice may shift it by a few days, and onto a weekend.
+            near = (day + timedelta(days=steps) for steps in range(-3, 4))
+            if any(
+                begin <= each <= end and not has(each, each) and _is_open_to(series, each) for each in near
+            ):
+                return "They leave out days that this country may yet declare to be working days."
     return None
 
 

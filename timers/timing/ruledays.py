@@ -69,7 +69,7 @@ def in_weeks(days: Days, numbered_in: int, year: int) -> int:
 
 
 def year_of(days: Days, day: date) -> int:
-    """The year that a day counts to. Around New Year, one in a week that BYWEEKNO picks goes with its week."""
+    """The year that a day counts to. One in a week that BYWEEKNO picks goes with its week."""
     bit = 1 << (day.toordinal() - new_year(day.year))
     return next((each for each in around(day.year) if in_weeks(days, each, day.year) & bit), day.year)
 

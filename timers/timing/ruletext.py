@@ -159,7 +159,8 @@ def _edited_occurrences(edited: list[_Line]) -> TimingError:
     exceptions = "\n".join(f"EXDATE{parameters}:{','.join(each)}" for parameters, each in values.items())
     return TimingError(
         "RECURRENCE-ID marks an edited occurrence, which a rule cannot hold. Remove its event, and set a "
-        f"one-shot for its new time if it has one. To leave out its old time, add this to the series: {exceptions}"
+        "one-shot for its new time if it has one. "
+        f"To leave out its old time, add this to the series: {exceptions}"
     )
 
 

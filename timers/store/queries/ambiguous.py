@@ -47,7 +47,9 @@ def _in_steps(timers: QuerySet[Timer], condition: Q) -> Iterator[Timer]:
 
 
 def stored(now: int) -> Iterator[Ambiguous]:
-    calendars = {pk: timing.Calendar.load(days) for pk, days in Calendar.objects.values_list("pk", "days")}
+    calendars: dict[int | None, timing.Calendar] = {
+        pk: timing.Calendar.load(days) for pk, days in Calendar.objects.values_list("pk", "days")
+    }
     copies = homes.elsewhere()
     for timer in _in_steps(Timer.objects.all(), _BY_CALENDAR | _BY_RULE):
         if timer.app_id not in copies and (found := objection(timer, calendars.get(timer.calendar_id), now)):

@@ -80,7 +80,7 @@ def _warnings(now: int) -> Iterator[str]:
         yield f"{len(unplannable) - MOST_LISTED:,} more timers cannot be planned."
     for each in ambiguous.stored(now):  # all of them, because nothing else lists them
         name, app = each.timer.name, apps[each.timer.app_id]
-        yield f"The timer '{name}' of {app} fires as it did, but its schedule would now be refused. {each.advice}"
+        yield f"The timer '{name}' of {app} fires as it did, but maybe not when it should. {each.advice}"
     for calendar, warning in upcoming.calendar_warnings(now):
         yield f"The calendar '{calendar.name}' of {calendar.app.name}: {warning}"
     yield from move.unfinished()
