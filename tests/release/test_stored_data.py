@@ -1,6 +1,7 @@
-"""What each release stored must open, whole, and fire. The folders in `stored` are never changed."""
+"""What each release stored must open, whole, and fire. Only its own code adds to a folder in `stored`."""
 
 import json
+import re
 import sqlite3
 import time
 from collections import Counter
@@ -12,6 +13,7 @@ from standardwebhooks import Webhook
 
 from rig.api import Api
 from rig.cluster import Cluster, Embedded
+from timers.timing import format_instant
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 STORED_RECEIVER = "127.0.0.1:19999"
@@ -57,6 +59,27 @@ def copied_to_a_cluster(folder, settings, request):
         assert "is running" in cluster.run("copy-to", url, check=False).stderr
 
 
+def check_schedules_that_are_now_refused(site, shop, requests, folder):
+    """They can be sent back in every way, and `status` names them."""
+    before = {name: shop.get(f"/timers/{name}").json() for name in requests}
+    for name, request in requests.items():
+        assert shop.post("/timers", {**request, "name": "new"}).status_code == 400
+        assert shop.post("/timers", {**request, "name": name}).status_code == 200
+        assert shop.put(f"/timers/{name}", request).status_code == 200
+        assert shop.put(f"/timers/{name}", before[name]).status_code == 200
+        assert shop.patch(f"/timers/{name}", {"labels": {"a": "b"}}).status_code == 200
+    results = shop.post("/batch", {"put": list(before.values())}).json()["results"]
+    assert {each["outcome"] for each in results} == {"updated"}
+    site.env |= {"XTIMER_URL": site.url, "XTIMER_API_KEY": shop.key}
+    (folder / "timers.yaml").write_text(site.run("export").stdout)
+    site.run("apply", str(folder / "timers.yaml"))
+    for name, timer in before.items():
+        kept = {key: timer[key] for key in ("schedule", "next_run_at")}
+        assert holds(shop.get(f"/timers/{name}").json(), kept)
+    named = re.findall(r"The timer '(.*)' of shop fires as it did", site.run("status").stdout)
+    assert sorted(named) == sorted(name for name, timer in before.items() if timer["next_run_at"])
+
+
 @pytest.mark.parametrize("opened", [in_place, copied_to_a_cluster])
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_stored_data_opens_whole_and_fires(release, opened, tmp_path, receiver, request):
@@ -68,6 +91,7 @@ def test_stored_data_opens_whole_and_fires(release, opened, tmp_path, receiver, 
     with closing(sqlite3.connect(tmp_path / "xtimer.sqlite3")) as database:
         database.executescript(read("database.sql"))
     owed = {"retrying": 1, "cut-off": 1, "订单-1042": 1, "sharded": 4, **expected.get("further_calls", {})}
+    owed |= {name: len(times) for name, times in expected["due_times"].items()}
     settings = {"XTIMER_SECRET_KEY": expected["secret_key"], "XTIMER_RETENTION": "36500d"}
 
     with opened(tmp_path, settings, request) as site, closing(Api(site.url, expected["api_key"])) as shop:
@@ -79,7 +103,13 @@ def test_stored_data_opens_whole_and_fires(release, opened, tmp_path, receiver, 
         for execution in replies["/executions"]:
             if execution["state"] in ("succeeded", "failed"):
                 assert holds(shop.get(f"/executions/{execution['id']}").json(), execution)
+        if release.name == "1.1":  # it stored 2096-01-01, which is a year late
+            assert shop.get("/timers/week-52").json()["next_run_at"] == "2095-01-02T09:00:00.000Z"
+        if opened is in_place:
+            check_schedules_that_are_now_refused(site, shop, expected["now_refused"], tmp_path)
 
+    for name, times in expected["due_times"].items():
+        assert sorted(format_instant(round(call.due * 1000)) for call in calls if call.timer == name) == times
     assert Counter(call.timer for call in calls) == owed
     unfinished = {each["id"] for each in replies["/executions"] if each["state"] in ("pending", "running")}
     assert {call.id for call in calls if call.attempt == 2} == unfinished
