@@ -42,10 +42,9 @@ def objection(reading: Reading, schedule: Schedule, now: int) -> TimingError | N
             "timezone",
         )
     if series.workdays and series.workdays.nth and (gap := _gap(series, *_span(schedule, now))):
-        cure = "Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY."
-        return TimingError(
-            f"With working_day, only the schedule's own days can be chosen. {gap} {cure}", "working_day"
-        )
+        cause = f"With working_day, only the schedule's own days can be chosen. {gap}"
+        cure = " Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY."
+        return TimingError(cause + cure, "working_day")
     return None
 
 
