@@ -89,7 +89,9 @@ def _http(apps: list[App]) -> list[Entry]:
     several = _("For failover or round robin, several: one on each line.")
     secret = _("One on each line. Values are stored encrypted; ******** keeps the stored one.")
     report = _("After a 202 answer, wait this long for the receiver's report.")
-    expect = _("What a 2xx answer must also meet: json, text or complete.")
+    expect = _(
+        'What a 2xx answer must also meet: json or text. {"complete": false} accepts one that is cut off.'
+    )
     in_place = _("In place of a URL. Credentials then belong in the endpoint: headers here are not secret.")
     return [
         Entry("urls", area(_("URL"), several, "http://orders:8000/cancel", rows=2), LINES),

@@ -66,6 +66,11 @@ class Migration(migrations.Migration):
             name='tracestate',
             field=timers.models.fields.AsciiText(max_length=512, null=True),
         ),
+        migrations.AddField(
+            model_name='timer',
+            name='zone_given',
+            field=models.BooleanField(null=True),
+        ),
         migrations.CreateModel(
             name='Uptime',
             fields=[

@@ -18,8 +18,9 @@ from timers.store.editing.definitions import References
 from timers.store.firing import edited
 from timers.store.queries import lookup
 
+_TRACE = ("traceparent", "tracestate")
 # These come with a definition, and are no part of what the timer does.
-_NO_CHANGE = ("after", "reading", "source", "traceparent")
+_NO_CHANGE = ("after", "reading", "source", *_TRACE)
 
 
 class Saved(NamedTuple):
@@ -124,7 +125,7 @@ def _prepare(
                 _check_schedule(edit, references, now)
             if edit.rearmed:
                 one_shot = "at" in edit.wanted["schedule"]
-                edit.columns["traceparent"] = given[position].get("traceparent") if one_shot else None
+                edit.columns |= {name: given[position].get(name) if one_shot else None for name in _TRACE}
         except Invalid as error:
             problems[position] = error
     if problems:
@@ -139,7 +140,7 @@ def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
     for edit in edits:
         name = edit.wanted["name"]
         shard = zlib.crc32(f"{actor.app.pk}/{name}".encode()) % SHARDS
-        values = {**edit.columns, **common, "name": name, "shard": shard}
+        values = {**edit.columns, **common, "name": name, "shard": shard, "series": cursors.new_series()}
         values["created_by_key"] = actor.key_id if "at" in edit.wanted["schedule"] else 0
         edit.timer = timers[name] = timer = timer_rows.new(values)
         cursors.move(timer, edit.first_due, goes_on=True)
@@ -162,8 +163,10 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
             timer.revision += timer.pk not in replanned
             set_again = edit.rearmed and "at" in timer.schedule
             passed_on[timer.pk] = edited.Edit.at(timer.revision, edit.touches("paused"), set_again)
+        if edit.rearmed or edit.touches("parts"):
+            timer.series = cursors.new_series()
         if edit.rearmed:
-            timer.schedule_revision, timer.runs, timer.anchor = timer.revision, 0, _anchor(edit, now)
+            timer.runs, timer.anchor = 0, _anchor(edit, now)
         for column, value in edit.columns.items():
             setattr(timer, column, value)
         if edit.paths:
