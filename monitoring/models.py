@@ -33,7 +33,7 @@ class Incident(models.Model):
     succeeded_at = Instant(default=0)
     # How long it must go without a failure to have recovered.
     quiet_needed = models.BigIntegerField(default=0)
-    # Without news, nothing about it can change before this.
+    # Only new counts can change it before this.
     judge_at = Instant(default=0, db_default=0)
 
     class Meta:

@@ -1,17 +1,23 @@
-"""An app's own alert addresses, as the console manages them. Pages know each by its digest alone."""
+"""An app's own alert addresses, and what is known of each. Pages know one by its digest alone."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
-from monitoring.alerts import channels, conditions, destinations, incidents, outbox
+from django.conf import settings
+
+from callbacks.guard import Guard, Refused
+from monitoring.alerts import channels, conditions, destinations, incidents
 from monitoring.alerts.messages import SUCCESS, Message, combined, link
-from monitoring.models import Notice
+from monitoring.models import Address
 from timers.errors import Invalid, NotFound
 from timers.models import App
-from timers.sealing import unseal
+from timers.sealing import seal, unseal
 from timers.store import audit, clock, sql
 from timers.store.accounts import apps
 from timers.store.audit import Actor
 
+# Addresses of one app. Each gets every alert of it.
 MOST = 20
 
 
@@ -39,48 +45,92 @@ def _locked(app: App) -> App:
     return App.objects.select_for_update().get(pk=app.pk)
 
 
+def _notes(app_ids: Collection[int]) -> dict[tuple[int, str], Address]:
+    return {(each.app_id, unseal(each.url)): each for each in Address.objects.filter(app__in=app_ids)}
+
+
+def _guard() -> Guard:
+    guard = Guard()
+    guard.refresh()
+    return guard
+
+
+def of_audiences(audiences: Collection[int | None]) -> dict[int | None, list[str]]:
+    """By app, and under None the operator's. Those get every alert, so an app's copy of one is left out."""
+    urls = defaultdict[int | None, list[str]](list, {None: list(dict.fromkeys(settings.ALERT_URLS))})
+    for app in App.objects.filter(pk__in=[pk for pk in audiences if pk]).only("alert_urls"):
+        urls[app.pk] = [url for url in dict.fromkeys(_urls(app)) if url not in settings.ALERT_URLS]
+    return urls
+
+
+def note_results(results: dict[tuple[int, str], bool], now: int) -> None:
+    known = _notes({app_id for app_id, _ in results})
+    for taken in (True, False):
+        keys = [key for key in results if results[key] == taken]
+        noted = Address.objects.filter(pk__in=[known[key].pk for key in keys if key in known])
+        noted.update(tried_at=now, taken=taken)
+        new = [key for key in keys if key not in known]
+        Address.objects.bulk_create(
+            Address(app_id=pk, url=seal(url), tried_at=now, taken=taken) for pk, url in new
+        )
+
+
 def listed(app: App) -> list[Listed]:
-    notes = {url: (note.label, note.tried_at, note.taken) for url, note in outbox.notes_of(app.pk).items()}
+    notes = {url: (note.label, note.tried_at, note.taken) for (_, url), note in _notes([app.pk]).items()}
     return [
         Listed(channels.digest(url), channels.hint(url), *notes.get(url, ("", None, False)))
         for url in _urls(app)
     ]
 
 
-@sql.transaction
 def add(actor: Actor, url: str, label: str) -> None:
-    """It is told at once of the incidents that the others have heard of."""
-    destinations.lock()
-    urls = _urls(_locked(actor.app))
     if len(channels.split(url)) > 1:
         raise Invalid("These are several addresses. Add one at a time.", "alert_urls")
     channels.check_url(url)
+    try:
+        channels.check_reach(url, _guard())
+    except Refused as refusal:
+        raise Invalid(str(refusal), "alert_urls") from None
+    _store(actor, url, label)
+
+
+@sql.transaction
+def _store(actor: Actor, url: str, label: str) -> None:
+    """It is told at once of the incidents that the others have heard of."""
+    incidents.lock()
+    urls, now = _urls(app := _locked(actor.app)), clock.now()
     if url in urls:
         raise Invalid("This address has been added already.", "alert_urls")
     if len(urls) >= MOST:
         raise Invalid(f"An app can have {MOST} addresses.", "alert_urls")
     apps.set_alert_urls(actor, [*urls, url], f"+ {channels.hint(url)} {label}".strip())
-    outbox.note(actor.app.pk, url, label=label)
-    if told := incidents.told_of(actor.app.pk):
-        level, title, body, _ = combined([*destinations.retold(told), *conditions.retold(told)])
-        others = list(map(channels.digest, urls))
-        Notice.objects.create(
-            app=actor.app, created_at=clock.now(), level=level, title=title, body=body, sent_to=others
-        )
+    note = _notes([app.pk]).get((app.pk, url)) or Address(app=app, url=seal(url))
+    note.label = label
+    note.save()
+    told = incidents.told_of(app.pk)
+    if alerts := [*destinations.retold(told), *conditions.retold(told, now)]:
+        notice = combined([alert.as_reminder() for alert in alerts]).notice(app.pk, now)
+        notice.sent_to = list(map(channels.digest, urls))
+        notice.save()
 
 
 @sql.transaction
 def remove(actor: Actor, digest: str) -> None:
     url = _find(app := _locked(actor.app), digest)
     apps.set_alert_urls(actor, [each for each in _urls(app) if each != url], f"− {channels.hint(url)}")
-    if note := outbox.notes_of(app.pk).get(url):
+    if note := _notes([app.pk]).get((app.pk, url)):
         note.delete()
 
 
 def test(actor: Actor, digest: str) -> bool:
     """Whether the address took a test message. Blocks until it has answered."""
     url, app = _find(actor.app, digest), incidents.app_names([actor.app.pk])[actor.app.pk]
-    taken = channels.send(url, Message(SUCCESS, "A test", f"Alerts about {app} will arrive here.\n{link()}"))
-    outbox.note(actor.app.pk, url, tried_at=(now := clock.now()), taken=taken)
-    audit.log(actor, now, "app.test_alert", actor.app.name, channels.hint(url))
+    message, taken = Message(SUCCESS, "A test", f"Alerts about {app} will arrive here.\n{link()}"), False
+    try:
+        taken = channels.send(url, message, _guard())
+    except Refused as refusal:
+        raise Invalid(str(refusal), "alert_urls") from None
+    finally:
+        note_results({(actor.app.pk, url): taken}, now := clock.now())
+        audit.log(actor, now, "app.test_alert", actor.app.name, channels.hint(url))
     return taken

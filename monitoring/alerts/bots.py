@@ -13,8 +13,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import requests
-
 from monitoring.alerts.messages import Message, fitted, plain
 
 log = logging.getLogger(__name__)
@@ -66,9 +64,17 @@ BOTS = {
 }
 
 
-def send(service: Any, address: str, message: Message) -> bool:
-    name = service.secure_protocol
-    bot = BOTS[name]
+def of(service: Any) -> Bot | None:
+    return BOTS.get(str(service.secure_protocol)) if service is not None else None
+
+
+def token(service: Any) -> str:
+    return getattr(service, "token", None) or service.key
+
+
+def send(bot: Bot, service: Any, address: str, message: Message) -> bool:
+    import requests  # on first use, like apprise
+
     message = fitted(message, bot.most_bytes)
     post = bot.post(service, address, f"{message.title}\n{message.body}")
     try:
@@ -85,7 +91,6 @@ def send(service: Any, address: str, message: Message) -> bool:
     except (requests.RequestException, ValueError, LookupError, TypeError):
         return False  # the error's text holds the URL, and so the token
     if code != 0:
-        token = getattr(service, "token", None) or service.key
-        reason = plain(f"{code}, {answer.get(bot.reason_field)}".replace(token, "…"))
-        log.warning("%s://… refused an alert: %s", name, reason)
+        reason = plain(f"{code}, {answer.get(bot.reason_field)}".replace(token(service), "…"))
+        log.warning("%s://… refused an alert: %s", service.secure_protocol, reason)
     return code == 0 and response.status_code == 200

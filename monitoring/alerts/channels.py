@@ -2,15 +2,25 @@
 
 import logging
 import re
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from django.utils.crypto import salted_hmac
 
-from monitoring.alerts.messages import Message, fitted
+from callbacks.guard import Guard, Refused
+from callbacks.library_connections import Connections
+from monitoring.alerts import bots
+from monitoring.alerts.messages import SUCCESS, Message, fitted
 from timers.errors import Invalid
 
+# Characters, as in the console's form.
 MAX_URL_LENGTH = 4096
-# Lower limits are those of SMS, whose gateways split a longer message.
+# For one message, whatever timeouts its address asks for and however slowly it answers.
+SEND_SECONDS = 20
+# apprise's plugins that act on this machine, or connect from threads which the guard does not see.
+OPERATORS_ONLY = {"blink1", "dbus", "glib", "gnome", "macosx", "mqtt", "syslog", "vapid", "windows", "xmpp"}
+# Bytes. Lower limits are those of SMS, whose gateways split a longer message.
 LEAST_LIMIT_KEPT = 500
 # A space or a comma may also be part of an address, as in a header or between an e-mail's recipients.
 BETWEEN_ADDRESSES = re.compile(r"[\s,]*[\r\n][\s,]*|[\s,;]+(?=[\w+.-]+://)")
@@ -30,13 +40,20 @@ def _service(url: str) -> Any:
     return apprise.Apprise.instantiate(url) if usable else None
 
 
+@lru_cache(maxsize=10_000)
+def _parsed(url: str) -> Any:
+    """Only to read from. Some services would fetch a file as they are set up."""
+    with Connections(None, seconds=0):
+        return _service(url)
+
+
 def split(text: str) -> list[str]:
     return [url for url in BETWEEN_ADDRESSES.split(text.strip()) if url]
 
 
 def check_url(url: str) -> None:
     """Raises Invalid, which does not quote the URL. Nothing is sent."""
-    if _service(url.strip()) is None:
+    if _parsed(url.strip()) is None:
         raise Invalid(
             "Not an address that apprise can send to. Use a form such as mailtos://user:password@host, "
             "slack://A/B/C, dingtalk://token, feishu://token, wecombot://key or jsons://host/path.",
@@ -44,21 +61,57 @@ def check_url(url: str) -> None:
         )
 
 
-def send(url: str, message: Message) -> bool:
-    """Blocks for as long as apprise's timeouts allow."""
-    import apprise
+def check_reach(url: str, guard: Guard) -> None:
+    """Raises Refused. It begins to send, which shows where any kind of address leads, and never connects."""
+    with Connections(guard, seconds=0) as connections:
+        _notify(url, Message(SUCCESS, "", "test"), guard)
+    if connections.refusal and not connections.any_admitted:
+        raise connections.refusal
 
-    from monitoring.alerts import bots
+
+def send(url: str, message: Message, guard: Guard | None = None) -> bool:
+    """Blocks. An app's address comes with a guard, and then this may raise Refused."""
+    with Connections(guard, SEND_SECONDS) as connections:
+        taken = _notify(url, message._replace(title=f"xtimer: {message.title}"), guard)
+    if connections.refusal and not taken:
+        raise connections.refusal
+    return taken
+
+
+def _notify(url: str, message: Message, guard: Guard | None) -> bool:
+    import apprise
 
     if (service := _service(url)) is None:
         return False
-    message = message._replace(title=f"xtimer: {message.title}")
-    if str(service.secure_protocol) in bots.BOTS:
-        return bots.send(service, url, message)
+    files = [each for each in vars(service).values() if isinstance(each, apprise.AppriseAttachment)]
+    if guard and (any(files) or OPERATORS_ONLY.intersection(type(service).__module__.split("."))):
+        raise Refused(
+            "An address that uses this machine's files or devices, or whose connections cannot be checked, "
+            "works only in XTIMER_ALERT_URLS."
+        )
+    if bot := bots.of(service):
+        return bots.send(bot, service, url, message)
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM and service.body_maxlen >= LEAST_LIMIT_KEPT:
         message = fitted(message, service.body_maxlen)  # apprise would send it whole, to be refused
     level, title, body, _ = message
-    return bool(apprise.Apprise([service]).notify(body, title, level, apprise.NotifyFormat.TEXT))
+    # Apprise.notify would use a few threads that all addresses share, where some that hang stop the rest.
+    with suppress(Exception):  # its text may quote the address
+        return service.notify(
+            body=body, title=title, notify_type=level, body_format=apprise.NotifyFormat.TEXT
+        )
+    return False
+
+
+def most_bytes(url: str) -> int:
+    service = _parsed(url)
+    bot = bots.of(service)
+    return bot.most_bytes if bot else getattr(service, "body_maxlen", 0)
+
+
+def recipient(url: str) -> str:
+    """What a service counts messages by. One bot can be written in many ways."""
+    service = _parsed(url)
+    return bots.token(service) if bots.of(service) else url
 
 
 def digest(url: str) -> str:

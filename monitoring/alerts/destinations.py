@@ -1,39 +1,37 @@
 """Incidents of an app's calls to one destination: attempts keep failing, or executions fail for good.
 
 Both are one incident, which is told again only when it gets much worse. A look takes up only those that
-have news, or whose time to be judged has come. It reads without a lock, and is recorded only if no other
-look was recorded meanwhile.
+have new counts, or whose time to be judged has come. It reads without a lock, and is recorded only if no
+other look was recorded meanwhile.
 """
 
-import json
 import secrets
 from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from monitoring.alerts import incidents, news, wording
-from monitoring.alerts.messages import REMIND_AFTER, Message
-from monitoring.alerts.news import TALLIES_READ, Counts
+from monitoring.alerts import destination_messages, incidents, tally_changes
+from monitoring.alerts.incidents import MARKER, QUIET, REMIND_AFTER
+from monitoring.alerts.messages import Message
+from monitoring.alerts.tally_changes import TALLIES_READ, Counts
 from monitoring.models import Incident
 from timers.models import Marker, State
-from timers.store import nodes, sql
-from timers.store.firing.tallies import MINUTE
-from timers.store.queries import failures, processes
+from timers.store import sql
+from timers.store.queries import failures
 from timers.store.queries.tallies import Destination
+from timers.timing.durations import DAY, HOUR, MINUTE, SECOND
 
-# So many with news, and so many whose time has come.
-MOST_IN_A_LOOK = 1000
-MARKER = "alerts"
-# The marker begins like this after our looks. A watcher of 1.0 keeps its readings there, and drops this key.
-OURS = '{"look": '
 # A burst is told when it has settled, so that the alert has its whole count.
-SETTLED, SETTLED_AT_LATEST = 4000, 20_000
-KEEPS_FAILING_FOR, KEEPS_FAILING_ATTEMPTS = 30_000, 3
-QUIET_TO_RECOVER = 8000
+SETTLED, SETTLED_AT_LATEST = 4 * SECOND, 20 * SECOND
+# A receiver's restart takes less time, and one bad request fewer attempts.
+KEEPS_FAILING_FOR, KEEPS_FAILING_ATTEMPTS = 30 * SECOND, 3
+# A failure this soon after the last is the same trouble.
 RELAPSE_WITHIN = 30 * MINUTE
 # Longer than the default longest backoff: by then nothing is being retried.
-QUIET_TO_FORGET = 180 * MINUTE
-RECHECKED_FOR = 24 * 60 * MINUTE
+QUIET_TO_FORGET = 3 * HOUR
+# What nobody has replayed by the next day is not waited for.
+RECHECKED_FOR = DAY
+# An old, small incident must not hide a large one, nor a growing one be told at each look.
 WORSE_FACTOR, WORSE_AFTER = 10, 5 * MINUTE
 
 
@@ -43,14 +41,14 @@ class Look(NamedTuple):
     messages: list[Message]
     changed: list[Incident]
     over: list[Incident]
-    tallies: list[news.Row]
+    tallies: list[tally_changes.Row]
     outdated_readings: list[int]
 
 
 def _begin(destination: Destination, previous: Incident | None, now: int) -> Incident:
     # A timer that fails once a minute among good ones must not alert and recover once a minute.
     gap = now - previous.seen_at if previous else 0
-    quiet = max(QUIET_TO_RECOVER, 2 * gap if gap <= RELAPSE_WITHIN else 0)
+    quiet = max(QUIET, 2 * gap if gap <= RELAPSE_WITHIN else 0)
     app_id, host = destination
     pk = previous.pk if previous else None
     return Incident(
@@ -77,7 +75,7 @@ def _add(incident: Incident, gained: Counts, now: int) -> None:
         incident.succeeded_at = now
 
 
-def _with_news(
+def _with_gains(
     known: dict[Destination, Incident], gains: dict[Destination, Counts], now: int
 ) -> list[Incident]:
     for destination, gained in gains.items():
@@ -92,7 +90,7 @@ def _with_news(
     return list(known.values())
 
 
-def _news_at(incident: Incident) -> float:
+def _alert_at(incident: Incident) -> float:
     if incident.first_failed_at is not None and not incident.failed_when_told:
         return min(incident.seen_at + SETTLED, incident.first_failed_at + SETTLED_AT_LATEST)
     if incident.told_at is None and incident.failed_attempts >= KEEPS_FAILING_ATTEMPTS:
@@ -120,7 +118,7 @@ def _end_at(incident: Incident) -> float:
 def _next_judged_at(incident: Incident, now: int) -> int:
     if incident.ended_at is not None:
         return incident.recheck_at or incident.seen_at + RELAPSE_WITHIN + 1
-    times = [_news_at(incident), _reminder_at(incident), _end_at(incident)]
+    times = [_alert_at(incident), _reminder_at(incident), _end_at(incident)]
     if incident.told_at is None:
         # When to ask whether its retries are gone, as they are without a success if their timer is deleted.
         asked_at = (incident.began_at + KEEPS_FAILING_FOR, incident.seen_at + TALLIES_READ)
@@ -154,19 +152,19 @@ def _alerts(told: Sequence[Incident]) -> list[Message]:
     reasons = failures.failure_reasons({each.destination for each in told if each.failed})
     reasons |= failures.retry_reasons({each.destination for each in told if not each.failed})
     return [
-        wording.alert(each, apps.get(each.destination[0], ""), reasons.get(each.destination)) for each in told
+        destination_messages.alert(each, apps.get(each.destination[0], ""), reasons.get(each.destination))
+        for each in told
     ]
 
 
 def retold(told: Sequence[Incident]) -> list[Message]:
     """For an address that was added after these were told."""
-    own = [each for each in told if each.kind == incidents.DESTINATION]
-    return [alert.as_reminder() for alert in _alerts(own)]
+    return _alerts([each for each in told if each.kind == incidents.DESTINATION])
 
 
 def _tell(told: Sequence[Incident], now: int) -> Iterator[Message]:
     for incident, alert in zip(told, _alerts(told), strict=True):
-        yield alert if now >= _news_at(incident) else alert.as_reminder()
+        yield alert if now >= _alert_at(incident) else alert.as_reminder()
         incident.told_at, incident.failed_when_told = now, incident.failed
 
 
@@ -191,15 +189,15 @@ def _end(ending: Sequence[Incident], now: int) -> Iterator[Message]:
             incident.ended_at = now
             silence = None if now >= _recovery_at(incident) else QUIET_TO_FORGET
             yield (
-                wording.unfinished(incident, app, waiting, silence)
+                destination_messages.unfinished(incident, app, waiting, silence)
                 if waiting
-                else wording.ending(incident, app, silence)
+                else destination_messages.ending(incident, app, silence)
             )
         elif not waiting:
-            yield wording.nothing_waits(incident, app)
+            yield destination_messages.nothing_waits(incident, app)
         age = now - incident.ended_at
         # Ever more rarely, because some failures are never replayed.
-        recheck_at = now + min(QUIET_TO_RECOVER + age // 10, 5 * MINUTE)
+        recheck_at = now + min(QUIET + age // 10, 5 * MINUTE)
         incident.recheck_at = recheck_at if waiting and age <= RECHECKED_FOR else None
 
 
@@ -209,7 +207,7 @@ def _judge(judged: Sequence[Incident], now: int) -> list[Message]:
         if incident.ended_at is not None:
             if now >= (incident.recheck_at or inf):
                 ending.append(incident)
-        elif now >= min(_news_at(incident), _reminder_at(incident)):
+        elif now >= min(_alert_at(incident), _reminder_at(incident)):
             told.append(incident)
         elif now >= _end_at(incident):
             ending.append(incident)
@@ -219,40 +217,17 @@ def _judge(judged: Sequence[Incident], now: int) -> list[Message]:
     return messages
 
 
-def lock() -> Marker:
-    """Whatever the alerts remember changes under this lock."""
-    return Marker.objects.select_for_update().get_or_create(name=MARKER)[0]
-
-
-def _sign(marker: Marker, now: int) -> None:
-    upgrading = any(node.generation < nodes.GENERATION for node in processes.recent_nodes(now - TALLIES_READ))
-    marker.value = json.dumps({"look": secrets.token_hex(8), **(news.as_of_1_0() if upgrading else {})})
-    marker.save()
-
-
-@sql.transaction
-def _take_over_from_1_0(now: int) -> str:
-    marker = lock()
-    if not marker.value.startswith(OURS):
-        news.take_from_1_0(marker.value, now)
-        Incident.objects.update(judge_at=0)
-        _sign(marker, now)
-    return marker.value
-
-
 def look(now: int) -> Look:
     marker = Marker.objects.filter(name=MARKER).values_list("value", flat=True).first() or ""
-    if not marker.startswith(OURS):
-        marker = _take_over_from_1_0(now)
-    with_news, totals = news.find(now, MOST_IN_A_LOOK)
-    # News is read for both, so that none is judged without its latest failures.
-    chosen = {*with_news, *incidents.due(now, MOST_IN_A_LOOK)}
-    gains, tallies = news.read(chosen, now)
-    judged = _with_news(incidents.at(chosen), gains, now)
+    changed, totals = tally_changes.find(now, incidents.MOST_AT_ONCE)
+    # Counts are read for both, so that none is judged without its latest failures.
+    chosen = {*changed, *incidents.due(now, incidents.MOST_AT_ONCE)}
+    gains, tallies = tally_changes.read(chosen, now)
+    judged = _with_gains(incidents.at(chosen), gains, now)
     forgettable = _forgettable(judged, now)
     kept = [each for each in judged if each.destination not in forgettable]
     over = [each for each in judged if each.destination in forgettable]
-    return Look(now, marker, _judge(kept, now), kept, over, totals + tallies, news.outdated(now))
+    return Look(now, marker, _judge(kept, now), kept, over, totals + tallies, tally_changes.outdated(now))
 
 
 @sql.transaction
@@ -260,9 +235,10 @@ def record(seen: Look) -> list[Message]:
     """The messages to send: none if another look came in between, which the next one makes up for."""
     if not (seen.changed or seen.over or seen.tallies or seen.outdated_readings):
         return []
-    if (marker := lock()).value != seen.marker:
+    if (marker := incidents.lock()).value != seen.marker:
         return []
     incidents.write(seen.changed, seen.over)
-    news.note(seen.tallies, seen.outdated_readings, seen.at)
-    _sign(marker, seen.at)
+    tally_changes.note(seen.tallies, seen.outdated_readings, seen.at)
+    marker.value = secrets.token_hex(8)
+    marker.save()
     return seen.messages

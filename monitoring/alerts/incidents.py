@@ -6,14 +6,26 @@ from django.db.models import Q
 
 from monitoring.alerts.messages import plain
 from monitoring.models import Incident
-from timers.models import App
+from timers.models import App, Marker
 from timers.store import homes, sql
 from timers.store.queries.tallies import Destination, conditions_for
+from timers.timing.durations import HOUR, SECOND
 
 DESTINATION = "destination"
-MOST_RETOLD = 1000
+MARKER = "alerts"
+# A moment's return is no recovery: two looks must find nothing wrong.
+QUIET = 8 * SECOND
+# Once in each shift.
+REMIND_AFTER = 6 * HOUR
+# Incidents that are taken up in one step, which keeps its transaction short.
+MOST_AT_ONCE = 1000
 TABLE = Incident._meta.db_table
 COLUMNS = [field.attname for field in Incident._meta.fields]
+
+
+def lock() -> Marker:
+    """Whatever the alerts remember changes under this lock."""
+    return Marker.objects.select_for_update().get_or_create(name=MARKER)[0]
 
 
 def of_kinds(kinds: Collection[str]) -> Iterable[Incident]:
@@ -23,7 +35,7 @@ def of_kinds(kinds: Collection[str]) -> Iterable[Incident]:
 def told_of(app_id: int) -> list[Incident]:
     """Those of which more will be told."""
     lasting = Incident.objects.filter(Q(ended_at=None) | Q(recheck_at__isnull=False), app=app_id)
-    return list(lasting.exclude(told_at=None)[:MOST_RETOLD])
+    return list(lasting.exclude(told_at=None)[:MOST_AT_ONCE])
 
 
 def at(destinations: Collection[Destination]) -> dict[Destination, Incident]:

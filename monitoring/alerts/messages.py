@@ -1,15 +1,16 @@
 """What an alert says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from django.conf import settings
 
+from monitoring.models import Notice
 from timers import timing
 
-FAILURE, WARNING, SUCCESS = "failure", "warning", "success"
-MOST_IN_ONE_MESSAGE = 10
-REMIND_AFTER = 6 * 3600 * 1000
+WORST_FIRST = FAILURE, WARNING, SUCCESS = "failure", "warning", "success"
+# Incidents of one look that are described. More would not be read.
+MOST_DESCRIBED = 10
 # Chat services read these as mentions, links or markup, each in its own way. Look-alikes mean nothing.
 LOOK_ALIKES = str.maketrans("<>[]@`*&", "‹›［］＠ˋ∗＆")
 
@@ -23,6 +24,9 @@ class Message(NamedTuple):
 
     def as_reminder(self) -> "Message":
         return self._replace(title=f"Still: {self.title}")
+
+    def notice(self, app_id: int | None, now: int) -> Notice:
+        return Notice(app_id=app_id, created_at=now, level=self.level, title=self.title, body=self.body)
 
 
 def plain(text: str) -> str:
@@ -65,13 +69,29 @@ def _cut(text: str, most_bytes: int) -> str:
     return text.encode()[: max(most_bytes, 0)].decode(errors="ignore")
 
 
-def combined(messages: Sequence[Message]) -> Message:
-    """A network that fails takes many destinations with it, and that must not be as many messages."""
+def _joined(messages: Sequence[Message], others: int = 0) -> Message:
     if len(messages) == 1:
         return messages[0]
-    worst_first = sorted(messages, key=lambda message: (FAILURE, WARNING, SUCCESS).index(message.level))
-    paragraphs = [f"{message.title}\n{message.body}" for message in worst_first[:MOST_IN_ONE_MESSAGE]]
-    if len(messages) > MOST_IN_ONE_MESSAGE:
-        paragraphs.append(f"And {len(messages) - MOST_IN_ONE_MESSAGE:,} more: {link()}")
-    title = f"{worst_first[0].title} (and {len(messages) - 1:,} more)"
-    return Message(worst_first[0].level, title, "\n\n".join(paragraphs))
+    worst = min(messages, key=lambda message: WORST_FIRST.index(message.level))
+    paragraphs = [f"{message.title}\n{message.body}" for message in messages]
+    if others:
+        paragraphs.append(f"And {others:,} more: {link()}")
+    title = f"{worst.title} (and {len(messages) + others - 1:,} more)"
+    return Message(worst.level, title, "\n\n".join(paragraphs))
+
+
+def combined(messages: Sequence[Message]) -> Message:
+    """A network that fails takes many destinations with it, and that must not be as many messages."""
+    described = sorted(messages, key=lambda message: WORST_FIRST.index(message.level))[:MOST_DESCRIBED]
+    return _joined(described, len(messages) - len(described))
+
+
+def merged(messages: Iterable[Message], most_bytes: int) -> tuple[Message, int]:
+    """The first, with as many of the next as fit whole and in order; and their number."""
+    taken: list[Message] = []
+    for message in messages:
+        title, body = _joined([*taken, message])[1:3]
+        if taken and len(f"xtimer: {title}\r\n{body}".encode()) > most_bytes:
+            break
+        taken.append(message)
+    return _joined(taken), len(taken)

@@ -1,26 +1,22 @@
-"""Messages wait in the database until every address has taken them, each address in order."""
+"""Notices wait here until every address has taken them. Each address gets them in order."""
 
 import logging
-import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from itertools import count
 
-from django.conf import settings
-
-from monitoring.alerts import channels
-from monitoring.alerts.messages import Message, combined
-from monitoring.models import Address, Notice
+from monitoring.alerts import addresses, channels
+from monitoring.alerts.messages import Message, combined, merged
+from monitoring.alerts.sender import Delivery, Sender
+from monitoring.models import Notice
 from timers import timing
-from timers.models import App
-from timers.sealing import seal, unseal
 from timers.store import homes
+from timers.timing.durations import DAY, MINUTE
 
 log = logging.getLogger(__name__)
 
-GIVE_UP_AFTER = 3 * 24 * 3600 * 1000
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 30
-DELAY_WORTH_SAYING = 60_000
+# Outlasts a long weekend.
+GIVE_UP_AFTER = 3 * DAY
 
 
 def add(messages: Sequence[Message], now: int) -> None:
@@ -28,99 +24,76 @@ def add(messages: Sequence[Message], now: int) -> None:
     for message in messages:
         for app_id in {None, message.app_id}:
             audiences[app_id].append(message)
-    addresses, notices = _addresses(audiences), []
-    for app_id, own in audiences.items():
-        if addresses[app_id]:
-            level, title, body, _ = combined(own)
-            notices.append(Notice(app_id=app_id, created_at=now, level=level, title=title, body=body))
+    urls = addresses.of_audiences(audiences)
+    notices = [combined(own).notice(app_id, now) for app_id, own in audiences.items() if urls[app_id]]
     Notice.objects.bulk_create(notices, batch_size=100)
 
 
-class Courier:
-    """Sends on threads of its own, one message at a time to each address, so that none waits for another."""
+def _dated(notice: Notice, now: int) -> Message:
+    late = f"Sent late: this is from {timing.format_instant(notice.created_at)}.\n"
+    return Message(notice.level, notice.title, late * (now - notice.created_at >= MINUTE) + notice.body)
 
+
+def _delivery(url: str, notices: list[Notice], now: int) -> Delivery:
+    """As many of the oldest as the service takes in one message."""
+    message, number = merged((_dated(each, now) for each in notices), channels.most_bytes(url))
+    return Delivery(url, message, notices[:number])
+
+
+class Outbox:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(16, "Sending an alert")
-        self._under_way: dict[str, tuple[object, Future[bool]]] = {}
-        # For an address that failed: when to try it again, and how long that wait is.
-        self._resting: dict[str, tuple[float, float]] = {}
-        # By address, whether it took the latest message. Whoever reads one removes it.
-        self.results: dict[str, bool] = {}
+        self.sender = Sender()
+        self._unstored: list[Notice] = []
+        self._unstored_ids = count(-1, -1)
+        # Not yet written down: the digests that took each notice, and each app's address's last result.
+        self._taken_by = defaultdict[int, set[str]](set)
+        self._results: dict[tuple[int, str], bool] = {}
 
-    def is_busy(self) -> bool:
-        return any(not sending.done() for _, sending in self._under_way.values())
+    def add_unstored(self, message: Message, now: int) -> None:
+        """For the operator, while the database can take nothing."""
+        notice = message.notice(None, now)
+        notice.pk = next(self._unstored_ids)
+        self._unstored.append(notice)
 
-    def deliver(self, url: str, key: object, message: Message) -> bool:
-        """Never blocks. Call it again until it says that the message with this key has arrived."""
-        if url in self._under_way:
-            sent_key, sending = self._under_way[url]
-            if not sending.done():
-                return False
-            del self._under_way[url]
-            if self._note(url, not sending.exception() and sending.result()) and sent_key == key:
-                return True
-        if time.monotonic() >= self._resting.get(url, (0, 0))[0]:
-            self._under_way[url] = key, self._threads.submit(channels.send, url, message)
-        return False
+    def send(self, leads: bool, now: int, steady_now: int) -> None:
+        """Only the leader sends what is stored."""
+        self._collect_results(steady_now)
+        stored = list(Notice.objects.exclude(app__in=homes.elsewhere()).order_by("pk")) if leads else []
+        queues = self._queues([*stored, *self._unstored], now)
+        waiting = {notice.pk for queue in queues.values() for notice in queue}
+        self._unstored = [notice for notice in self._unstored if notice.pk in waiting]
+        chosen = self.sender.whose_turn({url: queue[0].app_id for url, queue in queues.items()}, steady_now)
+        self.sender.start([_delivery(url, queues[url], now) for url in chosen])
+        if leads:
+            self._write(stored, waiting, now)
 
-    def _note(self, url: str, arrived: bool) -> bool:
-        self.results[url] = arrived
-        _, waited = self._resting.pop(url, (0, 0))
-        if not arrived:
-            if not waited:
-                log.error("An alert to %s was not taken, and is sent again later", channels.describe(url))
-            wait = min(max(2 * waited, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
-            self._resting[url] = time.monotonic() + wait, wait
-        return arrived
+    def _collect_results(self, steady_now: int) -> None:
+        for delivery, taken in self.sender.finished(steady_now):
+            for notice in delivery.notices:
+                if taken:
+                    self._taken_by[notice.pk].add(channels.digest(delivery.url))
+                if notice.app_id:
+                    self._results[notice.app_id, delivery.url] = taken
 
+    def _queues(self, notices: list[Notice], now: int) -> dict[str, list[Notice]]:
+        """Addresses are read anew, so one that is corrected gets what still waits."""
+        urls = addresses.of_audiences({notice.app_id for notice in notices})
+        digests = {url: channels.digest(url) for own in urls.values() for url in own}
+        queues = defaultdict[str, list[Notice]](list)
+        for notice in sorted(notices, key=lambda notice: notice.created_at):
+            notice.sent_to = sorted({*notice.sent_to, *self._taken_by.get(notice.pk, ())})
+            if now - notice.created_at > GIVE_UP_AFTER:
+                log.error("An alert was given up, as an address has not taken it: %s", notice.title)
+                continue
+            for url in urls[notice.app_id]:
+                if digests[url] not in notice.sent_to:
+                    queues[url].append(notice)
+        return queues
 
-def dated(message: Message, created_at: int, now: int) -> Message:
-    if now - created_at < DELAY_WORTH_SAYING:
-        return message
-    return message._replace(
-        body=f"Sent late: this is from {timing.format_instant(created_at)}.\n{message.body}"
-    )
-
-
-def _addresses(audiences: Collection[int | None]) -> dict[int | None, list[str]]:
-    addresses = defaultdict[int | None, list[str]](list, {None: settings.ALERT_URLS})
-    apps = App.objects.filter(pk__in=[pk for pk in audiences if pk])
-    for pk, sealed in apps.values_list("pk", "alert_urls"):
-        addresses[pk] = [
-            url for url in channels.split(unseal(sealed or "")) if url not in settings.ALERT_URLS
-        ]
-    return addresses
-
-
-def notes_of(app_id: int) -> dict[str, Address]:
-    return {unseal(each.url): each for each in Address.objects.filter(app=app_id)}
-
-
-def note(app_id: int, url: str, **facts: object) -> None:
-    if known := notes_of(app_id).get(url):
-        Address.objects.filter(pk=known.pk).update(**facts)
-    else:
-        Address.objects.create(app_id=app_id, url=seal(url), **facts)
-
-
-def send(courier: Courier, now: int) -> None:
-    """Addresses are read anew each time, so one that is corrected gets what is still waiting."""
-    if not (notices := list(Notice.objects.exclude(app__in=homes.elsewhere()).order_by("pk"))):
-        return
-    addresses = _addresses({notice.app_id for notice in notices})
-    behind: set[str] = set()
-    for notice in notices:
-        waiting = {url for url in addresses[notice.app_id] if channels.digest(url) not in notice.sent_to}
-        message = dated(Message(notice.level, notice.title, notice.body), notice.created_at, now)
-        arrived = {url for url in waiting - behind if courier.deliver(url, notice.pk, message)}
-        behind |= waiting - arrived
-        for url in waiting & courier.results.keys():
-            taken = courier.results.pop(url)
-            if notice.app_id:
-                note(notice.app_id, url, tried_at=now, taken=taken)
-        if arrived == waiting or now - notice.created_at > GIVE_UP_AFTER:
-            notice.delete()
-        elif arrived:
-            Notice.objects.filter(pk=notice.pk).update(
-                sent_to=[*notice.sent_to, *map(channels.digest, arrived)]
-            )
+    def _write(self, stored: list[Notice], waiting: set[int], now: int) -> None:
+        changed = [notice for notice in stored if notice.pk in self._taken_by and notice.pk in waiting]
+        Notice.objects.bulk_update(changed, ["sent_to"], batch_size=100)
+        Notice.objects.filter(pk__in=[notice.pk for notice in stored if notice.pk not in waiting]).delete()
+        addresses.note_results(self._results, now)
+        self._taken_by.clear()
+        self._results.clear()

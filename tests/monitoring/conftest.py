@@ -2,10 +2,11 @@ import time
 
 import pytest
 
-from monitoring.alerts import outbox
+from monitoring.alerts import watcher as watching
 from monitoring.alerts.watcher import Watcher
+from tests.console.support import Person, filled
 from timers import timing
-from timers.store import nodes
+from timers.store import nodes, sql
 
 
 def address(receiver, path="/alerts"):
@@ -24,17 +25,28 @@ class Watch:
         self.clock, self.receiver = clock, receiver
         self.watchers = [Watcher(), Watcher()]
         self.alive = ["worker@a:1:0", "dispatcher@a:2:0"]
-        self._read = 0
+        self.stuck, self._read = [], 0
+
+    def beat(self):
+        for name in self.alive:
+            nodes.heartbeat(name, self.clock.now, stuck=self.stuck)
+
+    def look_and_send(self):
+        """Without waiting for any answer."""
+        self.beat()
+        for loop in (self.watchers[0].send, self.watchers[0].look, self.watchers[0].send):
+            loop()
+        self.clock.advance("4s")
 
     def step(self):
-        for name in self.alive:
-            nodes.heartbeat(name, self.clock.now)
+        self.beat()
         for watcher in self.watchers:
-            watcher.tick()
+            watcher.send()
+            watcher.look()
+            watcher.send()
             while watcher.is_sending():
-                while watcher.is_sending():
-                    time.sleep(0.005)
-                watcher.tick()
+                time.sleep(0.005)
+                watcher.send()
 
     def during(self, duration, each=lambda: None, every="4s"):
         """The titles of the alerts that arrive in this time."""
@@ -55,6 +67,18 @@ class Watch:
 @pytest.fixture
 def watch(db, clock, receiver, settings, monkeypatch):
     settings.ALERT_URLS, settings.PUBLIC_URL = [address(receiver)], "https://timers.example"
-    monkeypatch.setattr(outbox, "FIRST_RETRY_SECONDS", 0.05)
-    monkeypatch.setattr(outbox, "LONGEST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(watching, "steady_now", lambda: clock.now)
+    # A watcher that does not lead would end the test's own transaction.
+    monkeypatch.setattr(sql, "disconnect", lambda: None)
     return Watch(clock, receiver)
+
+
+@pytest.fixture
+def press(api):
+    operator = Person("olga", "operator", api.app)
+
+    def press(button, **typed):
+        form = filled(operator.get(f"timers/app/{api.app.pk}/"), button, typed)
+        return operator.client.post(*form, follow=True)
+
+    return press

@@ -3,21 +3,10 @@
 import pytest
 from aiohttp import web
 
-from tests.console.support import Person, filled, words
+from tests.console.support import words
 from tests.monitoring.conftest import address, titles
 from tests.stepping import ERROR
 from timers.models import AuditEntry
-
-
-@pytest.fixture
-def press(api):
-    operator = Person("olga", "operator", api.app)
-
-    def press(button, **typed):
-        form = filled(operator.get(f"timers/app/{api.app.pk}/"), button, typed)
-        return operator.client.post(*form, follow=True)
-
-    return press
 
 
 def test_an_address_with_a_space_is_kept_whole_and_its_token_is_never_shown(press, receiver, caplog):

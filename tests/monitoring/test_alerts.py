@@ -1,11 +1,11 @@
 """Which alerts arrive at a real receiver, at times that the test chooses."""
 
 import logging.config
-import time
 
 import pytest
+from django.db import OperationalError
 
-from monitoring.alerts import conditions, outage, outbox
+from monitoring.alerts import conditions
 from monitoring.alerts.channels import check_url
 from monitoring.alerts.watcher import Watcher
 from monitoring.models import Incident, Notice
@@ -16,9 +16,10 @@ from tests.monitoring.conftest import address, titles
 from tests.stepping import ERROR, OK, LocalApi
 from timers.errors import Invalid
 from timers.models import Execution, Timer
+from timers.store import clock as store_clock
 from timers.store.accounts import apps
 from timers.store.editing import dismissals
-from timers.store.queries import failures
+from timers.store.queries import backlog, failures
 from timers.targets import Outcome
 
 NOW = {"after": 0}
@@ -222,16 +223,18 @@ def test_an_address_that_was_down_gets_its_alerts_later_in_order(api, service, w
     del receiver.handlers["/down"]
 
     assert watch.during("12s") == []
-    assert titles(receiver, "/down") == told == [told[0], NEEDS_ATTENTION]
-    assert "Sent late" in watch.last_body
+    assert told == [told[0], NEEDS_ATTENTION]
+    assert titles(receiver, "/down") == [f"{told[0]} (and 1 more)"]
+    paragraphs = [each.splitlines() for each in watch.last_body.split("\n\n")]
+    assert [lines[0] for lines in paragraphs] == told
+    assert all(lines[1].startswith("Sent late") for lines in paragraphs)
 
 
-def test_an_address_that_hangs_delays_no_other(api, service, watch, receiver, settings, clock):
+def test_an_address_that_hangs_delays_no_other(api, service, watch, receiver, settings):
     settings.ALERT_URLS = [address(receiver, "/hung?rto=60&-hang=1"), address(receiver)]
     fail(api, service)
     for _ in range(2):
-        watch.watchers[0].tick()
-        clock.advance("4s")
+        watch.look_and_send()
 
     wait_for(lambda: titles(receiver) and receiver.find("/hung"))
     assert titles(receiver, "/hung") == []
@@ -297,24 +300,71 @@ def test_a_timer_that_cannot_be_planned_alerts(api, service, watch):
     assert watch.during("1m", service.plan) == ["1 timer of shop cannot be planned"]
 
 
-def test_without_database_and_redis_the_last_leader_alone_speaks(receiver, settings):
+@pytest.mark.parametrize("stage", ["planning", "claiming", "recording"])
+def test_a_stage_that_stays_stuck_alerts(watch, stage):
+    watch.stuck = [stage]  # as it is for a moment after each start
+    assert watch.during("8s") == []
+    watch.stuck = []
+    assert watch.during("20s") == []
+
+    watch.stuck = [stage]
+    assert watch.during("1m") == ["A stage is stuck"]
+    assert watch.last_body.startswith(f"{stage.title()} is stuck")
+    watch.stuck = []
+    assert watch.during("1m") == ["Recovered: work passes through every stage again"]
+
+
+def test_it_is_told_although_the_executions_cannot_be_read(watch, monkeypatch):
+    def locked(*_):
+        raise OperationalError(1205, "Lock wait timeout exceeded")
+
+    monkeypatch.setattr(backlog, "overdue", locked)
+    watch.stuck = ["claiming"]
+
+    assert watch.during("1m") == ["A stage is stuck"]
+
+
+@pytest.mark.parametrize("cron", ["0 9 * * *", "0 9 15 6 *"])
+def test_a_year_without_holiday_data_alerts_30_days_ahead(api, service, watch, clock, receiver, cron):
+    clock.set("2100-11-29T00:00:00Z")
+    apps.set_alert_urls(api.actor, [address(receiver, "/shop")])
+    api.put("/calendars/us", {"country": "US"})
+    api.set("payday", {"cron": cron, "calendar": "us"})
+    assert watch.during("70h", service.fire, every="10h") == []
+
+    clock.set("2100-12-02T01:00:00Z")
+    service.fire()
+    assert watch.during("1m") == titles(receiver, "/shop") == ["Holiday data is missing for timers of shop"]
+    assert "payday" in watch.last_body and "for US in 2101" in watch.last_body
+
+    api.post("/timers/payday/pause")
+    assert watch.during("20m", every="2m") == ["Recovered: no timer of shop lacks holiday data"]
+
+
+def test_but_not_for_a_timer_that_ends_before_that_year(api, watch, clock):
+    clock.set("2100-12-20T00:00:00Z")
+    api.put("/calendars/us", {"country": "US"})
+    api.set("ends", {"cron": "0 9 * * *", "calendar": "us", "end": "2100-12-30"})
+    api.set("far", {"cron": "0 9 * * *", "calendar": "us", "start": "2102-01-01"})
+
+    assert watch.during("1m") == []
+
+
+def test_without_database_and_redis_the_last_leader_alone_speaks(watch, settings, monkeypatch):
+    def away():
+        raise OperationalError(2002, "Can't connect")
+
+    watch.during("4s")
     with or_skip(Redis) as stopped:
-        settings.ALERT_URLS, settings.BROKER_URL = [address(receiver)], stopped.url
-    settings.BROKER_TRANSPORT_OPTIONS = {"max_retries": 0}
-    processes = [(outage.Outage(f"watcher@a:{n}"), outbox.Courier()) for n in range(3)]
+        url = stopped.url
+    with monkeypatch.context() as outage:
+        outage.setattr(settings, "BROKER_URL", url)
+        outage.setattr(settings, "BROKER_TRANSPORT_OPTIONS", {"max_retries": 0})
+        outage.setattr(store_clock, "now", away)
+        outage.setattr(Watcher, "look", lambda _: None)
+        assert watch.during("1m", every="10s") == ["The database does not answer"]
 
-    for now in range(0, 60_000, 10_000):
-        for number, (each, _) in enumerate(processes):
-            each.database_failed(number == 1, now)
-    for each, courier in processes:
-        each.database_answered(60_000)
-        each.send(courier, 60_000)
-        while courier.is_busy():
-            while courier.is_busy():
-                time.sleep(0.005)
-            each.send(courier, 60_000)
-
-    assert titles(receiver) == ["The database does not answer", "Recovered: the database answers again"]
+    assert watch.during("8s") == ["Recovered: the database answers again"]
 
 
 @pytest.mark.parametrize(

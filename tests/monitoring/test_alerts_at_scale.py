@@ -1,17 +1,20 @@
 """A look costs what is new and not what is waiting, whoever led before."""
 
 import json
+from importlib import import_module
 
 import pytest
+from django.apps import apps as models
+from django.db import connection
 
-from monitoring.alerts import destinations
+from monitoring.alerts import destinations, incidents
 from monitoring.alerts.watcher import LEADER, Watcher
 from monitoring.models import Incident
 from tests.monitoring.conftest import address, titles
 from tests.monitoring.test_alerts import NOW, ONCE, fail
 from tests.stepping import ERROR, OK, LocalApi
 from tests.store.test_backlogs import at_most_doubles, cost
-from timers.models import Marker, Node, Tally
+from timers.models import Marker, Tally
 from timers.store.accounts import apps
 from timers.store.queries import backlog, failures, processes
 
@@ -43,7 +46,7 @@ def test_a_quiet_look_costs_the_same_at_any_number_of_incidents(api, service, wa
 
 
 @pytest.mark.parametrize("retry", [IN_AN_HOUR, ONCE], ids=["retried", "failed"])
-def test_news_is_read_judged_and_told_in_bulk(api, service, watch, retry):
+def test_new_counts_are_read_judged_and_told_in_bulk(api, service, watch, retry):
     def statements(count):
         fail_at(api, service, count, f"h{count}-", retry, parts=3)
         told = []
@@ -55,7 +58,7 @@ def test_news_is_read_judged_and_told_in_bulk(api, service, watch, retry):
 
 
 def test_one_apps_flood_is_few_messages_and_delays_no_other_app(api, service, watch, receiver, monkeypatch):
-    monkeypatch.setattr(destinations, "MOST_IN_A_LOOK", 20)
+    monkeypatch.setattr(incidents, "MOST_AT_ONCE", 20)
     billing = LocalApi("billing")
     apps.set_alert_urls(billing.actor, [address(receiver, "/billing")])
     fail_at(api, service, 200, retry=ONCE)
@@ -102,7 +105,7 @@ def test_what_a_watcher_of_1_0_counted_is_told_and_not_counted_again(api, servic
     watch.during("20s")
     fail(api, service, 2)
     fail(api, service, 3, target={"url": "http://stock:1/"})
-    # It leads for one look, and leaves alone the columns that it does not know.
+    # As its last look left them.
     fresh = {"began_at": clock.now, "seen_at": clock.now, "first_failed_at": clock.now, "succeeded_at": 0}
     Incident.objects.update(**fresh, told_at=None, ended_at=None, failed=2, failed_when_told=0)
     Incident.objects.create(
@@ -110,19 +113,12 @@ def test_what_a_watcher_of_1_0_counted_is_told_and_not_counted_again(api, servic
     )
     Marker.objects.filter(name="alerts").update(value=json.dumps(tallies_as_1_0_notes_them()))
 
+    migration = import_module("monitoring.migrations.0003_alerts")
+    migration.take_readings_out_of_the_marker(models, connection.schema_editor())
+
     assert len(watch.during("1m")) == 1
     assert "2 executions of shop failed for good at orders:8000" in watch.last_body
     assert "3 executions of shop failed for good at stock:1" in watch.last_body
-
-
-def test_a_watcher_of_1_0_that_takes_over_finds_what_was_counted(api, service, watch):
-    watch.during("4s")
-    Node.objects.update(generation=0)
-    fail(api, service, 3)
-    watch.during("4s")
-
-    noted = json.loads(Marker.objects.get(name="alerts").value)
-    assert noted.items() > tallies_as_1_0_notes_them().items()
 
 
 def test_two_that_look_at_once_tell_an_incident_once(api, service, watch, clock):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import re
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -16,7 +17,9 @@ from monitoring.alerts import channels, messages
 from monitoring.alerts.messages import FAILURE, Message
 from monitoring.models import Notice
 from tests.monitoring.conftest import address
-from tests.monitoring.test_alerts import fail
+from tests.monitoring.test_alerts import NOW, ONCE, fail
+from tests.stepping import ERROR, LocalApi
+from timers.store.accounts import apps
 
 ALERT = Message(FAILURE, "订单 failed", "Why.")
 SECRET = "SEC0a1b"
@@ -92,8 +95,7 @@ def test_an_alert_refused_with_status_200_is_sent_again(bot, watch, chat, settin
     assert "310000" in caplog.text and "t0ken" not in caplog.text
 
     chat.refusal = 0
-    time.sleep(0.05)  # the address's rest
-    watch.during("8s")
+    watch.during("12s")
     assert [text.splitlines()[0] for text in chat.shown] == ["xtimer: No worker is alive"]
     assert not Notice.objects.exists()
 
@@ -161,3 +163,37 @@ def test_any_message_can_be_made_to_fit(title, paragraphs, most):
 
     assert size(fitted) <= most
     assert (fitted == message) == (size(message) <= most)
+
+
+def apps_that_fail_together(service, urls):
+    for number, url in enumerate(urls):
+        api = LocalApi(f"app{number}")
+        apps.set_alert_urls(api.actor, [url])
+        api.set("t", NOW, retry=ONCE)
+    service.fire(ERROR)
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "most_messages"),
+    [
+        ("dingtalk://t0ken", 25, 1),
+        ("wecombot://t0ken", 25, 4),
+        ("dingtalk://t0ken/138000000{:02}", 25, 25),  # each mentions somebody else
+    ],
+)
+def test_apps_that_share_a_bot_are_all_told_within_its_limit(
+    service, watch, chat, settings, form, count, most_messages
+):
+    settings.ALERT_URLS = []
+    apps_that_fail_together(service, map(form.format, range(count)))
+
+    watch.watchers = watch.watchers[:1]
+    watch.during("1m", every="2s")
+    assert 0 < len(chat.shown) <= min(most_messages, 20)
+
+    watch.during("1m")
+    told = re.findall(
+        r"^1 execution of (\w+) failed|^xtimer: 1 execution of (\w+) failed .*0$", "\n".join(chat.shown), re.M
+    )
+    assert sorted(map("".join, told)) == sorted(f"app{number}" for number in range(count))
+    assert len(chat.shown) <= most_messages and not Notice.objects.exists()

@@ -1,7 +1,10 @@
 """The due times that have no execution yet, and what stands in the way of planning them."""
 
 from collections.abc import Collection, Iterator
+from datetime import datetime
 from typing import NamedTuple
+
+from django.db.models import QuerySet
 
 from timers import timing
 from timers.models import App, Calendar, Timer
@@ -73,16 +76,44 @@ def unplannable(now: int) -> list[Unplannable]:
     return [Unplannable._make(row) for row in rows if row[0] not in copies]
 
 
+def _sample(timers: QuerySet[Timer], days: timing.Calendar) -> Iterator[tuple[Timer, timing.Schedule]]:
+    """Of the newest, those that are due first and last."""
+    newest = timers.order_by("-pk").values_list("next_due", "pk")[:SAMPLED_FOR_A_CALENDAR]
+    dues = sorted((due, pk) for due, pk in newest if due is not None)
+    for timer in Timer.objects.filter(pk__in=[pk for _, pk in dues[:20] + dues[-20:]], plan_error=""):
+        yield timer, timing.Schedule.load(timer.schedule, timer.anchor, days)
+
+
 def calendar_warnings(now: int) -> Iterator[tuple[Calendar, str]]:
     """What the holiday data lacks for the next due times of timers with a calendar, or for a month on."""
     for calendar in Calendar.objects.select_related("app").order_by("pk"):
         if not calendar.days.get("country"):
             continue
-        newest = calendar.timers.order_by("-pk").values_list("next_due", "pk")[:SAMPLED_FOR_A_CALENDAR]
-        dues = sorted((due, pk) for due, pk in newest if due is not None)
         warnings: dict[str, None] = {}
-        for timer in Timer.objects.filter(pk__in=[pk for _, pk in dues[:20] + dues[-20:]], plan_error=""):
-            schedule = timing.Schedule.load(timer.schedule, timer.anchor, timing.Calendar.load(calendar.days))
+        for timer, schedule in _sample(calendar.timers.all(), timing.Calendar.load(calendar.days)):
             later = None if schedule.one_shot else schedule.next_after(now + CALENDAR_NOTICE)
             warnings |= dict.fromkeys(schedule.warnings([time for time in (timer.next_due, later) if time]))
         yield from ((calendar, warning) for warning in warnings)
+
+
+def without_holiday_data(now: int) -> dict[int, tuple[str, str]]:
+    """By app: a running timer that is due in a year without data, and what is missing.
+
+    A year counts from a month before it begins.
+    """
+    years = {timing.to_datetime(at).year for at in (now, now + CALENDAR_NOTICE)}
+    found: dict[int, tuple[str, str]] = {}
+    for calendar in Calendar.objects.exclude(app__in=homes.elsewhere()).order_by("pk"):
+        days = timing.Calendar.load(calendar.days)
+        for year in sorted(years):
+            if calendar.app_id in found or not (warning := days.warning(year)):
+                continue
+            running = calendar.timers.filter(paused=False, next_due__isnull=False)
+            for timer, schedule in _sample(running, days):
+                begins, ends = (
+                    timing.to_ms(datetime(y, 1, 1, tzinfo=schedule.zone)) for y in (year, year + 1)
+                )
+                due = timer.next_due if (timer.next_due or 0) >= begins else schedule.next_after(begins - 1)
+                if due is not None and due < ends:
+                    found[calendar.app_id] = timer.name, warning
+    return found

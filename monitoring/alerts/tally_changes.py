@@ -4,22 +4,20 @@ The database compares them with their readings, so only what differs leaves it. 
 any of its tallies has changed, and the tallies of a quiet app are not looked at.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
 from monitoring.alerts import incidents
-from monitoring.models import Reading
 from timers.models.history import ALL_TIME
 from timers.store import homes, sql
 from timers.store.firing.tallies import MINUTE
 from timers.store.queries.tallies import Destination, conditions_for
 
+# Far enough back for a change of leader, and few enough rows to compare at each look.
 TALLIES_READ = 5 * MINUTE
 # A tally has the minute in which its transaction began, and shows only when that has ended.
 LONGEST_TRANSACTION = MINUTE
-MOST_FORGOTTEN = 2000
 KEY = ("minute", "app_id", "host")
 
 Row = tuple[int, int, str, int, int, int]
@@ -52,9 +50,9 @@ def _minutes(now: int) -> range:
 
 
 def find(now: int, most: int) -> tuple[list[Destination], list[Row]]:
-    """The destinations that have news, and the totals of the apps that have no more. The apps take turns.
+    """The destinations with new counts, and the totals of the apps that have no more. Apps take turns.
 
-    Successes are news only where an incident is open.
+    Successes count only where an incident is open.
     """
     totals = sql.fetch(
         f"SELECT {ROW}, COALESCE(r.read_at, 0) FROM {_compared()} "
@@ -97,7 +95,7 @@ def read(destinations: Collection[Destination], now: int) -> tuple[dict[Destinat
 def outdated(now: int) -> list[int]:
     return sql.column(
         f"SELECT id FROM monitoring_reading {_using('reading_key')} "
-        f"WHERE minute > {ALL_TIME} AND minute < %s ORDER BY minute LIMIT {MOST_FORGOTTEN}",
+        f"WHERE minute > {ALL_TIME} AND minute < %s ORDER BY minute LIMIT {2 * incidents.MOST_AT_ONCE}",
         [now - TALLIES_READ - MINUTE],
     )
 
@@ -107,18 +105,3 @@ def note(rows: Collection[Row], forgotten: Collection[int], now: int) -> None:
     sql.insert("monitoring_reading", (*KEY, *values), [(*row, now) for row in rows], KEY, replace=values)
     if forgotten:
         sql.execute(f"DELETE FROM monitoring_reading WHERE id IN {sql.numbers(forgotten)}")
-
-
-def as_of_1_0() -> dict[str, list[int]]:
-    """The readings in the form in which a watcher of 1.0 keeps them."""
-    rows = Reading.objects.filter(minute__gt=ALL_TIME).values_list(*KEY, *Counts._fields)
-    return {f"{minute} {app_id} {host}": counts for minute, app_id, host, *counts in rows}
-
-
-def take_from_1_0(text: str, now: int) -> None:
-    Reading.objects.filter(minute=ALL_TIME).delete()
-    rows: list[Row] = []
-    for key, (failed, failed_attempts, succeeded) in json.loads(text or "{}").items():
-        minute, app_id, host = key.split(" ", 2)
-        rows.append((int(minute), int(app_id), host, failed, failed_attempts, succeeded))
-    note(rows, (), now)
