@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from monitoring.alerts import addresses, channels
@@ -41,8 +41,8 @@ def _delivery(url: str, notices: list[Notice], now: int) -> Delivery:
 
 
 class Outbox:
-    def __init__(self) -> None:
-        self.sender = Sender()
+    def __init__(self, renew_lease: Callable[[], bool]) -> None:
+        self.sender, self._renew_lease = Sender(), renew_lease
         self._unstored: list[Notice] = []
         self._unstored_ids = count(-1, -1)
         # Not yet written down: the digests that took each notice, and each app's address's last result.
@@ -63,7 +63,11 @@ class Outbox:
         waiting = {notice.pk for queue in queues.values() for notice in queue}
         self._unstored = [notice for notice in self._unstored if notice.pk in waiting]
         chosen = self.sender.whose_turn({url: queue[0].app_id for url, queue in queues.items()}, steady_now)
-        self.sender.start([_delivery(url, queues[url], now) for url in chosen])
+        # Loading apprise or finding Redis can outlast the lease, and the next leader would send it too.
+        if leads and chosen and not self._renew_lease():
+            return
+        for url in chosen:
+            self.sender.start(_delivery(url, queues[url], now))
         if leads:
             self._write(stored, waiting, now)
 

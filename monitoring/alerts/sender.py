@@ -85,11 +85,10 @@ class Sender:
         for url in sorted(turns, key=lambda url: turns[url]):
             if waiting[url] is None or turns[url] < MOST_UNDER_WAY - len(self._under_way) - len(chosen):
                 chosen.append(url)
+        if any(waiting[url] for url in chosen):
+            self._guard.refresh()
         return chosen
 
-    def start(self, deliveries: list[Delivery]) -> None:
-        if any(each.app_id for each in deliveries):
-            self._guard.refresh()
-        for each in deliveries:
-            guard = self._guard if each.app_id else None
-            self._under_way[self._threads.submit(channels.send, each.url, each.message, guard)] = each
+    def start(self, delivery: Delivery) -> None:
+        guard = self._guard if delivery.app_id else None
+        self._under_way[self._threads.submit(channels.send, delivery.url, delivery.message, guard)] = delivery

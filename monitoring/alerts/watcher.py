@@ -8,7 +8,7 @@ and changes under one lock, so an incident is recorded once even if two believe 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from monitoring.alerts import conditions, destinations, incidents, outbox
 from monitoring.alerts.database_outage import Outage
@@ -36,24 +36,23 @@ def _machine(name: str) -> str:
     return name.partition("@")[2].partition(":")[0]
 
 
-def _record(judge: Callable[[], Iterable[Message]], now: int) -> None:
-    @sql.transaction
-    def under_the_lock() -> list[Message]:
-        incidents.lock()
-        place = f" (database {databases.current()})" * databases.SEVERAL
-        messages = [each if each.app_id else each._replace(title=each.title + place) for each in judge()]
-        outbox.add(messages, now)
-        return messages
-
-    for message in under_the_lock():
-        log.warning("Alert: %s", message.title)
+@sql.transaction
+def _record(found: conditions.Found, seen: destinations.Look | None, now: int) -> list[Message]:
+    incidents.lock()
+    messages = [*conditions.judge(found, now), *(destinations.record(seen) if seen else ())]
+    if databases.SEVERAL:
+        place = f" (database {databases.current()})"
+        messages = [each if each.app_id else each._replace(title=each.title + place) for each in messages]
+    outbox.add(messages, now)
+    return messages
 
 
 class Watcher:
     def __init__(self, in_worker: bool = False) -> None:
         self._in_worker = in_worker
         self.name = nodes.new_name("watcher")
-        self._outbox, self._outage, self._checks = outbox.Outbox(), Outage(self.name), conditions.Checks()
+        self._outbox = outbox.Outbox(lambda: nodes.hold(LEADER, self.name, clock.now()))
+        self._outage, self._checks = Outage(self.name), conditions.Checks()
         self._leads = self._deputises = False
 
     def send(self) -> float:
@@ -83,10 +82,12 @@ class Watcher:
         if not self._leads:
             sql.disconnect()
             return TICK_SECONDS
-        found, now = self._checks.run(clock.now()), clock.now()
-        _record(lambda: conditions.judge(found, now), now)
-        seen = destinations.look(now)
-        _record(lambda: destinations.record(seen), now)
+        found, now, seen = self._checks.run(clock.now()), clock.now(), None
+        try:
+            seen = destinations.look(now)
+        finally:  # a stuck stage must be told even if its tables cannot be read
+            for message in _record(found, seen, now):
+                log.warning("Alert: %s", message.title)
         return LOOK_SECONDS
 
     def _take_position(self, now: int) -> None:

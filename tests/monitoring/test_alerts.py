@@ -1,11 +1,12 @@
 """Which alerts arrive at a real receiver, at times that the test chooses."""
 
 import logging.config
+from contextlib import suppress
 
 import pytest
 from django.db import OperationalError
 
-from monitoring.alerts import conditions
+from monitoring.alerts import conditions, destinations
 from monitoring.alerts.channels import check_url
 from monitoring.alerts.watcher import Watcher
 from monitoring.models import Incident, Notice
@@ -314,14 +315,19 @@ def test_a_stage_that_stays_stuck_alerts(watch, stage):
     assert watch.during("1m") == ["Recovered: work passes through every stage again"]
 
 
-def test_it_is_told_although_the_executions_cannot_be_read(watch, monkeypatch):
+def test_it_is_told_although_the_executions_cannot_be_read(watch, clock, receiver, monkeypatch):
     def locked(*_):
         raise OperationalError(1205, "Lock wait timeout exceeded")
 
     monkeypatch.setattr(backlog, "overdue", locked)
+    monkeypatch.setattr(destinations, "look", locked)
     watch.stuck = ["claiming"]
+    for _ in range(5):
+        with suppress(OperationalError):
+            watch.step()
+        clock.advance("4s")
 
-    assert watch.during("1m") == ["A stage is stuck"]
+    assert wait_for(lambda: titles(receiver)) == ["A stage is stuck"]
 
 
 @pytest.mark.parametrize("cron", ["0 9 * * *", "0 9 15 6 *"])

@@ -66,3 +66,20 @@ def test_no_timeout_of_its_own_lets_an_address_hang_for_ever(receiver, monkeypat
 def test_a_service_that_takes_html_gets_the_text_escaped(receiver):
     assert channels.send(address(receiver, "/?format=html"), Message(FAILURE, "Title", "a&b\nc"))
     assert receiver.calls[0].json()["message"].startswith("a&amp;b<br")
+
+
+def test_a_leader_that_loses_its_lease_while_it_prepares_leaves_the_message_to_the_next(
+    api, service, watch, receiver, clock, monkeypatch
+):
+    recipient = channels.recipient
+
+    def slowly(url):
+        monkeypatch.setattr(channels, "recipient", recipient)
+        clock.advance("6s")
+        watch.watchers[1].send()
+        return recipient(url)
+
+    monkeypatch.setattr(channels, "recipient", slowly)
+    fail(api, service)
+
+    assert len(watch.during("12s")) == 1
