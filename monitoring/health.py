@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
+from timers.admin.phrases import translated
 from timers.models import SHARDS, Node
 from timers.store import clock, databases, nodes, reach, sql
+from timers.store.moving import owners
 
 # What has not started this many milliseconds after its time is counted as overdue.
 OVERDUE = 1000
@@ -33,7 +35,9 @@ class Status:
     def translated_problems(self) -> list[str]:
         numbers = {"number": SHARDS - self.shards.total(), "all": SHARDS}
         return [
-            gettext(UNOWNED_SHARDS) % numbers if each == UNOWNED_SHARDS % numbers else gettext(each)
+            gettext(UNOWNED_SHARDS) % numbers
+            if each == UNOWNED_SHARDS % numbers
+            else translated(gettext(each))
             for each in self.problems
         ]
 
@@ -58,7 +62,7 @@ def status() -> Status:
         problems.append(UNOWNED_SHARDS % {"number": SHARDS - shards.total(), "all": SHARDS})
     if not any(node.role == "worker" for node in alive):
         problems.append(_("No worker is alive."))
-    return Status(now, alive, shards, problems + _first_stuck_stage(alive))
+    return Status(now, alive, shards, problems + _first_stuck_stage(alive) + owners.problems())
 
 
 def naming(database: str, problems: list[str]) -> list[str]:

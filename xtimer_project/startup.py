@@ -16,7 +16,7 @@ from monitoring.alerts import watcher
 from timers import process
 from timers.store import databases, pool, reach, sql
 from timers.store.accounts import secret_key
-from timers.store.moving import identity
+from timers.store.moving import identity, owners, whole
 from xtimer_project import celery_app
 from xtimer_project.roles import each_database
 
@@ -32,6 +32,7 @@ def _check_database() -> str | None:
     if not is_migrated():
         raise CommandError(f"The {databases.in_words()} is not migrated: run 'xtimer migrate' first.")
     secret_key.check()
+    whole.refuse_if_copied()
     return identity.check()
 
 
@@ -50,6 +51,7 @@ def _check_each(check: Callable[[], str | None], names: Sequence[str]) -> None:
         if sql.code_of(error) in sql.REFUSALS:
             raise error
     identity.check_one_installation(answers.require_one())
+    owners.settle(answers.given, [name for name in databases.NAMES if name not in answers.errors])
 
 
 def _exit_on_signal() -> None:

@@ -1,7 +1,9 @@
 """What a database does with an app that is leaving it, or of which it has only a copy."""
 
 import pytest
+from django.utils import translation
 
+from monitoring import health
 from monitoring.alerts import news
 from tests.stepping import ERROR
 from timers.errors import Conflict
@@ -12,7 +14,7 @@ from timers.store.editing import sequels
 from timers.store.firing import claims, edited, horizon, tickets
 from timers.store.housekeeping import retention, time_data
 from timers.store.housekeeping.retention import DAY
-from timers.store.moving import handover, identity, move, tables
+from timers.store.moving import handover, identity, move, owners, strides, tables
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def test_failures_that_stayed_behind_are_no_news(api, clock, service, leaving):
     assert len(news.find(clock.now, 10)[0]) == 1
 
     handover.pause(leaving)
-    handover.hand_over(leaving)
+    handover.hand_over(leaving, clock.now)
 
     assert news.find(clock.now, 10) == ([], [])
 
@@ -82,6 +84,38 @@ def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving
     assert all(map(tables_that_change, steps))
 
 
+def test_health_names_a_stale_copy_in_the_readers_language(leaving):
+    Home.objects.update(state=Stay.STALE)
+    (problem,) = owners.problems()
+
+    with translation.override("zh-hans"):
+        assert "过时副本" in health.status().translated_problems()[-1]
+    assert problem in health.status().problems and problem.endswith(" east'.")
+
+
+def test_no_app_is_handed_over_at_a_time_before_its_arrival(clock, leaving):
+    """Its former database would seem to be the later owner."""
+    Home.objects.update(copied_at=clock.now + 1)
+    handover.pause(leaving)
+
+    with pytest.raises(Conflict, match="By the clock of 'default'"):
+        handover.hand_over(leaving, clock.now)
+
+
+def test_a_copy_that_adoption_passed_over_follows_the_new_data_once_it_is_here(api, clock, leaving):
+    right = api.set("notice", {"cron": "0 10 * * *"})["next_run_at"]
+    Timer.objects.update(next_due=clock.now + 2 * DAY, plan_at=clock.now + 2 * DAY)
+    Marker.objects.filter(name=time_data.MARKER).delete()
+    Home.objects.update(state=Stay.ARRIVING)
+    handover.mark_ready(leaving, clock.now, "older")
+    assert time_data.adopt() == 0
+
+    Home.objects.update(state=Stay.FILLING)
+
+    assert [time_data.adopt(), time_data.adopt()] == [1, 0]
+    assert api.get("/timers/notice").json()["next_run_at"] == right
+
+
 def test_the_due_timers_of_a_copy_are_no_backlog(api, service, leaving, monkeypatch):
     monkeypatch.setattr(horizon, "FEW_TIMERS", 0)
     api.set("due", {"after": 0})
@@ -101,9 +135,9 @@ def test_no_app_moves_between_servers_whose_clocks_differ(monkeypatch, ahead):
         move._compare_clocks("default", "east")
 
 
-@pytest.mark.parametrize("state", [state for state in Stay if state != Stay.HERE])
+@pytest.mark.parametrize("state", [state for state in Stay if state not in (Stay.HERE, Stay.FILLING)])
 def test_nothing_starts_without_the_other_database_of_a_move(leaving, state):
-    Marker.objects.create(name=identity.MARKER, value="installation default 0 2")
+    Marker.objects.create(name=strides.MARKER, value="installation default 0 2")
     Home.objects.update(state=state)
 
     with pytest.raises(Conflict, match="the database 'east': add that to XTIMER_DATABASES"):

@@ -13,10 +13,12 @@ class Stay(models.TextChoices):
     ARRIVING = "arriving"
     READY = "ready"
     FILLING = "filling"
+    # A restore brought it back after it had moved on.
+    STALE = "stale"
 
 
 # In these, the database does not own the app. Whatever rows it has are a copy.
-ELSEWHERE = (Stay.GONE, Stay.ARRIVING, Stay.READY)
+ELSEWHERE = (Stay.GONE, Stay.ARRIVING, Stay.READY, Stay.STALE)
 
 
 class Home(models.Model):
@@ -28,7 +30,7 @@ class Home(models.Model):
     other = AsciiText(max_length=30, default="")
     # Names one run of a move, in both databases. What an earlier run still does is refused.
     move = AsciiText(max_length=16, default="")
-    # What had ended by this time is history, and follows the app.
+    # When the app's latest move that is known here copied it. What had ended by then follows as history.
     copied_at = Instant(default=0)
 
     class Meta:

@@ -22,6 +22,7 @@ class Caller(NamedTuple):
     read_only: bool
     # This database has only a copy of the key.
     is_elsewhere: bool = False
+    is_revoked: bool = False
 
 
 _STAY = "(SELECT state FROM timers_home WHERE app_id = a.id)" if databases.SEVERAL else "NULL"
@@ -29,14 +30,13 @@ _STAY = "(SELECT state FROM timers_home WHERE app_id = a.id)" if databases.SEVER
 
 def _look_up(digest: str) -> Caller | None:
     fields = ("id", "name", "max_timers", "max_requests_per_second")
-    for now, stay, key_id, prefix, *values in sql.fetch(
-        f"SELECT {sql.now_sql()}, {_STAY}, k.id, k.hint, a.{', a.'.join(fields)} "
-        "FROM timers_apikey k JOIN timers_app a ON a.id = k.app_id "
-        "WHERE k.digest = %s AND k.revoked_at IS NULL",
+    for now, stay, key_id, prefix, revoked_at, *values in sql.fetch(
+        f"SELECT {sql.now_sql()}, {_STAY}, k.id, k.hint, k.revoked_at, a.{', a.'.join(fields)} "
+        "FROM timers_apikey k JOIN timers_app a ON a.id = k.app_id WHERE k.digest = %s",
         [digest],
     ):
         actor = Actor(App.from_db(databases.current(), fields, values), audit.key_name(prefix), key_id)
-        return Caller(actor, now, is_read_only(prefix), stay in ELSEWHERE)
+        return Caller(actor, now, is_read_only(prefix), stay in ELSEWHERE, revoked_at is not None)
     return None
 
 
@@ -61,7 +61,7 @@ _found_in: dict[str, str] = {}
 
 
 def _search(digest: str) -> Caller | None:
-    """A key is in its app's database. It is unknown only if every database has said so."""
+    """Its app's database has the last word on a key. It is unknown only if every database has said so."""
     likely, unsure = _found_in.get(digest), list[Exception]()
     for name in sorted(databases.NAMES, key=lambda name: name != likely):
         try:
@@ -75,7 +75,7 @@ def _search(digest: str) -> Caller | None:
         if caller and not caller.is_elsewhere:
             _found_in[digest] = name
             return caller
-        if caller:
+        if caller and not caller.is_revoked:
             unsure.append(Moving(homes.MOVING))
     if unsure:
         raise unsure[0]
@@ -86,6 +86,8 @@ def find(key: str) -> Caller | None:
     """Never cached, so that revoking a key takes effect at once. Concurrent requests share the query."""
     digest = digest_of(key)
     caller = _search(digest) if databases.SEVERAL else _lookups.ask(digest, digest, owner="keys")
+    if caller and caller.is_revoked:
+        caller = None
     if caller and caller.actor.app.max_requests_per_second is None:
         _last_seen[digest] = caller._replace(actor=replace(caller.actor, unconfirmed=digest))
     else:
@@ -105,7 +107,9 @@ class PresumedWrongly(Exception):
 
 def confirm(presumed: Actor) -> Caller:
     caller = _look_up(presumed.unconfirmed)
-    if not caller or caller.actor.app != presumed.app or caller.actor.app.max_requests_per_second:
+    if not caller or caller.is_revoked:
+        raise PresumedWrongly
+    if caller.actor.app != presumed.app or caller.actor.app.max_requests_per_second:
         raise PresumedWrongly
     return caller
 

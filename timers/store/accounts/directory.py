@@ -3,9 +3,11 @@
 An app's own database has all that its requests and calls need, so they go on while the default one is away.
 """
 
-from timers.errors import Moving, NotFound
-from timers.models import ELSEWHERE, App, Broker, Home
+from timers.errors import Conflict, Moving, NotFound
+from timers.models import ELSEWHERE, App, Broker, Home, Stay
+from timers.sealing import seal
 from timers.store import databases, homes, reach, sql
+from timers.store.accounts import apps
 from timers.store.databases import DEFAULT
 
 
@@ -27,16 +29,31 @@ def trail(app_id: int) -> dict[str, Home | None]:
     return passed
 
 
+def no_owner(app: App) -> Conflict:
+    return Conflict(
+        f"No database owns '{app}', so it does not fire. "
+        f"Restore a later backup of its database, or run 'xtimer app recover {app} DATABASE'."
+    )
+
+
 def find(name: str) -> App:
     """As its own database has it."""
     app = listed(name)
     if not databases.SEVERAL:
         return app
-    database, home = trail(app.pk).popitem()
-    if home and home.state in ELSEWHERE:
-        raise Moving(homes.MOVING)
+    passed = trail(app.pk)
+    database, home = list(passed.items())[-1]
+    if not home or home.state in ELSEWHERE:
+        is_moving = any(each and each.state in (Stay.ARRIVING, Stay.READY) for each in passed.values())
+        raise Moving(homes.MOVING) if is_moving else no_owner(app)
     with databases.use(database):
         return App.objects.get(pk=app.pk)
+
+
+def give_secret(entry: App) -> str:
+    secret = apps._new_signing_secret()
+    App.objects.filter(pk=entry.pk).update(signing_secrets=seal(secret))
+    return secret
 
 
 def mirror_brokers() -> None:

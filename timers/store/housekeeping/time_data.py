@@ -1,6 +1,6 @@
 """Following new time zone and holiday data."""
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from timers import timing
 from timers.models import Marker, Phase, Timer
@@ -8,19 +8,50 @@ from timers.store import homes, sql
 from timers.store.editing import cursors
 
 BATCH = 500
+# The data that a database's next times were computed with. An app that arrives brings its own, with its id.
+MARKER, OF_APP = "time data", "time data:"
 
 
-def adopt() -> int:
-    """After an upgrade of the zone or holiday data, correct stored next times. Returns their count."""
-    version = timing.data_version()
-    if Marker.objects.filter(name="time data", value=version).exists():
-        return 0
+def _stored(name: str = MARKER) -> str | None:
+    return Marker.objects.filter(name=name).values_list("value", flat=True).first()
+
+
+def version_of(app_id: int) -> str:
+    own = _stored(f"{OF_APP}{app_id}")
+    return (_stored() or "") if own is None else own
+
+
+def note_arrival(app_id: int, version: str) -> None:
+    Marker.objects.update_or_create(name=f"{OF_APP}{app_id}", defaults={"value": version})
+
+
+def _replan(timers: QuerySet[Timer]) -> int:
     by_the_clock = Q(schedule__contains='"cron":') | Q(schedule__contains='"rrule":')
-    local = Timer.objects.filter(by_the_clock | Q(calendar__isnull=False))
+    local = timers.filter(by_the_clock | Q(calendar__isnull=False))
     count = 0
     for ids in sql.id_batches(local.filter(phase__in=[Phase.SCHEDULED, Phase.ENDING]), BATCH):
         own = Timer.objects.filter(pk__in=ids).exclude(app__in=homes.elsewhere()).values_list("pk", flat=True)
         cursors.transaction(cursors.replan)(list(own))
         count += len(own)
-    Marker.objects.update_or_create(name="time data", defaults={"value": version})
     return count
+
+
+def adopt_for_arrivals() -> int:
+    """Left to a process that has the database's own data."""
+    version, count = timing.data_version(), 0
+    noted = Marker.objects.filter(name__startswith=OF_APP)
+    arrivals = {int(marker.name.removeprefix(OF_APP)): marker for marker in noted}
+    for app_id in homes.here(arrivals) if arrivals and _stored() == version else ():
+        if arrivals[app_id].value != version:
+            count += _replan(Timer.objects.filter(app=app_id))
+        arrivals[app_id].delete()
+    return count
+
+
+def adopt() -> int:
+    """After an upgrade of the zone or holiday data, correct stored next times. Returns their count."""
+    version, count = timing.data_version(), 0
+    if _stored() != version:
+        count = _replan(Timer.objects.all())
+        Marker.objects.update_or_create(name=MARKER, defaults={"value": version})
+    return count + adopt_for_arrivals()

@@ -21,7 +21,6 @@ from timers.models import (
     Ending,
     Execution,
     FollowUp,
-    Home,
     Label,
     Phase,
     Stay,
@@ -32,7 +31,7 @@ from timers.models import (
 from timers.models.execution import DEPENDS_ON_OTHERS, first_id_at, run_of
 from timers.models.history import ALL_TIME
 from timers.store import clock, sql
-from timers.store.housekeeping import retention
+from timers.store.housekeeping import retention, time_data
 from timers.store.moving import handover, tables
 from timers.store.moving.handover import Move
 from timers.store.moving.tables import BATCH, Rows, Table
@@ -181,13 +180,13 @@ def _arrive(move: Move, bundle: Bundle) -> None:
         sql.transaction(_write)(bundle)
 
 
-def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> None:
-    """`since` is how far `copy_ended_timers` has got.
+def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> int:
+    """`since` is how far `copy_ended_timers` has got. Returns the time of the snapshot.
 
     The source's dispatchers go on meanwhile. What they do after the snapshot, the target's do again.
     """
     with move.in_source(), tables.snapshot():
-        now = clock.now()
+        now, version = clock.now(), time_data.version_of(move.app_id)
         timer_ids, execution_ids = _live_timer_ids(move.app_id), _live_execution_ids(move.app_id, now)
         copy_app(move)
         for count in copy_ended_timers(move, since):
@@ -202,7 +201,8 @@ def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> None:
             for batch in sql.chunks(rows, BATCH):
                 _arrive(move, {table: batch})
     with move.in_target():
-        handover.mark_ready(move, now)
+        handover.mark_ready(move, now, version)
+    return now
 
 
 def _ids_of(table: Table, app_id: int, *where: tuple[Any, ...]) -> Iterator[list[Any]]:
@@ -214,10 +214,8 @@ def _ids_of(table: Table, app_id: int, *where: tuple[Any, ...]) -> Iterator[list
     return Scan(f"{table._meta.db_table} t {sql.using()}", [[]], [own, *where]).in_steps(BATCH)
 
 
-def copy_history(move: Move) -> Iterator[int]:
+def copy_history(move: Move, copied_at: int) -> Iterator[int]:
     """What the target has of these already is newer, and stays."""
-    with move.in_target():
-        copied_at = Home.objects.get(pk=move.app_id).copied_at
     with move.in_source():
         history: dict[Table, Iterator[list[Any]]] = {
             Execution: _ids_of(Execution, move.app_id, ("t.finished_at <= %s", copied_at)),

@@ -10,6 +10,7 @@
 
 The one write that changes the owner is `hand_over`. If the move dies before it, a dispatcher of the source
 takes the app back. If it dies after it, a dispatcher of the target activates the app.
+`owners.py` covers a restore, which can bring back any earlier line of this table in one database.
 A copy arrives batch by batch, so whatever works on all apps' rows leaves out those of `homes.elsewhere`.
 """
 
@@ -24,6 +25,7 @@ from timers.errors import Conflict
 from timers.models import ELSEWHERE, Fence, Home, Lease, State, Stay
 from timers.store import clock, databases, homes, sql
 from timers.store.firing import wakeups
+from timers.store.housekeeping import time_data
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +67,13 @@ def _advance(move: Move, old: Stay, new: Stay, **more: object) -> bool:
     return bool(Home.objects.filter(pk=move.app_id, state=old, move=move.token).update(state=new, **more))
 
 
-def _close_fence(app_id: int) -> None:
+def close_fence(app_id: int) -> None:
     """This waits for the claims that are being made."""
     sql.insert("timers_fence", ("app_id", "number"), [(app_id, 0)], key=["app_id"])
     Fence.objects.filter(pk=app_id, number__lt=Fence.CLOSED).update(number=F("number") + Fence.CLOSED)
 
 
-def _open_fence(app_id: int) -> None:
+def open_fence(app_id: int) -> None:
     closed = Fence.objects.filter(pk=app_id, number__gte=Fence.CLOSED)
     if not closed.update(number=F("number") - Fence.CLOSED + 1):
         return
@@ -94,7 +96,7 @@ def begin_leaving(move: Move) -> None:
     owned = Home.objects.filter(pk=move.app_id, state__in=[Stay.HERE, *ON_ITS_WAY_OUT])
     if not owned.update(state=Stay.LEAVING, other=move.target, move=move.token):
         raise overtaken()
-    _open_fence(move.app_id)  # an earlier move may have died
+    open_fence(move.app_id)  # an earlier move may have died
 
 
 @sql.transaction
@@ -104,7 +106,7 @@ def expect(move: Move, state: Stay = Stay.ARRIVING) -> None:
     if home and home.state not in ELSEWHERE:
         raise overtaken()
     Home(move.app_id, state, move.source, move.token).save()
-    _close_fence(move.app_id)
+    close_fence(move.app_id)
 
 
 @sql.transaction
@@ -117,7 +119,7 @@ def wait_for_writes(move: Move) -> None:
 @sql.transaction
 def stop_calls(move: Move) -> None:
     wait_for_writes(move)
-    _close_fence(move.app_id)
+    close_fence(move.app_id)
 
 
 def calls_under_way(app_id: int) -> int:
@@ -137,15 +139,27 @@ def pause(move: Move) -> None:
 
 
 @sql.transaction
-def mark_ready(move: Move, copied_at: int) -> None:
+def mark_ready(move: Move, copied_at: int, time_data_version: str) -> None:
     if not _advance(move, Stay.ARRIVING, Stay.READY, copied_at=copied_at):
+        raise overtaken()
+    time_data.note_arrival(move.app_id, time_data_version)
+
+
+@sql.transaction
+def hand_over(move: Move, copied_at: int) -> None:
+    if Home.objects.filter(pk=move.app_id, state=Stay.PAUSED, copied_at__gte=copied_at).exists():
+        raise Conflict(f"By the clock of '{move.source}', the app has yet to arrive there: set it, or wait.")
+    if not _advance(move, Stay.PAUSED, Stay.GONE, copied_at=copied_at):
         raise overtaken()
 
 
 @sql.transaction
-def hand_over(move: Move) -> None:
-    if not _advance(move, Stay.PAUSED, Stay.GONE):
+def confirm_gone(move: Move, copied_at: int) -> None:
+    """In a source that was restored or replaced after the handover. What history it has can still follow."""
+    home = Home.objects.select_for_update().filter(pk=move.app_id).first()
+    if home and (home.state not in ELSEWHERE or home.copied_at > copied_at):
         raise overtaken()
+    Home(move.app_id, Stay.GONE, move.target, move.token, copied_at).save()
 
 
 @sql.transaction
@@ -153,7 +167,7 @@ def take_back(app_id: int, token: str) -> bool:
     """Does nothing once the app was handed over."""
     leaving = Home.objects.filter(pk=app_id, state__in=ON_ITS_WAY_OUT, move=token)
     if taken := bool(leaving.update(state=Stay.HERE)):
-        _open_fence(app_id)
+        open_fence(app_id)
     return taken
 
 
@@ -168,7 +182,7 @@ def activate(move: Move) -> bool:
 @sql.transaction
 def _activate(move: Move) -> bool:
     if activated := _advance(move, Stay.READY, Stay.FILLING):
-        _open_fence(move.app_id)
+        open_fence(move.app_id)
     return activated
 
 

@@ -12,8 +12,8 @@ from timers.models import ELSEWHERE, App, Home, Stay
 from timers.store import clock, databases, homes, nodes, reach, sql
 from timers.store.accounts import directory
 from timers.store.databases import DEFAULT
-from timers.store.housekeeping import retention
-from timers.store.moving import app_rows, handover, identity, tables
+from timers.store.housekeeping import retention, time_data
+from timers.store.moving import app_rows, handover, strides, tables
 from timers.store.moving.handover import Move
 
 Say = Callable[[str], None]
@@ -79,13 +79,13 @@ def _alone(app_id: int, source: str) -> Iterator[None]:
             nodes.release(lease, holder)
 
 
-def _owner(app_id: int) -> tuple[str, Home | None]:
-    for name, home in directory.trail(app_id).items():
+def _owner(app: App) -> tuple[str, Home]:
+    for name, home in directory.trail(app.pk).items():
         if home and home.state == Stay.READY:
             handover.activate(handover.arrival_of(home, name))
-    name, home = directory.trail(app_id).popitem()
-    if home and home.state in ELSEWHERE:
-        raise Conflict("No database says that it owns this app: was one of them restored from a backup?")
+    name, home = directory.trail(app.pk).popitem()
+    if not home or home.state in ELSEWHERE:
+        raise directory.no_owner(app)
     return name, home
 
 
@@ -130,7 +130,7 @@ def _prepare(move: Move, say: Say) -> None:
         handover.begin_leaving(move)
     with move.in_target():
         if not homes.own_apps().exists():
-            identity.start_above_the_others()
+            strides.start_above_the_others()
         handover.expect(move)
     with move.in_target(Stay.ARRIVING):
         Progress(say, f"Making room in '{move.target}'.").gently(app_rows.delete_all(move.app_id))
@@ -174,9 +174,10 @@ def _hand_over(move: Move, wait: float, say: Say) -> None:
             say("Its calls are paused. Waiting for those under way.")
             _let_calls_end(move, wait)
             handover.pause(move)
-            app_rows.copy_live(move, since, Progress(say, "Its writes are paused. Copying the live rows."))
+            progress = Progress(say, "Its writes are paused. Copying the live rows.")
+            copied_at = app_rows.copy_live(move, since, progress)
             say("Handing it over.")
-            handover.hand_over(move)
+            handover.hand_over(move, copied_at)
     except BaseException:
         # If this fails too, a dispatcher does it.
         with suppress(*sql.DatabaseAway), move.in_source():
@@ -191,37 +192,53 @@ def _hand_over(move: Move, wait: float, say: Say) -> None:
 def _let_history_follow(move: Move, say: Say) -> None:
     with move.in_target():
         move.hold(Stay.FILLING)
+        copied_at = Home.objects.get(pk=move.app_id).copied_at
+        time_data.adopt_for_arrivals()
+    with move.in_source():
+        handover.confirm_gone(move, copied_at)
     with databases.use(DEFAULT):
-        Home.objects.filter(pk=move.app_id, state__in=ELSEWHERE).update(other=move.target)
+        listed = Home.objects.filter(pk=move.app_id, state__in=ELSEWHERE)
+        listed.update(other=move.target, copied_at=copied_at)
     with move.in_target():
         directory.mirror_brokers()
     time.sleep(LAST_READS_SECONDS)
     with move.in_source(Stay.GONE):
         Progress(say, f"Deleting the live rows in '{move.source}'.").gently(app_rows.delete_live(move.app_id))
-    Progress(say, "Copying the history.").gently(app_rows.copy_history(move))
+    Progress(say, "Copying the history.").gently(app_rows.copy_history(move, copied_at))
     with move.in_source(Stay.GONE):
         Progress(say, f"Deleting the history in '{move.source}'.").gently(app_rows.delete_all(move.app_id))
     with move.in_target():
         handover.finish(move)
 
 
+def _has_copy(app_id: int) -> bool:
+    """An app's secrets are deleted last."""
+    for home in Home.objects.filter(pk=app_id, state__in=ELSEWHERE):
+        return home.state != Stay.GONE or App.objects.filter(pk=app_id).exclude(signing_secrets="").exists()
+    return False
+
+
 def _delete_copies(app_id: int, owner: str, say: Say) -> None:
-    """Those of moves that were given up."""
-    begun = Home.objects.filter(pk=app_id, state__in=[Stay.ARRIVING, Stay.READY])
-    for name in [name for name, has in reach.ask_each(lambda: begun.exists()).given.items() if has]:
+    """Those of moves that were given up, and those that a restore brought back."""
+    for name in [name for name, has in reach.ask_each(lambda: _has_copy(app_id)).given.items() if has]:
         move = Move(app_id, owner, name, secrets.token_hex(8))
         with move.in_target():
             handover.expect(move)
         with move.in_target(Stay.ARRIVING):
-            Progress(say, f"Deleting an unfinished copy in '{name}'.").gently(app_rows.delete_all(app_id))
+            Progress(say, f"Deleting a copy in '{name}'.").gently(app_rows.delete_all(app_id))
             handover.expect(move, Stay.GONE)
 
 
 def move(app: App, target: str, say: Say, wait: float = CALLS_END_SECONDS) -> None:
     """`app` is its entry in the directory. A move to where it is finishes, or clears up, an earlier one."""
     tables.be_patient()
-    source, home = _owner(app.pk)
-    if home and home.state == Stay.FILLING:
+    source, home = _owner(app)
+    if home.state == Stay.FILLING:
+        if home.other not in databases.NAMES or reach.ask_each(clock.now, [home.other], always=True).errors:
+            raise Conflict(
+                f"The history of '{app}' has yet to come from '{home.other}', which does not answer. "
+                f"If that is lost, give the history up with 'xtimer app recover {app} {source}'."
+            )
         with _alone(app.pk, home.other):
             _let_history_follow(handover.arrival_of(home, source), say)
     if source != target:
@@ -234,7 +251,7 @@ def move(app: App, target: str, say: Say, wait: float = CALLS_END_SECONDS) -> No
         with databases.use(target):
             for home in Home.objects.filter(pk=app.pk):
                 handover.take_back(app.pk, home.move)
-        if _owner(app.pk)[0] == target:
+        if _owner(app)[0] == target:
             _delete_copies(app.pk, target, say)
 
 

@@ -10,8 +10,11 @@ from django.contrib.auth.models import User
 from timers.errors import Conflict
 from timers.models import App, Lease, Marker, Node
 from timers.store import clock, databases, nodes, sql
-from timers.store.moving import identity, tables
+from timers.store.moving import strides, tables
 from timers.store.moving.tables import Table
+
+# In an installation that has been copied: where to.
+COPIED_TO = "copied to"
 
 
 def _tables() -> list[Table]:
@@ -41,6 +44,18 @@ def await_stopped() -> None:
     _require_stopped()
 
 
+def refuse_if_copied(unless_to: str = "") -> None:
+    for marker in Marker.objects.filter(name=COPIED_TO).exclude(value=unless_to):
+        raise Conflict(
+            f"This installation was copied to {marker.value}, and goes on there. To go back to it as it was "
+            "then, stop that cluster for good and run 'xtimer copy-to --undo'."
+        )
+
+
+def undo() -> bool:
+    return bool(Marker.objects.filter(name=COPIED_TO).delete()[0])
+
+
 def require_empty() -> None:
     """It may be migrated, as it is after a copy that failed."""
     existing = _existing()
@@ -49,7 +64,7 @@ def require_empty() -> None:
     used = [App.objects.using(databases.current()), User.objects.using(databases.current())]
     if foreign or any(rows.model._meta.db_table in existing and rows.exists() for rows in used):
         raise Conflict("The database to copy to is not empty.")
-    if Marker._meta.db_table in existing and Marker.objects.filter(name=identity.MARKER).exists():
+    if Marker._meta.db_table in existing and Marker.objects.filter(name=strides.MARKER).exists():
         raise Conflict("The database to copy to belongs to another installation.")
 
 
@@ -73,22 +88,35 @@ def _verify(table: Table, source: str, target: str) -> int:
     return count
 
 
-def copy(target: str, progress: Callable[[int], None]) -> dict[Table, int]:
+def _fill(source: str, target: str, progress: Callable[[int], None]) -> dict[Table, int]:
+    require_empty()
+    sql.execute("SET foreign_key_checks = 0")
+    for table in _copied():
+        sql.execute(f"DELETE FROM {table._meta.db_table}")  # what migrating has put there
+        for ids in _batches(table, source):
+            with databases.use(source):
+                rows = tables.read_by(table, tables.key_of(table), ids)
+            tables.write(table, rows)
+            progress(len(rows))
+    counts = {table: _verify(table, source, target) for table in _copied()}
+    undo()  # the mark is the source's alone
+    return counts
+
+
+def copy(target: str, place: str, progress: Callable[[int], None]) -> dict[Table, int]:
     """From the database in use, in one transaction that commits only what has been read back.
 
-    Both are migrated. Returns how many rows each table has.
+    Both are migrated, and `place` names the target for people. Returns how many rows each table has.
     """
-    source = databases.current()
-    with tables.snapshot():
-        _require_stopped()
-        with databases.use(target), tables.long_transaction():
-            require_empty()
-            sql.execute("SET foreign_key_checks = 0")
-            for table in _copied():
-                sql.execute(f"DELETE FROM {table._meta.db_table}")  # what migrating has put there
-                for ids in _batches(table, source):
-                    with databases.use(source):
-                        rows = tables.read_by(table, tables.key_of(table), ids)
-                    tables.write(table, rows)
-                    progress(len(rows))
-            return {table: _verify(table, source, target) for table in _copied()}
+    source, counts = databases.current(), None
+    # First, so that no crash leaves two installations that may start.
+    Marker.objects.update_or_create(name=COPIED_TO, defaults={"value": place})
+    try:
+        with tables.snapshot():
+            _require_stopped()
+            with databases.use(target), tables.long_transaction():
+                counts = _fill(source, target, progress)
+    finally:
+        if counts is None:  # a commit that fails may still have been made
+            undo()
+    return counts

@@ -15,7 +15,7 @@ from timers.models import App
 from timers.store import databases, homes
 from timers.store.accounts import apps, directory
 from timers.store.audit import Actor
-from timers.store.moving import move
+from timers.store.moving import move, owners
 from xtimer_project import startup
 
 BY = "command line"
@@ -90,6 +90,16 @@ def _enter(name: str) -> App:
     return app
 
 
+def _recover(name: str, database: str) -> dict[str, Any]:
+    if databases.SEVERAL:
+        owners.recover(directory.listed(name), database)
+    actor = Actor(_enter(name), BY)
+    if actor.app.signing_secrets:
+        return {}
+    # Only its entry in the directory was left.
+    return {"api_key": apps.add_key(actor), "signing_secret": directory.give_secret(actor.app)}
+
+
 def _add_key(actor: Actor, label: str, read_only: bool, key: str | None, if_missing: bool) -> dict[str, Any]:
     if if_missing and key is None:
         if not label:
@@ -131,6 +141,9 @@ class Command(startup.Command):
         moving.add_argument("database", help="default, or one of XTIMER_DATABASES")
         moving.add_argument(
             "--wait", type=duration, default=move.CALLS_END_SECONDS * 1000, help="for calls under way; 15s"
+        )
+        action("recover", "go on with what a database has of an app, when the rest is lost").add_argument(
+            "database", help="default, or one of XTIMER_DATABASES"
         )
         action("show", "print an app's caps and the start of each key")
         adding = action("add-key", "print one more key")
@@ -185,6 +198,8 @@ class Command(startup.Command):
             if databases.SEVERAL:
                 move.move(app, options["database"], say, options["wait"] / 1000)
             return {"database": options["database"]}
+        if action == "recover":
+            return {"database": options["database"], **_recover(name, options["database"])}
         actor = Actor(_enter(name), BY)
         if action == "add-key":
             label = (options["label"] or "")[:100]

@@ -18,12 +18,14 @@ from xtimer_project import environment, startup
 TARGET = "the copy"
 
 
-def _connect(url: str) -> None:
+def _connect(url: str) -> str:
+    """Returns where it is, without the password."""
     try:
         database = environment.mysql_database(url)
     except (ValueError, OSError):
         raise CommandError("Give the database as mysql://user:password@host:port/name.") from None
     connections.settings[TARGET] = {**connections.settings[databases.DEFAULT], **database}
+    return f"{database['HOST']}:{database['PORT']}/{database['NAME']}"
 
 
 def _migrate(url: str) -> None:
@@ -40,14 +42,23 @@ class Command(BaseCommand):
     suppressed_base_arguments = startup.Command.suppressed_base_arguments
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("url", type=str.strip, help="mysql://…; - reads it from standard input")
+        either = parser.add_mutually_exclusive_group(required=True)
+        either.add_argument(
+            "url", nargs="?", type=str.strip, help="mysql://…; - reads it from standard input"
+        )
+        either.add_argument("--undo", action="store_true", help="let this installation start again")
 
-    def handle(self, url: str, **options: Any) -> str:
+    def handle(self, url: str, undo: bool, **options: Any) -> str:
         if databases.SEVERAL:
             raise CommandError("This copies one database. With several, use 'xtimer app move'.")
-        _connect(url := sys.stdin.readline().strip() if url == "-" else url)
+        if undo:
+            whole.await_stopped()
+            if not whole.undo():
+                raise CommandError("This installation has not been copied.")
+            return "This installation can start again. It knows nothing of what the cluster has done."
+        place = _connect(url := sys.stdin.readline().strip() if url == "-" else url)
         try:
-            counts = self._copy(url)
+            counts = self._copy(url, place)
         except DatabaseError as error:
             raise CommandError(f"Nothing was copied: {error.args[-1]}") from None
         key = "the same XTIMER_SECRET_KEY"
@@ -57,16 +68,17 @@ class Command(BaseCommand):
             f"Copied and checked {sum(counts.values()):,} rows. Apps: {counts[App]:,}. "
             f"Timers: {counts[Timer]:,}. Executions: {counts[Execution]:,}.\n"
             f"Start the cluster with {key}.\n"
-            "Do not start this installation again, or both would make the calls."
+            "This installation no longer starts, so that only the cluster makes the calls."
         )
 
-    def _copy(self, url: str) -> dict[tables.Table, int]:
+    def _copy(self, url: str, place: str) -> dict[tables.Table, int]:
         whole.await_stopped()
         secret_key.check()
+        whole.refuse_if_copied(unless_to=place)
         with databases.use(TARGET):
             whole.require_empty()
         self.stdout.write("Migrating both databases.")
         call_command("migrate", verbosity=0)
         _migrate(url)
         tables.be_patient()
-        return whole.copy(TARGET, Progress(self.stdout.write, "Copying."))
+        return whole.copy(TARGET, place, Progress(self.stdout.write, "Copying."))

@@ -17,6 +17,7 @@ from monitoring import health
 from timers.models import App
 from timers.store import databases
 from timers.store.accounts import apps, callers, secret_key
+from timers.store.moving import whole
 from xtimer_project import startup
 from xtimer_project.roles import beat, bell, dispatch, flower, web, work
 from xtimer_project.roles.listening import listen
@@ -107,6 +108,7 @@ class Command(BaseCommand):
             self.stdout.write("Preparing the database…")
         call_command("migrate", verbosity=0)
         secret_key.check()
+        whole.refuse_if_copied()
         shown = _credentials()
         flower_password = settings.FLOWER_PASSWORD or shown["flower_password"]
         if settings.FLOWER_PASSWORD:
