@@ -32,9 +32,10 @@ def locked_row(database_server, name):
 
 
 def give_up_on(statement, connection):
-    with pytest.raises(OperationalError, match="Lost connection"), connection.cursor() as cursor:
+    with pytest.raises(OperationalError) as lost, connection.cursor() as cursor:
         cursor.execute("SET innodb_lock_wait_timeout = 200")
         cursor.execute(statement)
+    assert lost.value.args[0] in (2013, 2026)  # the connection is lost, in plain text or with TLS
     connection.close()
 
 

@@ -25,7 +25,7 @@ Names = tuple[str, ...]
 # The driver calls some errors of a full disk internal.
 DatabaseAway = (OperationalError, InterfaceError, InternalError)
 # A refused login, an unknown database or a failed TLS check: waiting mends none of these.
-REFUSALS = {1044, 1045, 1049, 1130, 1142, 1698, 1820, 1862, 2026, 2059, 2061, 3118, 3159, 4151}
+REFUSALS = {1044, 1045, 1049, 1130, 1142, 1698, 1820, 1862, 2059, 2061, 2999, 3118, 3159, 4151}
 READ_ONLY = 1290
 STATES = {
     **dict.fromkeys((READ_ONLY, 1036, 1792, 1836), "is read-only"),

@@ -14,7 +14,7 @@ from timers.store import databases
 from xtimer_project.environment import setting_of
 from xtimer_project.mysql import abandoned, tls
 
-SERVER_LOST, NO_SUCH_TABLE = 2013, 1146
+SERVER_LOST, NO_SUCH_TABLE = (2013, tls.TLS_FAILED), 1146
 # A switchover leaves old connections on the old primary, where reads go on answering from stale data.
 CHECK_EVERY_SECONDS = 2
 # The first with SKIP LOCKED, and the first with the collation utf8mb4_0900_bin.
@@ -33,7 +33,7 @@ class Cursor(base.CursorWrapper):
             return super().execute(query, args)
         except MySQLdb.OperationalError as error:
             patience = self.database.patience
-            if error.args[0] == SERVER_LOST and patience and time.monotonic() - began >= patience * 0.9:
+            if error.args[0] in SERVER_LOST and patience and time.monotonic() - began >= patience * 0.9:
                 abandoned.end_soon(self.database.get_connection_params(), self.database.thread_id)
             raise
 
@@ -80,6 +80,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.mysql_is_mariadb:
             # MariaDB would turn a long list of ids into a join, which can lock the whole table.
             settings = f"max_statement_time = {limit}, in_predicate_conversion_threshold = 0"
+            # On from 11.6. A statement would fail on locking a row that has changed since it began.
+            if self.connection.cursor().execute("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'"):
+                settings += ", innodb_snapshot_isolation = OFF"
         else:
             settings = f"max_execution_time = {limit * 1000}"  # which covers only SELECT
         self.connection.query(f"SET {settings}")
