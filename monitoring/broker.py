@@ -5,9 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from kombu import Connection
-from redis.exceptions import OutOfMemoryError, ResponseError
+from kombu.exceptions import OperationalError
+from redis.exceptions import AuthenticationError, NoPermissionError, OutOfMemoryError, ResponseError
 
 from timers.store import databases
+
+CAUSES = {
+    AuthenticationError: "refuses xtimer's user name or password",
+    NoPermissionError: "denies xtimer's user keys or commands, which need the rights ~* +@all",
+    OutOfMemoryError: "is at its maxmemory, and takes nothing",
+    ResponseError: "takes nothing",
+}
 
 
 class BrokerAway(Exception):
@@ -25,10 +33,24 @@ def client() -> Iterator[Any]:
     connection: Any = Connection(url, transport_options=options)
     try:
         yield connection.default_channel.client
+    except OperationalError as error:  # kombu's wrapper for a failure to connect
+        raise BrokerAway from error.__cause__
     except Exception as error:  # kombu and redis share no base class
         raise BrokerAway from error
     finally:
         connection.collect()
+
+
+def _may_use_channels(redis: Any) -> bool:
+    """Those of Celery's commands and events. Redis 7 gives a new user none."""
+    prefix = f"/{redis.get_connection_kwargs()['db']}."
+    try:
+        with redis.pubsub() as channels:
+            channels.psubscribe(f"{prefix}xtimer.pidbox", f"{prefix}xtimer-events/*")
+            channels.parse_response()
+    except NoPermissionError:
+        return False
+    return True
 
 
 def problem() -> str:
@@ -37,10 +59,12 @@ def problem() -> str:
         if is_external():
             with client() as redis:
                 redis.set("xtimer-probe", "", ex=1)
+                redis.llen("_kombu.probe")  # Celery keeps lists, and not all its keys bear xtimer's name
+                if not _may_use_channels(redis):
+                    return "denies xtimer's user its channels, which need the rights &* +@pubsub"
     except BrokerAway as away:
-        if isinstance(away.__cause__, OutOfMemoryError):
-            return "is at its maxmemory, and takes nothing"
-        return "takes nothing" if isinstance(away.__cause__, ResponseError) else "does not answer"
+        causes = (words for kind, words in CAUSES.items() if isinstance(away.__cause__, kind))
+        return next(causes, "does not answer")
     return ""
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -18,6 +18,20 @@ T = TypeVar("T")
 
 MOST_DATABASES = 64
 _NAME_AND_EQUALS = re.compile(r"(?:^|[\s,;]+)([\w-]+)\s*=\s*(?=\w+://)")
+# Celery fails on a URL's other options, or passes over them.
+BROKER_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
+    "ssl_cert_reqs": (
+        re.compile("required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)").fullmatch,
+        "required or none",
+    ),
+    "ssl_check_hostname": (re.compile("(?i)true|false").fullmatch, "true or false"),
+    "ssl_ca_certs": (os.path.isfile, "a PEM file of CA certificates"),
+    "ssl_ca_path": (os.path.isdir, "a folder of CA certificates"),
+    "ssl_certfile": (os.path.isfile, "the PEM file of a certificate"),
+    "ssl_keyfile": (os.path.isfile, "the PEM file of a key"),
+    "ssl_password": (bool, "the key's passphrase"),
+    "ssl_ciphers": (bool, "a list of OpenSSL's ciphers"),
+}
 
 
 def text(name: str, default: str = "") -> str:
@@ -146,15 +160,37 @@ def mysql_database(url: str) -> dict[str, Any]:
     return database
 
 
-def broker_url(urls: str) -> str:
-    for url in map(urlsplit, urls.split(";")):
-        if url.scheme not in ("redis", "rediss", "sentinel", "memory") or not url.hostname or url.port == 0:
-            raise ValueError
-        int(url.path.strip("/") or 0)  # the number of the Redis database
+def _check_broker_option(name: str, value: str) -> None:
+    if name not in BROKER_OPTIONS:
+        raise ImproperlyConfigured(
+            f"A broker's URL cannot have the option {name!r}: take it out. "
+            f"The only options are {', '.join(BROKER_OPTIONS)}."
+        )
+    is_valid, expected = BROKER_OPTIONS[name]
+    if not is_valid(value):
+        raise ImproperlyConfigured(
+            f"The option {name!r} of a broker's URL is not valid: set it to {expected}."
+        )
+
+
+def _one_broker_url(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("redis", "rediss", "sentinel", "memory") or not url.hostname or url.port == 0:
+        raise ValueError
+    if "@" in url.query:  # part of a password with a `?` in it, which must not be quoted as an option
+        raise ValueError
+    int(url.path.strip("/") or 0)  # the number of the Redis database
+    options = dict(parse_qsl(url.query, keep_blank_values=True))
+    for name, value in options.items():
+        _check_broker_option(name, value)
     # Celery would otherwise take any certificate.
-    if urls.startswith("rediss:") and "ssl_cert_reqs" not in urls:
-        return f"{urls}{'&' if '?' in urls else '?'}ssl_cert_reqs=required"
-    return urls
+    if url.scheme == "rediss" and "ssl_cert_reqs" not in options:
+        return url._replace(query=f"{url.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
+    return text
+
+
+def broker_url(urls: str) -> str:
+    return ";".join(map(_one_broker_url, urls.split(";")))
 
 
 def broker_transport_options(url: str) -> dict[str, Any]:

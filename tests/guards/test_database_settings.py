@@ -1,11 +1,14 @@
 """XTIMER_DATABASES and XTIMER_BROKERS, as people type them."""
 
+import ssl
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from kombu.utils.url import parse_url
 
 from xtimer_project import environment
 
-EAST, WEST = "redis://:hunter22@east/0?a=b", "sentinel://one:26379/0;sentinel://two:26379/0"
+EAST, WEST = "redis://:hunter22@east/0?ssl_cert_reqs=none", "sentinel://one:26379/0;sentinel://two:26379/0"
 
 
 @pytest.fixture
@@ -56,3 +59,30 @@ def test_a_public_url_with_a_path_is_refused():
     assert environment.root_address("https://timers.test/") == "https://timers.test"
     with pytest.raises(ImproperlyConfigured, match="has a path"):
         environment.root_address("https://company.test/timers")
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("redis://cache/0?protocol=2", "'protocol'"),
+        ("redis://cache?db=3", "'db'"),
+        ("redis://cache?socket_timeout=", "'socket_timeout'"),
+        ("rediss://cache?ssl=true", "'ssl'"),
+        ("rediss://cache?ssl_ca=ca.pem", "'ssl_ca'"),
+        ("sentinel://one/0;sentinel://two/0?master_name=main", "'master_name'"),
+        ("rediss://cache?ssl_cert_reqs=yes", "'ssl_cert_reqs'"),
+        ("rediss://cache?ssl_check_hostname=0", "'ssl_check_hostname'"),
+        ("rediss://cache?ssl_ca_certs=/no/such.pem", "'ssl_ca_certs'"),
+        ("redis://user:12?hunter22=x@cache", "is not valid"),
+    ],
+)
+def test_a_broker_option_that_would_not_work_is_named(read, url, cause):
+    with pytest.raises(ImproperlyConfigured, match=cause) as refusal:
+        read(f"east={url}")
+    assert "hunter22" not in str(refusal.value)
+
+
+def test_each_of_several_tls_brokers_is_verified():
+    urls = environment.broker_url("rediss://:ssl_cert_reqs@one/0;rediss://two/0?ssl_check_hostname=true")
+
+    assert [parse_url(url)["ssl"]["ssl_cert_reqs"] for url in urls.split(";")] == [ssl.CERT_REQUIRED] * 2

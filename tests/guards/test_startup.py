@@ -57,6 +57,11 @@ def test_a_wrong_variable_is_named_without_its_value(xtimer, name, value):
     )
 
 
+def test_a_broker_option_that_celery_does_not_take_is_named(xtimer):
+    done = xtimer("work", BROKER_URL=f"redis://:{PASSWORD}@127.0.0.1:{free_port()}/0?protocol=2")
+    assert "cannot have the option 'protocol'" in sentence(done)
+
+
 def test_a_database_url_needs_a_secret_key(xtimer, database_url):
     assert "Set XTIMER_SECRET_KEY" in sentence(xtimer("web", DATABASE_URL=database_url))
 
