@@ -1,11 +1,16 @@
 # A cluster on one Docker host. `make .env` generates the passwords; see docs/deploying.md.
 name: xtimer
 
+# Unlike Docker's default, this driver keeps at most 100 MB of a container's output.
+x-logging: &logging
+  driver: local
+
 x-role: &role
   # `migrate` builds it. Several services that build one tag at once can fail.
   image: xtimer:local
   pull_policy: never
   restart: unless-stopped
+  logging: *logging
   # Calls in flight get 30 s to end.
   stop_grace_period: 45s
   # Further XTIMER_* settings go in the same file.
@@ -35,7 +40,13 @@ services:
   mysql:
     image: mysql:8.4
     restart: unless-stopped
-    command: [--innodb-buffer-pool-size=1G, --innodb-redo-log-capacity=1G, --max-connections=500]
+    logging: *logging
+    command:
+      - --innodb-buffer-pool-size=1G
+      - --innodb-redo-log-capacity=1G
+      - --max-connections=500
+      # No replica reads it, and MySQL would keep 30 days of it, which is far more than the tables hold.
+      - --skip-log-bin
     environment:
       MYSQL_DATABASE: xtimer
       MYSQL_USER: xtimer
@@ -51,6 +62,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
+    logging: *logging
     # Losing its messages loses no timer, so it needs no disk.
     command: [redis-server, --save, "", --requirepass, "${XTIMER_REDIS_PASSWORD:?run make .env}"]
     environment:

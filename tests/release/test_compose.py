@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from rig.cluster import Deployment
 from rig.process import free_port
-from rig.servers import Redis
+from rig.servers import Database, Redis
+from tests.conftest import or_skip
 
 ROOT = Path(__file__).parents[2]
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
 
 @pytest.fixture
@@ -39,6 +42,19 @@ def test_one_service_builds_the_image_and_the_others_wait_for_it(compose, tmp_pa
     assert [name for name, service in own.items() if "build" in service] == ["migrate"]
     assert len(own) == 6
     assert all("migrate" in service["depends_on"] for name, service in own.items() if name != "migrate")
+
+
+def test_its_database_keeps_no_binary_log():
+    # As in MySQL, the log is on unless an option says otherwise. MariaDB passes over what it does not know.
+    options = [option.replace("--", "--loose-", 1) for option in SERVICES["mysql"]["command"]]
+    with or_skip(lambda: Database(options=["--log-bin=binlog", *options])) as server:
+        server.create("xtimer")
+
+        assert not list(server.directory.glob("data/binlog.*"))
+
+
+def test_no_containers_output_is_kept_without_limit():
+    assert all(service.get("logging") == {"driver": "local"} for service in SERVICES.values())
 
 
 def test_its_commands_make_a_cluster_that_is_healthy_and_fires(
