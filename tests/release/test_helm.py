@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from callbacks.networks import Networks, real_address
 from rig.cluster import Deployment, status_of
 from rig.process import free_port
 
@@ -211,3 +212,13 @@ def test_its_commands_make_a_cluster_that_is_ready_and_fires(render, database_ur
         assert passes(roles["web"], "startupProbe") and passes(roles["web"], "livenessProbe")
         assert len(receiver.wait()) == 1
         assert list(pool.map(lambda process: process.stop(), cluster.processes)) == [0] * 5
+
+
+def test_the_page_says_which_ranges_of_services_need_a_setting():
+    page = (ROOT / "docs/kubernetes.md").read_text()
+    [advised] = re.findall(r"XTIMER_CALLBACK_NETWORKS: (.+)", page)
+    kubeadms, of_kops = real_address("10.96.0.10"), real_address("100.71.255.254")
+
+    assert [Networks.parse("public,private").admit(each) for each in (kubeadms, of_kops)] == [True, False]
+    assert Networks.parse(advised).admit(kubeadms) and Networks.parse(advised).admit(of_kops)
+    assert not Networks.parse(advised).admit(real_address("100.100.100.200"))
