@@ -2,8 +2,9 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN = .venv/bin
 LOWEST ?= .venv/lowest
+SERVERS ?= .servers
 
-.PHONY: up test check lowest faults bench requirements
+.PHONY: up test check lowest faults newer-servers bench requirements
 
 up: .venv/.run
 	@exec $(BIN)/xtimer up --port $(PORT)
@@ -29,6 +30,9 @@ lowest: .venv/.dev
 
 faults: .venv/.dev
 	$(BIN)/python -m faults $(or $(ARGS),table)
+
+newer-servers: .venv/.dev
+	rig/newer-servers.sh "$(SERVERS)"
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

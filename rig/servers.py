@@ -86,6 +86,12 @@ class Database(Server):
             f"GRANT ALL ON *.* TO {self.user}@'{HOST}' WITH GRANT OPTION;\n"
         )
 
+    def close(self) -> None:
+        self.kill()
+        if (folder := os.environ.get("XTIMER_TEST_DATABASE_LOGS")) and self.log_path.exists():
+            shutil.copy(self.log_path, Path(folder, f"{self.directory.name}.log"))
+        super().close()
+
     def tool(self, name: str) -> str:
         """A client program, such as mysqldump, of the same make as the server."""
         return find_program(name, install="mariadb-server", also_in=[str(Path(self.program).parent)])
