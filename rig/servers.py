@@ -67,7 +67,8 @@ class Database(Server):
             "--innodb-flush-log-at-trx-commit=1",
             "--character-set-server=utf8mb4",
             "--skip-name-resolve",
-            *([] if self.is_mariadb else ["--mysqlx=OFF"]),
+            # Tests read EXPLAIN as a table, and MySQL 9.6 would give a tree.
+            *([] if self.is_mariadb else ["--mysqlx=OFF", "--loose-explain-format=TRADITIONAL"]),
             *options,
         ]
 
