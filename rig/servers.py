@@ -67,7 +67,8 @@ class Database(Server):
             "--innodb-flush-log-at-trx-commit=1",
             "--character-set-server=utf8mb4",
             "--skip-name-resolve",
-            *([] if self.is_mariadb else ["--mysqlx=OFF"]),
+            # Tests read EXPLAIN as a table, and MySQL 9.6 would give a tree.
+            *([] if self.is_mariadb else ["--mysqlx=OFF", "--loose-explain-format=TRADITIONAL"]),
             *options,
         ]
 
@@ -85,6 +86,12 @@ class Database(Server):
             f"CREATE USER IF NOT EXISTS {self.user}@'{HOST}' IDENTIFIED BY '{self.password}';\n"
             f"GRANT ALL ON *.* TO {self.user}@'{HOST}' WITH GRANT OPTION;\n"
         )
+
+    def close(self) -> None:
+        self.kill()
+        if (folder := os.environ.get("XTIMER_TEST_DATABASE_LOGS")) and self.log_path.exists():
+            shutil.copy(self.log_path, Path(folder, f"{self.directory.name}.log"))
+        super().close()
 
     def tool(self, name: str) -> str:
         """A client program, such as mysqldump, of the same make as the server."""
