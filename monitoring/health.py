@@ -42,7 +42,7 @@ class Status:
         ]
 
 
-def _first_stuck_stage(alive: list[Node]) -> list[str]:
+def first_stuck_stage(alive: list[Node]) -> list[str]:
     """The later stages' probes need the writes of the earlier ones, so they would only echo it."""
     for stage, role, enough, problem in STAGES:
         stuck = [stage in node.stuck.split() for node in alive if node.role == role]
@@ -62,7 +62,7 @@ def status() -> Status:
         problems.append(UNOWNED_SHARDS % {"number": SHARDS - shards.total(), "all": SHARDS})
     if not any(node.role == "worker" for node in alive):
         problems.append(_("No worker is alive."))
-    return Status(now, alive, shards, problems + _first_stuck_stage(alive) + owners.problems())
+    return Status(now, alive, shards, problems + first_stuck_stage(alive) + owners.problems())
 
 
 def naming(database: str, problems: list[str]) -> list[str]:

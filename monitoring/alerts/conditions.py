@@ -43,7 +43,7 @@ def _dead(role: str, now: int) -> Iterator[Message]:
 
 
 def _stuck(now: int) -> Iterator[Message]:
-    if stages := health._first_stuck_stage(processes.recent_nodes(now)):
+    if stages := health.first_stuck_stage(processes.recent_nodes(now)):
         yield Message(FAILURE, "A stage is stuck", f"{' '.join(stages)} The log has the cause.\n{link()}")
 
 

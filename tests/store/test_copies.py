@@ -4,7 +4,7 @@ import pytest
 from django.utils import translation
 
 from monitoring import health
-from monitoring.alerts import news
+from monitoring.alerts import tally_changes
 from tests.stepping import ERROR
 from timers.errors import Conflict
 from timers.models import App, Home, Marker, Stay, Timer
@@ -37,12 +37,12 @@ def test_a_ticket_that_was_read_behind_the_closed_fence_is_not_claimed(api, cloc
 def test_failures_that_stayed_behind_are_no_news(api, clock, service, leaving):
     api.set("failing", {"after": 0})
     service.fire(ERROR)
-    assert len(news.find(clock.now, 10)[0]) == 1
+    assert len(tally_changes.find(clock.now, 10)[0]) == 1
 
     handover.pause(leaving)
     handover.hand_over(leaving, clock.now)
 
-    assert news.find(clock.now, 10) == ([], [])
+    assert tally_changes.find(clock.now, 10) == ([], [])
 
 
 def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving, monkeypatch):

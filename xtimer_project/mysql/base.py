@@ -93,7 +93,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.connection.query("SET SESSION TRANSACTION READ ONLY")
 
     def _count_in_strides(self) -> None:
-        """See `timers/store/moving/identity.py`. Until `migrate` has given it a number, it holds no app."""
+        """See `timers/store/moving/strides.py`. Until `migrate` has given it a number, it holds no app."""
         cursor = self.connection.cursor()
         try:
             cursor.execute("SELECT value FROM timers_marker WHERE name = 'database'")

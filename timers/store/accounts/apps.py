@@ -146,7 +146,7 @@ def start_rotation(actor: Actor) -> str:
     if len(current) > 1:
         raise Conflict("A rotation is under way: finish it first.")
     secret = _new_signing_secret()
-    App.objects.filter(pk=app.pk).update(signing_secrets=seal(f"{secret} {current[0]}"))
+    App.objects.filter(pk=app.pk).update(signing_secrets=seal(" ".join([secret, *current])))
     audit.log(actor, clock.now(), "secret.rotate", app.name)
     return secret
 

@@ -5,9 +5,7 @@ An app's own database has all that its requests and calls need, so they go on wh
 
 from timers.errors import Conflict, Moving, NotFound
 from timers.models import ELSEWHERE, App, Broker, Home, Stay
-from timers.sealing import seal
 from timers.store import databases, homes, reach, sql
-from timers.store.accounts import apps
 from timers.store.databases import DEFAULT
 
 
@@ -48,12 +46,6 @@ def find(name: str) -> App:
         raise Moving(homes.MOVING) if is_moving else no_owner(app)
     with databases.use(database):
         return App.objects.get(pk=app.pk)
-
-
-def give_secret(entry: App) -> str:
-    secret = apps._new_signing_secret()
-    App.objects.filter(pk=entry.pk).update(signing_secrets=seal(secret))
-    return secret
 
 
 def mirror_brokers() -> None:

@@ -97,7 +97,7 @@ def _recover(name: str, database: str) -> dict[str, Any]:
     if actor.app.signing_secrets:
         return {}
     # Only its entry in the directory was left.
-    return {"api_key": apps.add_key(actor), "signing_secret": directory.give_secret(actor.app)}
+    return {"api_key": apps.add_key(actor), "signing_secret": apps.start_rotation(actor)}
 
 
 def _add_key(actor: Actor, label: str, read_only: bool, key: str | None, if_missing: bool) -> dict[str, Any]:
