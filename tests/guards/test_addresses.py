@@ -45,7 +45,7 @@ def test_no_spelling_of_a_refused_address_is_called(allowed, receiver, names):
 def test_a_name_is_judged_again_when_its_answer_changes(allowed, names):
     def change(kind):
         names["shop.test"] = ["127.0.0.1"]
-        kind.client.pool._names._lookups.clear()  # as after ten seconds
+        kind.client.pool._resolver._lookups.clear()  # as after ten seconds
 
     refused = Receiver()
     refused.port, names["shop.test"] = allowed.port, ["127.0.0.2"]

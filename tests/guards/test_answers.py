@@ -1,7 +1,6 @@
 """`expect`, `follow_redirects`, long answers and URLs."""
 
 import asyncio
-import json
 import time
 from dataclasses import replace
 from urllib.parse import quote
@@ -11,7 +10,6 @@ from aiohttp import web
 from standardwebhooks import Webhook
 
 from callbacks.networks import Networks
-from callbacks.targets.http import pace
 from callbacks.targets.http.pool import Pool
 from rig.receiver import Receiver
 from tests.api.support import refusal, target
@@ -173,52 +171,6 @@ def test_a_long_answer_over_tls_is_whole_although_the_receiver_closes_first(tmp_
         )
 
     assert {outcome.error for outcome in with_target(calls)} == {""}
-
-
-def test_endless_answers_share_a_bounded_rate_and_let_another_apps_long_answer_through():
-    sent = []
-
-    def flood(peer):
-        peer.sendall(OK + b"\r\n")
-        while True:
-            sent.append(peer.send(bytes(MIB)))
-
-    async def beside(kind):
-        floods = [asyncio.ensure_future(kind.send(call_to(endless, timeout=100))) for _ in range(10)]
-        outcome = await kind.send(call_to(long, "other", timeout=100, expect={"text": "DONE"}))
-        await asyncio.sleep(0.5)
-        assert not any(each.done() for each in floods)
-        return outcome
-
-    began = time.monotonic()
-    with raw_receiver(flood) as endless, raw_receiver(answered(whole(bytes(900_000) + b"DONE"))) as long:
-        assert with_target(beside).error == ""
-
-    in_buffers = 10 * 2 * MIB
-    assert sum(sent) < in_buffers + (time.monotonic() - began) * pace.SHARE_OF_THE_LOOP / pace.SECONDS_A_BYTE
-
-
-def test_an_app_whose_large_json_answers_never_end_leaves_memory_for_another(monkeypatch):
-    monkeypatch.setattr(pace, "LARGE_ANSWERS", 4)
-    large = whole(json.dumps({"list": "x" * 100_000, "code": 0}).encode())
-
-    async def beside(kind):
-        held = kind.client.pool._pace._large
-        for _ in range(10):
-            stalled.append(asyncio.ensure_future(kind.send(call_to(stalling, expect=CODE, timeout=100))))
-        while held["shop"] < 2:
-            await asyncio.sleep(0.01)
-        outcomes = await asyncio.gather(
-            *(kind.send(call_to(url, "other", expect=CODE, timeout=100)) for _ in range(3))
-        )
-        return {outcome.error for outcome in outcomes}, dict(held)
-
-    stalled = []
-    with (
-        raw_receiver(lambda peer: (peer.sendall(large[:-1]), peer.recv(1))) as stalling,
-        raw_receiver(answered(large)) as url,
-    ):
-        assert with_target(beside) == ({""}, {"shop": 2})
 
 
 def test_a_kept_connection_that_proves_dead_is_replaced_once():

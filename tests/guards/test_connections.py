@@ -7,6 +7,7 @@ from tests.guards.support import raw_receiver, send
 pytestmark = pytest.mark.usefixtures("names")
 
 EMPTY = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+TWO_PIECES = b"HTTP/1.1 200 OK\r\nContent-Length: 32726\r\n\r\n".ljust(32768, b"x")
 
 
 @pytest.mark.parametrize(
@@ -22,8 +23,23 @@ EMPTY = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
         (b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n", "HEAD", 3),
         (EMPTY + b"HTTP/1.1 500 Unasked\r\nContent-Length: 0\r\n\r\n", "POST", 3),
         (EMPTY + b"stray bytes", "POST", 3),
+        (TWO_PIECES, "POST", 1),
+        (TWO_PIECES + b"stray bytes", "POST", 3),
     ],
-    ids=["empty", "204", "100", "chunked", "long", "close", "HTTP/1.0", "HEAD", "two answers", "stray"],
+    ids=[
+        "empty",
+        "204",
+        "100",
+        "chunked",
+        "long",
+        "close",
+        "HTTP/1.0",
+        "HEAD",
+        "two answers",
+        "stray",
+        "pieces",
+        "stray piece",
+    ],
 )
 def test_a_connection_is_used_again_only_after_a_clean_answer(answer, method, connections):
     peers = []

@@ -11,12 +11,16 @@ from typing import Any
 
 from callbacks.targets.allowance import Allowance
 from callbacks.targets.http.answer import Answer, NotHttp
-from callbacks.targets.http.pace import Pace
+from callbacks.targets.http.answer_memory import AnswerMemory
+from callbacks.targets.http.loop_budget import LoopBudget
 
-# So much of an answer is read at once. The rest takes turns with other long answers.
-PROMPT_BYTES = 16 * 1024
+# So much of an answer is read at once, which is all of a usual one. The rest takes turns, in such pieces.
+PIECE_BYTES = 16 * 1024
+# A usual answer arrives in fewer parts. One that drips costs a read for each byte, so it takes turns too.
 PROMPT_READS = 8
-ROOM_RECHECK_SECONDS = 0.05
+# Waiting for so many turns, which is 16 MiB, is no part of the timeout. Later waits are, or an endless answer
+# would never end: it always waits for xtimer.
+UNTIMED_TURNS = 1024
 
 CUT_OFF = {
     TimeoutError: "it had not ended when the timeout passed",
@@ -30,19 +34,22 @@ class Stale(Exception):
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, pace: Pace, destination: Hashable) -> None:
+    def __init__(self, budget: LoopBudget, memory: AnswerMemory, destination: Hashable) -> None:
         self.reusable = False
         self.idle_since = 0.0
         self._loop = asyncio.get_running_loop()
-        self._pace, self._destination = pace, destination
+        self._budget, self._memory, self._lane = budget, memory, (destination, "answers")
         self._ended: asyncio.Future[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
         self._was_kept = False
         # What waits for its turn to be read, and the loss of the connection if that came after it.
-        self._unread = b""
+        self._unread = bytearray()
         self._loss: Any = None
-        self._paused = self._has_room = False
+        self._paused = False
+        self._reservation: asyncio.Future[None] | None = None
+        # What was left of the allowance when a wait began that is no part of it.
+        self._left_before_wait: float | None = None
 
     def connection_made(self, transport: Any) -> None:
         self._transport, self.reusable = transport, True
@@ -56,7 +63,7 @@ class Connection(asyncio.Protocol):
         """
         if not self.reusable:
             raise Stale if self._was_kept else EOFError
-        self._app, self._answer, self._received, self._reads = app, answer, 0, 0
+        self._app, self._answer, self._received, self._reads, self._turns = app, answer, 0, 0, 0
         self._transport.write(request)
         self._allowance = allowance
         if allowance.deadline < self._alarm_at:
@@ -73,9 +80,11 @@ class Connection(asyncio.Protocol):
 
     def _ring(self) -> None:
         self._alarm_at = math.inf
-        if self._ended and self._allowance.left() > 0:
+        if not self._ended or self._left_before_wait is not None:
+            return
+        if self._allowance.left() > 0:
             self._set_alarm()
-        elif self._ended:
+        else:
             self.close(TimeoutError)
 
     def close(self, cause: Any = EOFError) -> None:
@@ -89,11 +98,13 @@ class Connection(asyncio.Protocol):
         ended, self._ended = self._ended, None
         if ended is None:
             return
-        answer, self._unread = self._answer, b""
+        answer = self._answer
         del self._answer
-        if self._has_room:
-            self._has_room = False
-            self._pace.release(self._app)
+        if self._unread:
+            self._unread.clear()
+        if self._reservation:
+            self._memory.release(self._app, self._reservation)
+            self._reservation = None
         if ended.done():
             return
         if answer.status:
@@ -120,12 +131,12 @@ class Connection(asyncio.Protocol):
             return
         self._received += len(data)
         self._reads += 1
-        if self._received <= PROMPT_BYTES and self._reads <= PROMPT_READS:
+        if self._received <= PIECE_BYTES and self._reads <= PROMPT_READS:
             self._read(data)
         elif self._unread:
             self._unread += data
         else:
-            self._unread = data
+            self._unread += data
             self._ask_for_turn()
             if self._unread and not self._paused:
                 self._paused = True
@@ -140,32 +151,43 @@ class Connection(asyncio.Protocol):
             return
         if not answer.is_whole:
             return
-        # A receiver that answered before it had read the request would take the rest for the next one.
-        if answer.keeps_connection and self.reusable and not self._transport.get_write_buffer_size():
+        # The rest of the request, or what follows the answer, would be taken for part of the next call.
+        has_rest = self._transport.get_write_buffer_size() or self._unread
+        if answer.keeps_connection and self.reusable and not has_rest:
             self._settle()
         else:
             self.close()
 
     def _ask_for_turn(self) -> None:
-        if self.done():
-            return
+        self._turns += 1
+        if self._turns <= UNTIMED_TURNS:
+            self._left_before_wait = self._allowance.left()
         expectation = self._answer.expectation
-        if expectation and expectation.keeps_body and self._received > PROMPT_BYTES and not self._has_room:
-            self._has_room = self._pace.reserve(self._app)
-            if not self._has_room:
-                self._loop.call_later(ROOM_RECHECK_SECONDS, self._ask_for_turn)
-                return
-        self._pace.read(self._app, self._destination, self)
+        if expectation and expectation.keeps_body and self._received > PIECE_BYTES and not self._reservation:
+            self._reservation = self._memory.reserve(self._app)
+            self._reservation.add_done_callback(self._join_queue)
+        else:
+            self._join_queue()
 
-    def done(self) -> bool:
-        return not self._unread
+    def _join_queue(self, _: object = None) -> None:
+        self._budget.run(self._app, self._lane, self._read_piece)
 
-    def read_on(self) -> int:
-        data, self._unread = self._unread, b""
-        self._read(data)
-        if self._loss:
+    def _read_piece(self) -> int:
+        if not self._unread:  # the call has ended meanwhile
+            return 0
+        if self._left_before_wait is not None:
+            self._allowance.deadline += self._left_before_wait - self._allowance.left()
+            self._left_before_wait = None
+            if self._alarm_at == math.inf:  # it rang during the wait
+                self._set_alarm()
+        piece = bytes(self._unread[:PIECE_BYTES])
+        del self._unread[:PIECE_BYTES]
+        self._read(piece)
+        if self._unread:
+            self._ask_for_turn()
+        elif self._loss:
             self._settle(self._loss)
         elif self._paused and self.reusable:
             self._paused = False
             self._transport.resume_reading()
-        return len(data)
+        return 1

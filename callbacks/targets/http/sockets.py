@@ -11,6 +11,9 @@ from callbacks.guard import guard
 from callbacks.shortage import is_shortage
 from timers.targets import Shortage
 
+# How long one of a host's addresses is tried alone, as RFC 8305 recommends.
+HEAD_START_SECONDS = 0.25
+
 
 def _has_route(family: int, address: Any) -> bool:
     with socket.socket(family, socket.SOCK_DGRAM) as probe, suppress(OSError):
@@ -52,7 +55,7 @@ async def connect(addresses: Any) -> socket.socket:
 
     try:
         return await aiohappyeyeballs.start_connection(
-            addresses, happy_eyeballs_delay=0.25, socket_factory=guarded_socket
+            addresses, happy_eyeballs_delay=HEAD_START_SECONDS, socket_factory=guarded_socket
         )
     except OSError:
         if lack := next(filter(is_shortage, errors), None):
