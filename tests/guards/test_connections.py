@@ -27,18 +27,8 @@ TWO_PIECES = b"HTTP/1.1 200 OK\r\nContent-Length: 32726\r\n\r\n".ljust(32768, b"
         (TWO_PIECES + b"stray bytes", "POST", 3),
     ],
     ids=[
-        "empty",
-        "204",
-        "100",
-        "chunked",
-        "long",
-        "close",
-        "HTTP/1.0",
-        "HEAD",
-        "two answers",
-        "stray",
-        "pieces",
-        "stray piece",
+        *("empty", "204", "100", "chunked", "long", "close", "HTTP/1.0", "HEAD", "two answers", "stray"),
+        *("two pieces", "stray after a piece"),
     ],
 )
 def test_a_connection_is_used_again_only_after_a_clean_answer(answer, method, connections):

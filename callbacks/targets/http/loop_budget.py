@@ -1,8 +1,8 @@
 """Connecting, starting lookups and reading long answers share a budget, since they run on the worker's loop.
 
-The budget is renewed by a timer, and so at most once in a round of the loop. An idle loop spends it a thousand
-times a second, and a busy one still comes round to its other work after each. Nothing is held while a peer
-is silent, so one that is far away or hangs costs no more than one that is near.
+The budget is renewed by a timer, and so at most once in a round of the loop. An idle loop spends it a
+thousand times a second, and a busy one still comes round to its other work after each. Nothing is held while
+a peer is silent, so one that is far away or hangs costs no more than one that is near.
 """
 
 import asyncio

@@ -22,7 +22,7 @@ __all__ = ["Pool", "SlowLookup", "tls_context"]
 
 class Pool:
     def __init__(self) -> None:
-        self._tls = tls_context()
+        self._loop, self._tls = asyncio.get_running_loop(), tls_context()
         self._budget, self._memory, self._idle = LoopBudget(), AnswerMemory(), IdleConnections()
         self._resolver = Resolver(self._budget)
         self.kept, self.close = self._idle.take, self._idle.close
@@ -68,7 +68,4 @@ class Pool:
         async with allowance.limit():
             connected = await sockets.connect(addresses)
             protocol = partial(Connection, self._budget, self._memory, place.origin)
-            _, connection = await asyncio.get_running_loop().create_connection(
-                protocol, sock=connected, **tls
-            )
-            return connection
+            return (await self._loop.create_connection(protocol, sock=connected, **tls))[1]
