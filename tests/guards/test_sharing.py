@@ -180,9 +180,12 @@ def test_peers_that_hang_in_their_handshakes_do_not_keep_others_waiting(
     assert with_target(beside) <= 1 + (1 if app == "other" else destinations)
 
 
-def test_waiting_for_a_turn_is_reported_and_is_no_part_of_the_timeout(hung, receiver, no_ticks):
+@pytest.mark.parametrize("host", ["127.0.0.1", "shop.test"])
+def test_waiting_for_a_turn_is_reported_and_is_no_part_of_the_timeout(names, hung, receiver, no_ticks, host):
+    names["shop.test"] = ["127.0.0.1"]
+
     async def behind(kind):
-        *_, waiting = start(kind, hung(1)) + start(kind, [receiver.url], timeout=2)
+        *_, waiting = start(kind, hung(1)) + start(kind, [f"http://{host}:{receiver.port}"], timeout=2)
         await rounds()
         await asyncio.sleep(2.2)
         return await ticking_until_done(kind, waiting)
@@ -214,6 +217,34 @@ def test_a_waiting_call_takes_a_connection_that_has_become_free(tls, connects, n
         return (await asyncio.wait_for(second, 10)).status_code
 
     assert (with_target(two), len(connects)) == (200, 1)
+
+
+def test_a_request_is_sent_again_on_a_new_connection_only():
+    requests = []
+
+    def answers_once(peer):
+        requests.append("new")
+        peer.sendall(OK + b"Content-Length: 0\r\n\r\n")
+        if peer.recv(65536):
+            requests.append("kept")
+
+    async def after_two(kind):
+        while len(kind.client.pool._idle._all) < 2:
+            await asyncio.gather(*start(kind, [url], 2))
+        requests.clear()
+        return await kind.send(call_to(url))
+
+    with raw_receiver(answers_once) as url:
+        assert with_target(after_two).error == ""
+
+    assert requests == ["kept", "new"]
+
+
+def test_an_address_that_is_silent_does_not_hide_a_names_next_one(names, receiver):
+    names["shop.test"], silent = ["127.0.0.2", "127.0.0.1"], ("127.0.0.2", receiver.port)
+
+    with socket.create_server(silent, backlog=0), socket.create_connection(silent):  # which fills its queue
+        assert send(f"http://shop.test:{receiver.port}", timeout=10).error == ""
 
 
 def test_a_step_that_takes_long_is_paid_for_with_the_next_ticks(no_ticks, monkeypatch):
