@@ -314,17 +314,27 @@ def test_endless_answers_let_another_apps_long_answer_through():
         assert with_target(beside) == ("", False)
 
 
-@pytest.mark.parametrize(("missing", "error"), [(b"", ""), (b"}", "when the timeout passed")])
-def test_waiting_to_read_a_long_answer_is_no_part_of_the_timeout(hung, no_ticks, missing, error):
+@pytest.mark.parametrize(("end", "error"), [(b"}", ""), (b"", "when the timeout passed")])
+def test_waiting_to_read_a_long_answer_is_no_part_of_the_timeout(hung, no_ticks, end, error):
+    may_end = threading.Event()
+
+    def answer(peer):
+        peer.sendall(LONG[:-1])
+        may_end.wait(60)
+        peer.sendall(end)
+        peer.recv(1)
+
     async def behind(kind):
-        call, _ = start(kind, [url], timeout=1, expect=CODE) + start(kind, hung(1))
-        await asyncio.sleep(1.5)
-        for _ in range(100):
+        call, _ = start(kind, [url], timeout=1.5, expect=CODE) + start(kind, hung(1))
+        await asyncio.sleep(2)
+        for number in range(200):
             await tick(kind)
-            await asyncio.wait([call], timeout=0.1)
+            await asyncio.wait([call], timeout=0.05)
+            if number == 2:
+                may_end.set()
         return call.result()
 
-    with raw_receiver(lambda peer: (peer.sendall(LONG.removesuffix(missing)), peer.recv(1))) as url:
+    with raw_receiver(answer) as url:
         outcome = with_target(behind)
 
     assert error in outcome.error and bool(outcome.error) == bool(error)
