@@ -292,9 +292,10 @@ def endless(piece=bytes(MIB), pause=0):
 def test_an_endless_answer_is_neither_read_nor_held_beyond_its_turns(pieces, no_ticks, how):
     async def flooded(kind):
         start(kind, [url])
-        await until(lambda: len(pieces) >= 7)
-        await asyncio.sleep(0.5)
-        [(*_, waiting)] = [line[0] for line in kind.client.pool._budget._queue._lines.values()]
+        queue = kind.client.pool._budget._queue
+        await until(lambda: queue or len(pieces) > 100)
+        assert queue
+        *_, waiting = queue.pop()
         return waiting.__self__._transport.is_reading()
 
     with raw_receiver(endless(**how)) as url:
