@@ -49,8 +49,8 @@ def _stuck(now: int) -> Iterator[Message]:
 
 def _broker_away(now: int) -> Iterator[Message]:
     if databases.current() in broker.one_database_of_each() and not broker.is_reachable():
-        body = f"Timers still fire, from the database, up to a second late. Housekeeping waits.\n{link()}"
-        yield Message(WARNING, "Redis does not answer", body)
+        body = "Timers still fire, from the database, up to a second late. Housekeeping waits."
+        yield Message(WARNING, "Redis does not answer", f"{body} 'xtimer status' names the cause.\n{link()}")
 
 
 def _overdue(now: int) -> Iterator[Message]:

@@ -9,6 +9,7 @@ from timers.store import audit, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, follow_ups, timer_rows
 from timers.store.firing import edited, unfinished
+from timers.store.firing.tickets import Ticket
 
 DELETED_COLUMNS = (
     *cursors.CURSOR_COLUMNS,
@@ -76,7 +77,7 @@ def delete(actor: Actor, held: Sequence[int], saved_next: Sequence[Definition] =
     under_way = {ticket.timer_id for ticket in followed if ticket.state != State.PENDING or ticket.lost}
     under_way |= _may_be_under_way(loaded, deferred)
     # In this order, so that a call which ends in between is seen by its attempt.
-    remaining = [*followed, *deferred.values()]
+    remaining: list[Ticket | unfinished.Row] = [*followed, *deferred.values()]
     under_way |= _may_have_acted({each.run for each in remaining if "at" in timers[each.timer_id].schedule})
     outcomes |= dict.fromkeys([*deferred, *(ticket.timer_id for ticket in followed)], "cancelled")
     outcomes |= dict.fromkeys(under_way, "in_flight")

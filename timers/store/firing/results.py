@@ -106,7 +106,9 @@ def _ran_out(state: State, now: int) -> str:
 
 def _time_left(waiting: Collection[str], now: int) -> dict[str, int]:
     """By long job, for how much longer it may be silent."""
-    jobs = Execution.objects.filter(pk__in=waiting).values_list("pk", "heard_at", "report_within")
+    jobs = sql.fetch(
+        f"SELECT id, heard_at, report_within FROM timers_execution WHERE id IN {sql.ids(waiting)}"
+    )
     spans = uptime.spans_since(min(heard_at for _, heard_at, _ in jobs)) if jobs else []
     return {pk: within - uptime.within(spans, heard_at, now) for pk, heard_at, within in jobs}
 
