@@ -24,6 +24,7 @@ x-role: &role
     XTIMER_FLOWER_PASSWORD: ${XTIMER_FLOWER_PASSWORD:?run make .env}
     XTIMER_PUBLIC_URL: ${XTIMER_PUBLIC_URL:-http://localhost:8000}
     XTIMER_FLOWER_URL: ${XTIMER_FLOWER_URL:-http://localhost:5555}
+  # Compose stops every container of an old image before it starts any, so `migrate` finds no role running.
   depends_on:
     migrate:
       condition: service_completed_successfully

@@ -86,6 +86,9 @@ class Deployment(Throwaway):
             raise RuntimeError(f"xtimer {args[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
         return done
 
+    def shell(self, code: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return self.run("shell", "--no-imports", "-c", code, check=check)
+
     def run_until(self, text: str, *args: str, and_seconds: float = 0) -> None:
         """An xtimer command that is killed when it has said `text`."""
         command = [sys.executable, "-m", "rig.dying", text, str(and_seconds), *args]

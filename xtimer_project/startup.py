@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -16,11 +17,17 @@ from monitoring.alerts import watcher
 from timers import process
 from timers.store import databases, pool, reach, sql
 from timers.store.accounts import secret_key
-from timers.store.moving import identity, owners, whole
+from timers.store.moving import identity, owners, strides, whole
 from xtimer_project import celery_app
 from xtimer_project.roles import each_database
 
 log = logging.getLogger(__name__)
+
+LOOK_FOR_TABLES_SECONDS = 1
+
+
+class NotMigrated(CommandError):
+    """It stops a command. A role waits instead."""
 
 
 def is_migrated() -> bool:
@@ -30,7 +37,11 @@ def is_migrated() -> bool:
 
 def _check_database() -> str | None:
     if not is_migrated():
-        raise CommandError(f"The {databases.in_words()} is not migrated: run 'xtimer migrate' first.")
+        raise NotMigrated(f"The {databases.in_words()} is not migrated: run 'xtimer migrate' first.")
+    if databases.SEVERAL and not strides.read():
+        raise NotMigrated(
+            f"The {databases.in_words()} has yet to join the others: run 'xtimer migrate' first."
+        )
     secret_key.check()
     whole.refuse_if_copied()
     return identity.check()
@@ -65,6 +76,19 @@ def wait_for_writer() -> None:
     process.wait_for_database(sql.require_writer)
 
 
+def _wait_for_tables(names: Sequence[str]) -> None:
+    """Before the first heartbeat, so that `migrate` does not wait for this process in turn."""
+    say_at = 0.0
+    while True:
+        try:
+            return process.wait_for_database(lambda: _check_each(_check_writer, names))
+        except NotMigrated as error:
+            if time.monotonic() >= say_at:
+                say_at = time.monotonic() + process.SAY_AGAIN_SECONDS
+                log.warning("%s Waiting for that.", error)
+        time.sleep(LOOK_FOR_TABLES_SECONDS)
+
+
 def require_broker(names: Sequence[str] = databases.NAMES) -> None:
     if any(databases.broker(name)[0].startswith("memory:") for name in names):
         raise CommandError("Separate roles need Redis: set XTIMER_BROKER_URL, or run 'xtimer up'.")
@@ -91,7 +115,7 @@ class Command(BaseCommand):
 class RoleCommand(Command):
     def check_databases(self, options: dict[str, Any]) -> None:
         _exit_on_signal()
-        process.wait_for_database(lambda: _check_each(_check_writer, self.served(options)))
+        _wait_for_tables(self.served(options))
         pool.close_all()  # the role's threads open their own
 
     def served(self, options: dict[str, Any]) -> Sequence[str]:

@@ -67,7 +67,7 @@ def test_a_database_url_needs_a_secret_key(xtimer, database_url):
 
 
 def test_an_unmigrated_database_says_to_migrate(xtimer, database_url):
-    done = xtimer("web", "--port", str(free_port()), DATABASE_URL=database_url, SECRET_KEY="k")
+    done = xtimer("status", DATABASE_URL=database_url, SECRET_KEY="k")
     assert "run 'xtimer migrate'" in sentence(done)
 
 

@@ -1,4 +1,4 @@
-"""Data of every kind, as the release 1.0 is asked to store it."""
+"""Data of every kind, as an earlier release is asked to store it."""
 
 import json
 
@@ -6,14 +6,20 @@ PASSWORD = "an old password"
 YEARLY = {"cron": "0 0 1 1 *"}
 LATER = {"start": "2098-01-01", "end": "2099-12-31"}
 ON_AND_ON = {"max_attempts": 10_000, "max_backoff": "2s"}
+IN_AN_HOUR = {"backoff": "1h", "max_backoff": "1h"}
 
-# Run by 1.0's `xtimer shell`, because a process for each command would take most of the test's time.
+# Where each release keeps what the scripts below need.
+IMPORTS = {
+    "1.0": "from timers.store import apps, people, by_hand as dismissals",
+    "1.1": "from timers.store.accounts import apps, people; from timers.store.editing import dismissals",
+}
+
+# Run by the release's `xtimer shell`, because a process for each command would take most of the time.
 ACCOUNTS = """
 import io, json
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from timers.models import App
-from timers.store import apps, people
 from timers.store.audit import Actor
 
 def app(*args):
@@ -34,7 +40,14 @@ people.save(ada, people.Role.OPERATOR, [shop], "root", new_password=True)
 print(json.dumps(made))
 """
 
-# Run with the client of 1.0 alone.
+# The API has no route for this.
+RESOLVE = """
+from timers.models import App
+from timers.store.audit import Actor
+dismissals.resolve(Actor(App.objects.get(name="shop"), "ada"), {id!r})
+"""
+
+# Run with the release's client alone.
 CLIENT = """
 import json, sys
 from xtimer_client import Client, NotFound, verify
@@ -59,7 +72,11 @@ with Client(given["url"], given["key"]) as timers:
 def store_accounts(deployment, redis, receiver):
     alerts = f"json://{receiver.host}:{receiver.port}/alerts"
     script = ACCOUNTS.format(redis=redis.url, alerts=alerts, password=PASSWORD)
-    return json.loads(deployment.run("shell", "--no-imports", "-c", script).stdout)
+    return json.loads(deployment.shell(f"{IMPORTS[deployment.release.name]}\n{script}").stdout)
+
+
+def resolve(deployment, execution_id):
+    deployment.shell(f"{IMPORTS[deployment.release.name]}\n{RESOLVE.format(id=execution_id)}")
 
 
 def resting_timers(url):
@@ -102,6 +119,10 @@ def one_shots(url):
         "failed": ("failed", {"target": {"url": f"{url}/?status=410&body=gone"}}),
         "expired": ("skipped", {"target": {"url": url}, "schedule": {"at": 10**9}, "expires_after": "1s"}),
         "retrying": ("pending", {"target": {"url": f"{url}/retrying"}, "retry": ON_AND_ON}),
+        "refused": ("pending", {"target": {"url": f"{url}/?status=503"}, "retry": IN_AN_HOUR}),
+        "unsure": ("pending", {"target": {"url": f"{url}/?status=504"}, "retry": IN_AN_HOUR}),
+        "resolved": ("failed", {"target": {"url": f"{url}/?status=410"}}),
+        "replayed": ("failed", {"target": {"url": f"{url}/?status=410"}, "throttle": "gate"}),
         "held": ("pending", {"target": {"url": url}, "throttle": "closed"}),
         "long-job": ("waiting", {"target": {"url": f"{url}/?status=202", "complete_within": "1h"}}),
         "cancelled": ("pending", {"target": {"url": url}, "throttle": "closed"}),
@@ -109,7 +130,7 @@ def one_shots(url):
 
 
 def ticking_timers(url):
-    """They fire every second, right through the upgrade."""
+    """They are due every second, also while xtimer is stopped."""
     return {
         "plain": {"target": {"url": url, "json": {"tick": True}}},
         "in-turn": {"target": {"url": url}, "overlap": "queue", "throttle": "open", "parts": 2},

@@ -1,9 +1,10 @@
-"""The release 1.0, installed from the repository's history, is upgraded as docs/upgrading.md says."""
+"""Each earlier release, installed from the repository's history, is upgraded as docs/upgrading.md says."""
 
 import json
 import re
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -15,26 +16,40 @@ from standardwebhooks import Webhook
 
 from rig import Missing
 from rig.api import Api, wait_for
-from rig.cluster import SOURCE, XTIMER, Deployment, status_of
+from rig.cluster import SOURCE, XTIMER, Deployment, Role
 from rig.installing import PYTHON_ALONE, install, run_alone, search_path, unpack
-from rig.process import HOST, free_port
 from rig.servers import Redis
 from tests.conftest import or_skip
 from tests.release import old_data
+from tests.release.test_migrate import IMPATIENT_MIGRATE
 from tests.release.test_stored_data import holds
+from timers.models import Dismissal
 
-RELEASE = "382047a5695ad83be039476f2e7813912e25439b"
+RELEASES = {
+    "1.0": "382047a5695ad83be039476f2e7813912e25439b",
+    "1.1": "089f7c1cbcbd8faa34db8b1ec8052f1950264620",
+}
+# By command, the name that each role has in the cluster.
+ROLES = {"beat": "beat", "dispatch": "dispatcher", "web": "web", "work": "worker"}
+CONVERTED = """
+import json
+from timers.models import Execution
+rows = Execution.objects.values_list("id", "dismissal", "report_within")
+print(json.dumps({id: rest for id, *rest in rows}))
+"""
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     try:
-        source = unpack(RELEASE, folder / "source")
+        source = unpack(RELEASES[request.param], folder / "source")
     except Missing as missing:
         pytest.skip(str(missing))
     parts = {"service": source, "client": source / "client", "plugin": source / "examples/plugin"}
-    return SimpleNamespace(**{name: install(project, folder / name) for name, project in parts.items()})
+    with ThreadPoolExecutor() as pool:
+        installed = pool.map(install, parts.values(), [folder / name for name in parts])
+    return SimpleNamespace(name=request.param, **dict(zip(parts, installed, strict=True)))
 
 
 @pytest.fixture
@@ -44,7 +59,7 @@ def redis():
 
 
 class Site(Deployment):
-    """It runs 1.0, with no way to import the checkout, until `install_new_version`."""
+    """It runs the release, with no way to import the checkout, until `install_new_version`."""
 
     def __init__(self, release, folder, **settings):
         env = {
@@ -60,21 +75,16 @@ class Site(Deployment):
         self.command, self.source = XTIMER, SOURCE
         self.env["PYTHONPATH"] = str(self.release.plugin)
 
-    def launch(self, *args, probe=""):
-        role = self.add(*args, probe=probe)
-        role.start()
-        return role
-
-    def outdated_roles(self):
-        code = (
-            "from timers.store import clock, nodes;"
-            "print(*nodes.alive(clock.now()).filter(generation=0).values_list('role', flat=True))"
-        )
-        return sorted(self.run("shell", "--no-imports", "-c", code).stdout.split())
+    def add_roles(self):
+        web = ("web", "--port", str(self.port), "--processes", "1")
+        return [
+            self.add(*web, probe=f"{self.url}/healthz") if command == "web" else self.add(command)
+            for command in ROLES
+        ]
 
 
 class Shop:
-    """An app that stores data of every kind with 1.0, and afterwards checks what became of it."""
+    """An app that stores data of every kind with the release, and afterwards checks what became of it."""
 
     def __init__(self, site, redis, receiver):
         self.site, self.redis, self.receiver = site, redis, receiver
@@ -85,16 +95,30 @@ class Shop:
         self.put("/calendars/china", {"country": "CN", "off": ["2098-03-07"], "on": ["2098-03-08"]})
         self.put("/throttles/open", {"per_second": 50, "max_in_flight": 2})
         self.put("/throttles/closed", {"per_second": 1, "paused": True})
+        self.put("/throttles/gate", {"per_second": 50})
         for name, timer in old_data.resting_timers(receiver.url).items():
             self.put(f"/timers/{name}", timer)
         for name, timer in self.ticking.items():
             self.put(f"/timers/{name}", {"schedule": {"every": "1s"}, **timer})
-        for name, (state, timer) in old_data.one_shots(receiver.url).items():
+        one_shots = old_data.one_shots(receiver.url)
+        for name, (_, timer) in one_shots.items():
             self.put(f"/timers/{name}", {"schedule": {"after": 0}, **timer})
+        for name in ("retrying", "refused", "unsure"):
+            receiver.wait(timer=name)
+        for name, (state, _) in one_shots.items():
             self.wait_for_state(name, state)
-        self.api.post(f"/executions/{self.execution('cancelled')['id']}/cancel").raise_for_status()
-        receiver.wait(timer="retrying")
+        self.cancel("cancelled")
+        old_data.resolve(site, self.execution("resolved")["id"])
+        if site.release.name != "1.0":  # there, a cancelled replay was cancelled like any execution
+            self.put("/throttles/gate", {"per_second": 50, "paused": True})
+            self.api.post("/executions/replay", {"timer": "replayed"}).raise_for_status()
+            self.wait_for_state("replayed", "pending")
+            assert self.cancel("replayed") == "failed"
         self.before = self.stored()
+
+    def cancel(self, timer):
+        reply = self.api.post(f"/executions/{self.execution(timer)['id']}/cancel")
+        return reply.raise_for_status().json()["state"]
 
     def put(self, path, body):
         reply = self.api.put(path, body)
@@ -122,13 +146,14 @@ class Shop:
         self.put(f"/timers/{name}", {"schedule": {"after": 0.2}, "target": {"url": self.receiver.url}})
         self.wait_for_state(name, "succeeded")
 
-    def check_after_the_upgrade(self, url):
+    def check_after_the_upgrade(self):
         self.api.close()
-        with closing(Api(url, self.accounts["api_key"])) as self.api:
+        with closing(Api(self.site.url, self.accounts["api_key"])) as self.api:
             after = self.stored()
             for kind, stored in self.before.items():
                 assert holds(after[kind], stored), (stored, after[kind])
             self.check_accounts()
+            self.check_what_was_only_words()
             self.check_unfinished_work()
             self.check_old_client()
             self.check_every_tick()
@@ -147,6 +172,18 @@ class Shop:
             console.post("/login/", data=login)
             assert "订单-1042" in console.get("/timers/timer/").text
             assert "command line" in console.get("/timers/auditentry/").text
+
+    def check_what_was_only_words(self):
+        rows = json.loads(self.site.shell(CONVERTED).stdout)
+        found = {name: rows[execution["id"]] for name, execution in self.before["executions"].items()}
+        dismissed = {"resolved": Dismissal.RESOLVED}
+        if self.site.release.name != "1.0":
+            dismissed["replayed"] = Dismissal.REPLAY_CANCELLED
+            assert self.cancel("replayed") == "failed"  # a repeated request is no conflict
+        assert {name: dismissal for name, (dismissal, _) in found.items() if dismissal} == dismissed
+        assert found["long-job"][1] >= 3_600_000
+        deleted = [self.api.delete(f"/timers/{name}").json()["outcome"] for name in ("refused", "unsure")]
+        assert deleted == ["cancelled", "in_flight"]
 
     def check_unfinished_work(self):
         self.receiver.handlers["/retrying"] = lambda call: 200
@@ -220,60 +257,69 @@ class Shop:
         return [call.id for call in self.receiver.find(timer=timer)]
 
 
-def test_a_cluster_is_upgraded_while_it_fires(release, tmp_path, database_url, redis, receiver):
+def test_a_cluster_is_stopped_migrated_and_started(
+    release, tmp_path, database_server, database_url, redis, receiver
+):
     settings = {
         "XTIMER_DATABASE_URL": database_url,
         "XTIMER_BROKER_URL": redis.url,
         "XTIMER_SECRET_KEY": "the same before and after",
         "XTIMER_CALLBACK_NETWORKS": "loopback",
     }
-    site = Site(release, tmp_path, **settings)
+    site, database = Site(release, tmp_path, **settings), database_url.rpartition("/")[2]
     with closing(site):
         site.run("migrate")
-        old_web = site.add("web", "--port", str(site.port), "--processes", "1", probe=f"{site.url}/healthz")
-        old = {role: site.add(role) for role in ("dispatch", "work", "beat")}
+        old = site.add_roles()
         site.start()
         shop = Shop(site, redis, receiver)
 
+        # As under Kubernetes, the new roles and `migrate` do not wait to be started in their turn.
         site.install_new_version()
+        for role in (new := site.add_roles()):
+            role.start(wait=False)
+        for role in new:
+            role.wait_until(lambda role=role: "is not migrated" in role.log)
+        refused = site.shell(IMPATIENT_MIGRATE, check=False)
+        named = re.findall(r"(\w+)@\S+:(\d+):", refused.stderr.splitlines()[-1])
+        assert refused.returncode == 1
+        assert named == [(name, str(role.pid)) for name, role in zip(ROLES.values(), old, strict=True)]
+        shop.set_and_see_fire("after-the-refusal")
+
+        with closing(database_server.connect(database)) as reader:
+            # This holds `migrate` up in the middle of a migration, where it is killed.
+            reader.cursor().execute("BEGIN")
+            reader.cursor().execute("SELECT 1 FROM timers_attempt LIMIT 1")
+            (migrate := site.add("migrate")).start(wait=False)
+            migrate.wait_until(lambda: "Waiting up to 60 s" in migrate.log)
+            with ThreadPoolExecutor() as pool:
+                assert list(pool.map(Role.stop, old)) == [0] * len(old)
+            altering = (
+                "SELECT 1 FROM information_schema.processlist "
+                f"WHERE db = '{database}' AND info LIKE 'ALTER TABLE `timers_attempt`%'"
+            )
+            migrate.wait_until(lambda: database_server.query(altering))
+            migrate.kill()
         site.run("migrate")
-        assert site.outdated_roles() == ["beat", "dispatcher", "web", "worker"]
-        shop.set_and_see_fire("after-migrate")
+        for role in new:
+            role.wait_until(role.is_ready)
+        new[0].wait_until(site.can_fire)
 
-        port = free_port()
-        url = f"http://{HOST}:{port}"
-        too_soon = site.add("web", "--port", str(port), "--processes", "1", probe=f"{url}/healthz")
-        too_soon.start(wait=False)
-        too_soon.wait_until(
-            lambda: re.search(r"older version to stop: dispatcher@\S+, worker@", too_soon.log)
-        )
-        for role, process in old.items():
-            site.launch(role)
-            shop.set_and_see_fire(f"two-of-{role}")
-            if role != "beat":
-                assert status_of(too_soon.probe) is None
-            assert process.stop() == 0
-            shop.set_and_see_fire(f"new-{role}")
-        too_soon.wait_until(lambda: status_of(f"{url}/statusz") == 200)
-        old_web.stop()
-
-        shop.check_after_the_upgrade(url)
+        assert "Waiting" not in site.run("migrate").stderr  # with nothing to apply, the roles may run
+        shop.check_after_the_upgrade()
         assert "Traceback" not in site.log
 
 
+@pytest.mark.parametrize("release", ["1.0"], indirect=True)
 def test_up_is_upgraded(release, tmp_path, redis, receiver):
     site = Site(release, tmp_path)
     with closing(site):
         up = ("up", "--port", str(site.port))
-        old = site.launch(*up, probe=f"{site.url}/healthz")
+        (old := site.add(*up, probe=f"{site.url}/healthz")).start()
         shop = Shop(site, redis, receiver)
 
-        site.install_new_version()
-        site.run("migrate")
-        assert {"dispatcher", "web", "worker"} <= set(site.outdated_roles())
-        shop.set_and_see_fire("after-migrate")
         assert old.stop() == 0
-        site.launch(*up, probe=f"{site.url}/healthz")
+        site.install_new_version()
+        site.add(*up, probe=f"{site.url}/healthz").start()
 
-        shop.check_after_the_upgrade(site.url)
+        shop.check_after_the_upgrade()
         assert "Traceback" not in site.log

@@ -1,23 +1,31 @@
-from collections.abc import Iterator
+import logging
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from django.core.management import CommandParser
+from django.core.management import CommandError, CommandParser
 from django.core.management.commands import migrate
 from django.db.migrations.recorder import MigrationRecorder
 
 from timers import process, timing
-from timers.store import databases, sql
+from timers.models import Node
+from timers.store import clock, databases, nodes, sql
 from timers.store.accounts import people
 from timers.store.housekeeping import time_data
 from timers.store.moving import identity
 from timers.store.queries import cut_off
 from xtimer_project import startup
-from xtimer_project.mysql import character_sets
+from xtimer_project.mysql import character_sets, resuming
 from xtimer_project.roles.beat import install_schedules
+
+log = logging.getLogger(__name__)
 
 # After a power cut the database may still be starting. A script that runs this must not hang for ever.
 WAIT_SECONDS = 15
+# Twice the time that a stopping worker gives its calls by default.
+LEAVE_SECONDS = 60
+LOOK_AGAIN_SECONDS = 0.25
 SEARCH_SECONDS, MOST_NAMED = 10, 500
 CUT_OFF = (
     "A 2xx whose answer is cut off, or has not ended by 'timeout', is now a failed attempt, and is retried. "
@@ -39,6 +47,40 @@ def _without_a_time_limit() -> Iterator[None]:
             connection.settings_dict["OPTIONS"]["read_timeout"] = timeout
             if not connection.in_atomic_block:
                 connection.close()
+
+
+def _has_tables_to_change() -> bool:
+    is_new = Node._meta.db_table not in sql.connection().introspection.table_names()
+    return not (is_new or startup.is_migrated())
+
+
+def _live_processes(names: Sequence[str]) -> str:
+    live: set[str] = set()
+    for name in names:
+        with databases.use(name):
+            # Only columns that every release has.
+            live.update(nodes.alive(clock.now()).values_list("name", flat=True))
+    return ", ".join(sorted(live))
+
+
+def _wait_until_unused(names: Sequence[str]) -> None:
+    """A process works only on its own release's tables. No database is changed until all are free."""
+    changing = []
+    for name in names:
+        with databases.use(name):
+            if _has_tables_to_change():
+                changing.append(name)
+    deadline = time.monotonic() + LEAVE_SECONDS
+    if live := _live_processes(changing):
+        log.warning("Waiting up to %d s for these processes to stop: %s", LEAVE_SECONDS, live)
+    while live:
+        if time.monotonic() >= deadline:
+            raise CommandError(
+                f"Nothing was migrated, because these processes are running: {live}. "
+                "Stop them, and run 'xtimer migrate' again."
+            )
+        time.sleep(LOOK_AGAIN_SECONDS)
+        live = _live_processes(changing)
 
 
 def _is_as_1_1_left_it() -> bool:
@@ -78,14 +120,19 @@ class Command(migrate.Command):
             with databases.use(name):
                 process.wait_for_database(sql.connection().ensure_connection, WAIT_SECONDS)
         identity.check_before_migrating()
+        names = [options["database"]] if options["database"] else databases.NAMES
+        only_looks = options["plan"] or options["check_unapplied"]
+        if not only_looks:
+            _wait_until_unused(names)
         finished = set()
-        for name in [options["database"]] if options["database"] else databases.NAMES:
+        for name in names:
             if databases.SEVERAL and options["verbosity"]:
                 self.stdout.write(f"The database '{name}':")
             with databases.use(name), _without_a_time_limit():
                 is_from_1_1 = _is_as_1_1_left_it()
-                super().execute(*args, **{**options, "database": name})
-                if startup.is_migrated() and not (options["plan"] or options["check_unapplied"]):
+                with sql.connection().execute_wrapper(resuming.skip_what_is_done):
+                    super().execute(*args, **{**options, "database": name})
+                if startup.is_migrated() and not only_looks:
                     _finish()
                     finished.add(name)
                     for line in _about_cut_off_answers() if is_from_1_1 else ():
