@@ -17,6 +17,9 @@ settings: {}
 # How long a stopping worker waits for its calls. Kubernetes waits 15 s longer before it kills a pod.
 shutdownGraceSeconds: 30
 
+# Stops an old pod only once a new one is ready. For an upgrade with no migration: one with a migration is refused.
+rollingUpdate: false
+
 migrate:
   resources: {}
 

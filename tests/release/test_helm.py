@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ import yaml
 from callbacks.networks import Networks, real_address
 from rig.cluster import Deployment, status_of
 from rig.process import free_port
+from xtimer_project.management.commands.migrate import LEAVE_SECONDS
 
 ROOT = Path(__file__).parents[2]
 REQUIRED = {"image": {"repository": "example/xtimer", "tag": "1"}, "existingSecret": "settings"}
@@ -46,9 +48,9 @@ def render(helm):
 
 
 def named(objects, *kinds):
-    return {
-        each["metadata"]["name"].removeprefix("xtimer-"): each for each in objects if each["kind"] in kinds
-    }
+    """Without the release's name before it, or the Job's id after it."""
+    found = (each for each in objects if each["kind"] in kinds)
+    return {re.sub(r"^xtimer-|-[0-9a-f]{8}$", "", each["metadata"]["name"]): each for each in found}
 
 
 def pods(objects):
@@ -100,15 +102,44 @@ def test_passwords_come_only_from_the_existing_secret(render):
         assert pod["spec"]["enableServiceLinks"] is False
 
 
-def test_the_migration_comes_first_and_flower_is_optional(render):
+def test_the_migration_runs_beside_the_roles_and_flower_is_optional(render):
     objects = render(REQUIRED)
     [job] = named(objects, "Job").values()
     replicas = {name: each["spec"]["replicas"] for name, each in named(objects, "Deployment").items()}
 
-    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-install,pre-upgrade"
+    assert "annotations" not in job["metadata"]  # so it is no hook
     assert job["spec"]["template"]["spec"]["restartPolicy"] == "Never"
     assert replicas == {"web": 2, "dispatcher-all": 2, "worker-all": 2, "beat": 1}
     assert list(named(objects, "Service")) == ["web"]
+
+
+def test_old_pods_go_first_unless_the_upgrade_is_to_roll(render):
+    def strategies(values):
+        return [each["spec"]["strategy"] for each in named(render(values), "Deployment").values()]
+
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}}
+
+    assert strategies(WITH_FLOWER) == [{"type": "Recreate"}] * 5
+    assert strategies(WITH_FLOWER | {"rollingUpdate": True}) == [rolling] * 5
+
+
+def test_a_changed_job_has_a_new_name_that_fits_a_label(helm):
+    def job_name(values):
+        objects = yaml.safe_load_all(helm(values, "template", "x" * 53).stdout)
+        [name] = (each["metadata"]["name"] for each in objects if each and each["kind"] == "Job")
+        return name
+
+    changes = [{}, {"image": {"repository": "example/xtimer", "tag": "2"}}, {"settings": {"A": "b"}}]
+    names = {job_name(REQUIRED | change) for change in changes}
+
+    assert len(names) == len(changes) and max(map(len, names)) <= 63
+
+
+def test_the_job_outlasts_the_slowest_old_pod(render):
+    objects = render(REQUIRED | {"shutdownGraceSeconds": 3600})
+    tries = named(objects, "Job")["migrate"]["spec"]["backoffLimit"] + 1
+
+    assert tries * LEAVE_SECONDS > pods(objects)["worker-all"]["spec"]["terminationGracePeriodSeconds"]
 
 
 def test_pods_run_as_the_images_user(render):
@@ -200,11 +231,15 @@ def test_its_commands_make_a_cluster_that_is_ready_and_fires(render, database_ur
         command = [Path(sys.executable).with_name(program), *args]
         return subprocess.run(command, env=cluster.env, timeout=60).returncode == 0
 
-    cluster.run(*roles.pop("migrate")["args"])
-    for role in roles.values():
-        cluster.add(*(local.get(word, word) for word in role["args"]))
-    assert not passes(roles["worker-all"])
-    with cluster, ThreadPoolExecutor() as pool:
+    job = roles.pop("migrate")
+    with closing(cluster), ThreadPoolExecutor() as pool:
+        for role in roles.values():
+            cluster.add(*(local.get(word, word) for word in role["args"])).start(wait=False)
+        for process in cluster.processes:
+            process.wait_until(lambda process=process: "is not migrated" in process.log)
+        assert not passes(roles["worker-all"]) and not passes(roles["web"])
+        cluster.run(*job["args"])
+        cluster.start()
         timer = {"schedule": {"after": 1}, "target": {"url": receiver.url}}
         cluster.create_app("shop").post("/timers", timer).raise_for_status()
         ready = dict(zip(roles, pool.map(passes, roles.values()), strict=True))

@@ -1,10 +1,10 @@
 {{/*
 Each template takes a dict with `root`, `role` and `values`, which is that role's or group's part of the values.
-Those that make a pod also take `args`, and a server's take `port`.
+Those that make a pod also take `args`, and a server's take `port`. A `name` replaces the usual one.
 */}}
 
 {{- define "xtimer.name" -}}
-{{ list .root.Release.Name .role .values.name | compact | join "-" | quote }}
+{{ .name | default (list .root.Release.Name .role .values.name | compact | join "-") | quote }}
 {{- end }}
 
 {{- define "xtimer.selector" -}}
@@ -102,7 +102,7 @@ spec:
         - {name: http, containerPort: {{ . }}}
       {{- end }}
       {{- if eq .role "web" }}
-      # It opens its port only once the database answers and older workers have gone, however long that takes.
+      # It opens its port only once the database answers and is migrated, however long that takes.
       startupProbe:
         httpGet: {path: /healthz, port: http}
         periodSeconds: 2
@@ -139,7 +139,13 @@ metadata:
 spec:
   replicas: {{ int .replicas }}
   strategy:
+    {{- if .root.Values.rollingUpdate }}
+    type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+    {{- else }}
+    # The migration waits for the old pods to go, and the new pods wait for the migration.
+    type: Recreate
+    {{- end }}
   selector:
     matchLabels:
       {{- include "xtimer.selector" . | nindent 6 }}
