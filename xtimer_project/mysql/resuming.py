@@ -17,8 +17,11 @@ log = logging.getLogger(__name__)
 
 # Only xtimer's own migrations are tested for this, and another table may be somebody else's.
 OWN_TABLE = re.compile(r"(CREATE|ALTER|DROP) (TABLE|INDEX \S+ ON) `(timers|monitoring)_")
-TABLE_EXISTS, NO_TABLE, NO_COLUMN, COLUMN_EXISTS, INDEX_EXISTS = 1050, 1051, 1054, 1060, 1061
-CANNOT_CREATE, NOTHING_TO_DROP, FOREIGN_KEY_EXISTS = 1005, 1091, 1826
+# The codes for a table, a column, an index, a foreign key and a check that exist already.
+EXISTS = {1050, 1060, 1061, 1826, 3822}
+# For a table, a column or key, and a check that are gone already.
+GONE = {1051, 1091, 3821}
+NO_COLUMN, CANNOT_CREATE = 1054, 1005
 
 
 def _is_done(statement: str, error: DatabaseError) -> bool:
@@ -27,7 +30,7 @@ def _is_done(statement: str, error: DatabaseError) -> bool:
         return " RENAME COLUMN " in statement
     if code == CANNOT_CREATE:  # MariaDB's way to say that the foreign key exists
         return "errno: 121" in str(error)
-    return code in (TABLE_EXISTS, NO_TABLE, COLUMN_EXISTS, INDEX_EXISTS, NOTHING_TO_DROP, FOREIGN_KEY_EXISTS)
+    return code in EXISTS | GONE
 
 
 def skip_what_is_done(execute: Callable[..., Any], statement: str, *args: Any) -> Any:
