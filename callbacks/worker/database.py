@@ -9,6 +9,7 @@ from timers.store import clock, sql
 
 T = TypeVar("T")
 
+# Seconds for which a connection may idle. Proxies drop them after 30 or more.
 IDLE_SECONDS = 10.0
 
 

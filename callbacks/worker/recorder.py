@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable
-from itertools import islice
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
 
 from callbacks.worker import refusals
-from timers.progress import Progress
+from callbacks.worker.database import IDLE_SECONDS
+from timers.progress import PROBE_EVERY_SECONDS, Progress
+from timers.sharing import Caps, Turns
 from timers.store import sql
 from timers.store.clock import LocalClock
 from timers.store.firing import claims, probes
@@ -18,130 +19,124 @@ from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
+# Results in one transaction, which then takes about 0.1 s.
 BATCH = 2000
-# A longer line is written apart from the short ones, whose timers would stay locked for as long as it takes.
-SHORT_LINE = 100
+# A line with more results is a backlog, and has a connection of its own. Also the results of one turn.
+LIGHT_RESULTS = 100
+# Seconds for which results gather, unless another execution may be waiting for one of them.
 GATHER_SECONDS = 0.08
-EXPRESS_REST_SECONDS = 0.03
-EXPRESS_IDLE_SECONDS = 10
-LOCKED_REST_SECONDS = 0.01
-MOST_UNRECORDED = 20_000
+# Results that may wait to be written, and that a crash would repeat. An app with half starts no more calls.
+MOST_UNRECORDED = 40_000
+# Seconds after which a result that the database refused is tried again.
 REFUSED_REST_SECONDS = 30
 
-Part = tuple[deque[Result], list[Result]]
-
-
-def _equal_parts(shortest_first: list[deque[Result]]) -> list[Part]:
-    room, parts = BATCH, []
-    for position, line in enumerate(shortest_first):
-        parts.append((line, list(islice(line.copy(), max(1, room // (len(shortest_first) - position))))))
-        room -= len(parts[-1][1])
-    return parts
+# An app, and whether other executions may be waiting for these to end.
+Line = tuple[int, bool]
 
 
 class Recorder:
-    """`tick`, `tick_express` and `renew` each have a thread. The rest is for the sender's loop."""
+    """`tick`, `tick_backlogs` and `renew` each have a thread. The rest is for the sender's loop."""
 
     def __init__(self, name: str, clock: LocalClock, on_recorded: Callable[[Transitions], None]) -> None:
         self.name, self.clock, self.on_recorded = name, clock, on_recorded
-        # By app, and by whether another execution may be waiting for these to end. The lines take turns.
-        self._lines: dict[tuple[int, bool], deque[Result]] = defaultdict(deque)
+        self._lock = threading.Lock()
+        self._lines: dict[Line, deque[Result]] = defaultdict(deque)
+        self._turns: Turns[Line] = Turns()
+        self._unrecorded = Caps(MOST_UNRECORDED)
+        # When each claim was made. It is renewed until its result is written.
         self._held: dict[tuple[str, int], float] = {}
-        # Each with the time to try it again. Their claims are kept, so that their calls are not repeated.
+        # Each with the time to try it again.
         self._refused: deque[tuple[float, Result]] = deque()
         self.progress = Progress("recording", probes.record)
         self.renewed_at = 0
-        self._added, self._urgent = threading.Event(), threading.Event()
-        self._writing_short, self._writing_long = threading.Lock(), threading.Event()
-        self._long_lines: list[deque[Result]] = []
+        self._added, self._urgent, self._has_backlog = (threading.Event() for _ in range(3))
 
     def claimed(self, ticket: Ticket) -> None:
         self._held[ticket.id, ticket.claim] = time.monotonic()
 
     def add(self, result: Result) -> None:
-        self._lines[result.ticket.app_id, result.ticket.depends_on_others].append(result)
+        self._line_up(result)
         if not self._added.is_set():
             self._added.set()
         if result.ticket.depends_on_others:
             self._urgent.set()
 
-    def apps_behind(self) -> set[int]:
-        """Those that must start nothing until more of their results are written."""
-        if len(self._held) <= MOST_UNRECORDED:
-            return set()
-        sizes = [(app_id, len(line)) for (app_id, _), line in self._lines.items() if line]
-        if sum(size for _, size in sizes) <= MOST_UNRECORDED:
-            return set()
-        return {app_id for app_id, size in sizes if size * len(sizes) > MOST_UNRECORDED}
+    def _line_up(self, result: Result) -> None:
+        line = result.ticket.app_id, result.ticket.depends_on_others
+        with self._lock:
+            self._lines[line].append(result)
+            self._turns.add(line)
+            self._unrecorded.take(result.ticket.app_id)
 
-    def _waiting(self) -> list[deque[Result]]:
-        return sorted(filter(None, list(self._lines.values())), key=len)
-
-    def _count(self) -> int:
-        return sum(map(len, self._waiting()))
+    def is_behind(self, app_id: Hashable) -> bool:
+        return self._unrecorded.left_for(app_id) <= 0
 
     def is_empty(self) -> bool:
-        return not self._waiting()
+        return not self._unrecorded.used
 
     def tick(self) -> float:
         self.progress.probe_if_idle()
         while self._refused and self._refused[0][0] <= time.monotonic():
-            self.add(self._refused.popleft()[1])
-        if self.is_empty() and not self._added.wait(0.5):
+            self._line_up(self._refused.popleft()[1])
+        if self.is_empty() and not self._added.wait(PROBE_EVERY_SECONDS / 10):
             return 0
-        if self._count() < BATCH:
-            self._urgent.wait(GATHER_SECONDS)
+        self._urgent.wait(GATHER_SECONDS)
         self._added.clear()
         self._urgent.clear()
-        with self._writing_short:
-            rest = self._write(self._short_lines())
-            self._long_lines = [line for line in self._waiting() if len(line) > SHORT_LINE]
-        if not self._long_lines:
-            return rest
-        self._writing_long.set()
-        try:
-            return max(rest, self._write(self._long_lines))
-        finally:
-            self._writing_long.clear()
-            self._long_lines = []
+        self._write(self._next_batch(of_backlogs=False))
+        return 0
 
-    def tick_express(self) -> float:
-        """Writes the short lines while `tick` is busy with long ones."""
-        if not self._writing_long.wait(EXPRESS_IDLE_SECONDS):
+    def tick_backlogs(self) -> float:
+        if self._has_backlog.wait(IDLE_SECONDS):
+            self._has_backlog.clear()
+            self._write(self._next_batch(of_backlogs=True))
+        else:
             sql.disconnect()  # or the server might drop it unnoticed
-            return 0
-        with self._writing_short:
-            self._write(self._short_lines())
-        return EXPRESS_REST_SECONDS
+        return 0
 
-    def _short_lines(self) -> list[deque[Result]]:
-        taken = set(map(id, self._long_lines))
-        return [line for line in self._waiting() if id(line) not in taken and len(line) <= SHORT_LINE]
-
-    def _write(self, lines: list[deque[Result]]) -> float:
-        """One batch. Results leave their line only once written, so they outlast a database that is away."""
-        if not (parts := _equal_parts(lines)):
-            return 0
-        batch = [result for _, part in parts for result in part]
-        with self.progress.noting_failure():
-            written = refusals.write(batch, self.clock.now())
-        again, refused = set(map(id, written.postponed)), set(map(id, written.refused))
-        if len(again) + len(refused) < len(batch):
-            self.progress.passed()
-        for line, part in parts:
-            for result in part:
-                if id(result) in again:
-                    line.append(result)
-                elif id(result) in refused:
-                    self._refused.append((time.monotonic() + REFUSED_REST_SECONDS, result))
+    def _next_batch(self, of_backlogs: bool) -> list[Result]:
+        batch: list[Result] = []
+        with self._lock:
+            backlogs = {line for line, results in self._lines.items() if len(results) > LIGHT_RESULTS}
+            while len(batch) < BATCH and (
+                line := self._turns.pop(lambda it: (it in backlogs) == of_backlogs)
+            ):
+                results = self._lines[line]
+                batch += (part := [results.popleft() for _ in range(min(len(results), LIGHT_RESULTS))])
+                self._turns.charge(line, len(part))
+                if results:
+                    self._turns.add(line)
                 else:
-                    self._release(result)
-                line.popleft()
+                    del self._lines[line]
+            if any(line in self._lines for line in backlogs):
+                self._has_backlog.set()
+        return batch
+
+    def _write(self, batch: list[Result]) -> None:
+        """Results that cannot be written now line up again, so they outlast a database that is away."""
+        written = refusals.Written(postponed=batch)
+        try:
+            if batch:
+                with self.progress.noting_failure():
+                    written = refusals.write(batch, self.clock.now())
+        finally:
+            self._settle(batch, written)
+
+    def _settle(self, batch: list[Result], written: refusals.Written) -> None:
+        for result in written.postponed:
+            self._line_up(result)
+        self._refused += [(time.monotonic() + REFUSED_REST_SECONDS, result) for result in written.refused]
+        kept = {*map(id, written.postponed), *map(id, written.refused)}
+        with self._lock:
+            for app_id, count in Counter(result.ticket.app_id for result in batch).items():
+                self._unrecorded.give_back(app_id, count)
+        for result in batch:
+            if id(result) not in kept:
+                self._release(result)
+        if len(kept) < len(batch):
+            self.progress.passed()
         for transitions in written.transitions:
             self.on_recorded(transitions)
-        if again:
-            self._urgent.set()
-        return LOCKED_REST_SECONDS if again else 0
 
     def _release(self, result: Result) -> None:
         ticket, outcome = result.ticket, result.outcome

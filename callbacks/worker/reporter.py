@@ -9,7 +9,7 @@ from typing import Any
 
 from celery import Celery
 
-from callbacks.worker.batches import Counts
+from callbacks.worker.call_counts import Counts
 from timers.store.firing.transitions import Failure
 
 log = logging.getLogger(__name__)

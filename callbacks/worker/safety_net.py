@@ -13,10 +13,11 @@ from timers.store.firing import claims, results, wakeups
 from timers.store.firing.transitions import Transitions
 from timers.store.firing.wakeups import Wakeup
 
+# Seconds between two looks at the wakeups. A lost message makes a call this late, plus `wakeups.OVERDUE`.
 POLL_SECONDS = 0.2
-HURRY_SECONDS = 0.02
-# How often it also looks at the claims, and takes a step of its sweep.
+# Seconds between two looks at the claims, each with a step of the sweep. Those read more.
 THOROUGH_SECONDS = 0.75
+# Seconds without a heartbeat written, after which other workers may have been unable to write too.
 OUTAGE_SECONDS = 3
 CLAIM_SECONDS = claims.CLAIM / 1000
 
@@ -44,9 +45,8 @@ class SafetyNet:
         self._wrote_at = now
 
     def note_step(self) -> None:
-        """Told before the worker's clock follows a step, which may put every claim and wakeup out of date."""
+        """Told before the worker's clock follows a step, which may put every claim out of date."""
         self._give_time()
-        self._sweep = wakeups.Sweep()
 
     def _give_time(self) -> None:
         """Nobody could renew a claim or report a result meanwhile, so they all get time to do it now."""
@@ -60,11 +60,8 @@ class SafetyNet:
         self.on_overdue([head for head in overdue if head.state == State.PENDING])
 
     def tick(self) -> float:
-        swept: list[Wakeup] = []
         thorough = (began := time.monotonic()) >= self._thorough_at
-        # A new worker goes through all lanes at once, since an earlier release may have left them.
-        if thorough or not self._sweep.laps:
-            swept = self._sweep.step()
+        swept = self._sweep.step() if thorough else []
         now = self.clock.now()  # before `_may_reap`, so that no step comes between them unnoticed
         overdue, more = wakeups.overdue(now, swept, self.known(), self._tell)
         for head in overdue:
@@ -75,6 +72,4 @@ class SafetyNet:
             if self._may_reap(State.RUNNING) and results.any_claim_ran_out(now):
                 self.on_reaped(results.reap(State.RUNNING, by=now))
                 self._thorough_at = 0
-        if more or not self._sweep.laps:
-            return HURRY_SECONDS
-        return max(began + POLL_SECONDS - time.monotonic(), POLL_SECONDS / 2)
+        return 0 if more else max(began + POLL_SECONDS - time.monotonic(), 0)

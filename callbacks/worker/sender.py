@@ -3,64 +3,55 @@
 import asyncio
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from callbacks.worker.attempts import Attempts
-from callbacks.worker.batches import Batch
+from callbacks.worker.call_counts import CallCounts
+from callbacks.worker.capacity import Capacity
 from callbacks.worker.database import DatabaseThread
+from callbacks.worker.lane import Counted, Lane
 from callbacks.worker.loader import Loader
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.reporter import Reporter
-from callbacks.worker.room import Room
-from callbacks.worker.scheduler import Pull, Scheduler, Taken, may_call
+from callbacks.worker.scheduler import Scheduler, may_call
 from timers.progress import Progress
+from timers.sharing import AppTurns
 from timers.store.clock import LocalClock
 from timers.store.firing import claims, lanes, probes, pulls
 from timers.store.firing.results import Result
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.wakeups import Wakeup
 
-# A claim costs a disk write, so under load they are spaced.
-CLAIM_SPACING = 0.004
+# Seconds from one round of a connection to its next. A claim costs a disk write, so calls gather meanwhile.
+COOLDOWN_SECONDS = 0.005
+# Milliseconds of a throttle's calls that a pull takes ahead at most. A pause no longer stops those.
 LONGEST_LEAD = 500
-# Tidying looks at every lane, so with thousands it is done less often.
-TIDYING_SHARE, LONGEST_UNTIDY = 0.005, 2
 
 
 class Connection(DatabaseThread):
-    def __init__(self, what: str, express: bool) -> None:
+    def __init__(self, what: str, only_light: bool) -> None:
         super().__init__(what)
-        self.express, self.has_work = express, asyncio.Event()
-        self._quickest = math.inf
-
-    def delay_since(self, began: float) -> int:
-        """The milliseconds that express work took beyond what the distance to the database explains."""
-        took = 1000 * (time.monotonic() - began)
-        self._quickest = min(took, self._quickest * 1.01)
-        return round(took - 3 * self._quickest) if self.express else 0
+        self.only_light, self.has_work = only_light, asyncio.Event()
+        self.last_round_seconds = 0.0
 
 
 class Sender:
     """Every method runs on the loop."""
 
     def __init__(
-        self, name: str, clock: LocalClock, room: Room, recorder: Recorder, reporter: Reporter
+        self, name: str, clock: LocalClock, capacity: Capacity, recorder: Recorder, reporter: Reporter
     ) -> None:
         self.name, self.clock, self.recorder, self.reporter = name, clock, recorder, reporter
-        self.scheduler = Scheduler(room)
+        self.scheduler = Scheduler(capacity, recorder.is_behind)
         self.loader = Loader(clock, self._keep)
         self.progress = Progress("claiming", probes.claim)
         self.rescued_at = -math.inf
         self._attempts = Attempts()
-        # The express ones wake first, so that a few calls share no statement with a backlog if they need not.
-        self._claimers = [Connection("Claiming", express) for express in (True, False)]
-        self._pullers = [Connection("Pulling", express) for express in (True, False, False)]
+        # Those for light apps wake first, so that a few calls share no statement with a backlog.
+        self._claimers = [Connection("Claiming", only_light) for only_light in (True, False)]
+        self._pullers = [Connection("Pulling", only_light) for only_light in (True, False, False)]
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at: int | None = None
-        # How long pulls have taken lately, in milliseconds.
-        self._pull_time = 0.0
-        self._tidy_at = 0.0
         self._calls: set[asyncio.Task[None]] = set()
         self._stopping = self._will_wake = False
         # Replaced and never changed, so that the safety net's thread may read it.
@@ -71,7 +62,10 @@ class Sender:
         await self._attempts.open()
         on_ready()
         loading = asyncio.create_task(self.loader.run())
-        await asyncio.gather(*map(self._claim_loop, self._claimers), *map(self._pull_loop, self._pullers))
+        await asyncio.gather(
+            *(self._keep_busy(each, self._claim) for each in self._claimers),
+            *(self._keep_busy(each, self._pull) for each in self._pullers),
+        )
         loading.cancel()
         if self._calls:
             await asyncio.wait(self._calls, timeout=grace)
@@ -95,18 +89,15 @@ class Sender:
         for _, name, app_id, since in overdue:
             # A throttle's backlog is meant to be late, so draining it is no rescue.
             self.scheduler.want_pull(name, app_id, since, rescuing=lanes.throttle_of(name) is None)
-        if (began := time.monotonic()) >= self._tidy_at:
-            self.scheduler.tidy(self.clock.now())
-            self.backlogs = self.scheduler.backlogs()
-            self._tidy_at = began + min((time.monotonic() - began) / TIDYING_SHARE, LONGEST_UNTIDY)
+        self.backlogs = self.scheduler.tidy()
         self._ring()
 
     def clock_stepped(self) -> None:
         self.scheduler.forget_times(self.clock.now())
         self._ring()
 
-    def _keep(self, ready: list[Ticket], to_pull: list[Ticket], batch: Batch) -> int:
-        kept = self.scheduler.accept(ready, to_pull, batch)
+    def _keep(self, ready: list[Ticket], to_pull: list[Ticket], counts: CallCounts) -> int:
+        kept = self.scheduler.accept(ready, to_pull, counts)
         self._wake()
         return kept
 
@@ -117,19 +108,13 @@ class Sender:
 
     def _wake(self) -> None:
         self._will_wake = False
-        for turns, connections in (
-            (self.scheduler.to_claim, self._claimers),
-            (self.scheduler.to_pull, self._pullers),
-        ):
-            for each in connections if turns else ():
-                each.has_work.set()
+        self._offer(self.scheduler.to_claim, self._claimers)
+        self._offer(self.scheduler.to_pull, self._pullers)
         self._set_alarm()
 
-    async def _work_for(self, connection: Connection) -> bool:
-        if not self._stopping:
-            await connection.has_work.wait()
-            connection.has_work.clear()
-        return not self._stopping
+    def _offer(self, turns: AppTurns[Lane], connections: list[Connection]) -> None:
+        for each in connections if turns else ():
+            each.has_work.set()
 
     def _set_alarm(self) -> None:
         if (at := self.scheduler.next_time()) is not None and at != self._alarm_at:
@@ -138,61 +123,56 @@ class Sender:
             self._alarm_at = at
             self._alarm = asyncio.get_running_loop().call_later((at - self.clock.now()) / 1000, self._ring)
 
-    async def _claim_loop(self, database: Connection) -> None:
-        while await self._work_for(database):
-            now, began, idle = self.clock.now(), time.monotonic(), not self.scheduler.to_pull
-            if taken := self.scheduler.next_claims(now, self.recorder.apps_behind(), database.express):
-                won = await database.run(claims.claim, [ticket for ticket, _ in taken], self.name, now)
-                if won is None:
-                    self.progress.failed()
-                self.scheduler.note_delay(database.delay_since(began), self.clock.now())
-                self._start(self.scheduler.claimed(taken, won or []))
-            if taken or (idle and self.scheduler.to_pull):
+    async def _keep_busy(
+        self, database: Connection, do_round: Callable[[Connection], Awaitable[bool]]
+    ) -> None:
+        while await database.has_work.wait() and not self._stopping:
+            database.has_work.clear()
+            began = time.monotonic()
+            if await do_round(database):
+                database.last_round_seconds = time.monotonic() - began
                 self._wake()
-            self._set_alarm()
-            if (taken or self.scheduler.to_claim) and (rest := began + CLAIM_SPACING - time.monotonic()) > 0:
-                await asyncio.sleep(rest)
+                await asyncio.sleep(COOLDOWN_SECONDS - database.last_round_seconds)
 
-    async def _pull_loop(self, database: Connection) -> None:
-        while await self._work_for(database):
-            if some := self.scheduler.next_pulls(
-                self.clock.now(), self.recorder.apps_behind(), database.express
-            ):
-                self._wake()  # another connection may have work too
-                await self._pull(database, some)
-                self._wake()
-            self._set_alarm()
+    async def _claim(self, database: Connection) -> bool:
+        """One round. Returns whether there was one."""
+        now = self.clock.now()
+        taken = self.scheduler.next_claims(now, database.only_light)
+        self._offer(self.scheduler.to_pull, self._pullers)
+        if taken:
+            won = await database.run(claims.claim, [ticket for ticket, _ in taken], self.name, now)
+            if won is None:
+                self.progress.failed()
+            self._start(self.scheduler.claimed(taken, won or []))
+        return bool(taken)
 
-    async def _pull(self, database: Connection, some: list[Pull]) -> None:
-        began, rooms = time.monotonic(), {pull.lane.name: pull.room for pull in some}
-        lead = int(min(2 * self._pull_time, LONGEST_LEAD))
-        if (pulled := await database.run(pulls.pull, rooms, self.name, lead)) is None:
+    async def _pull(self, database: Connection) -> bool:
+        if not (some := self.scheduler.next_pulls(self.clock.now(), database.only_light)):
+            return False
+        self._wake()  # another connection may have work too
+        # Far from the database, a throttle keeps its rate only if each pull covers the time until the next.
+        lead = min(int(2000 * database.last_round_seconds), LONGEST_LEAD)
+        pulled = await database.run(pulls.pull, {pull.lane.name: pull.room for pull in some}, self.name, lead)
+        if pulled is None:
             self.progress.failed()
             pulled = pulls.Pulled()
-        self._pull_time = max((time.monotonic() - began) * 1000, self._pull_time * 0.8)
-        self.scheduler.note_delay(database.delay_since(began), self.clock.now())
-        self.scheduler.pulled(some, pulled, self.clock.now())
+        self.scheduler.pulled(some, pulled)
         self.reporter.failed(pulled.failures)
-        sending: list[Taken] = []
         for rescued in (False, True):
             if claimed := [ticket for ticket in pulled.claimed if ticket.rescued == rescued]:
-                batch = Batch(len(claimed), self.reporter.pull_reporter(rescued))
-                sending += [(ticket, batch) for ticket in claimed]
-        self._start(sending)
+                counts = CallCounts(len(claimed), self.reporter.pull_reporter(rescued))
+                self._start([(ticket, counts) for ticket in claimed])
+        return True
 
-    def _start(self, sending: list[Taken]) -> None:
-        of_lane, began = Counter(ticket.lane for ticket, _ in sending), time.monotonic()
-        for ticket, batch in sorted(sending, key=lambda each: of_lane[each[0].lane]):
+    def _start(self, sending: list[Counted]) -> None:
+        for ticket, counts in sending:
             self.recorder.claimed(ticket)
-            self._calls.add(task := asyncio.create_task(self._send(ticket, batch)))
+            self._calls.add(task := asyncio.create_task(self._send(ticket, counts)))
             task.add_done_callback(self._calls.discard)
         if sending:
             self.progress.passed()
-            asyncio.get_running_loop().call_soon(
-                lambda: self.scheduler.note_lag(len(sending), (time.monotonic() - began) * 1000)
-            )
 
-    async def _send(self, ticket: Ticket, batch: Batch) -> None:
+    async def _send(self, ticket: Ticket, counts: CallCounts) -> None:
         if ticket.delay:
             await asyncio.sleep(ticket.delay / 1000)
         now, began, outcome = self.clock.now(), time.monotonic(), None
@@ -203,9 +183,11 @@ class Sender:
         ticket.target = ticket.secrets = None
         duration, ended = max(0, round((time.monotonic() - began) * 1000)), self.clock.now()
         self.recorder.add(Result(ticket, outcome, now, duration))
-        batch.count(fared := "left_in_sql" if outcome is None else "failed" if outcome.error else "succeeded")
+        counts.count(
+            fared := "left_in_sql" if outcome is None else "failed" if outcome.error else "succeeded"
+        )
         self.reporter.calls[fared] += 1
-        self.scheduler.call_ended(ticket, duration if outcome else None, ended, fared == "failed")
+        self.scheduler.call_ended(ticket, duration if outcome else None, ended)
         if not self._will_wake:  # once for all the calls that end in this turn of the loop
             self._will_wake = True
             asyncio.get_running_loop().call_soon(self._wake)

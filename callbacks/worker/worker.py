@@ -9,20 +9,20 @@ from contextlib import suppress
 from typing import Any
 
 import uvloop
-from celery import Celery, Task, shared_task
+from celery import Celery, shared_task
 from celery.signals import task_received
 from django.conf import settings
 
 from callbacks.guard import guard
-from callbacks.worker.batches import Batch, Counts
+from callbacks.worker.call_counts import CallCounts, Counts
+from callbacks.worker.capacity import Capacity
 from callbacks.worker.received import Received
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.reporter import Reporter
-from callbacks.worker.room import Room
 from callbacks.worker.safety_net import SafetyNet
 from callbacks.worker.sender import Sender
 from timers import process, progress
-from timers.dispatcher.publisher import RING_TASK, SHARE_HEADER
+from timers.dispatcher.publisher import RING_TASK
 from timers.store import nodes, sql
 from timers.store.clock import LocalClock
 from timers.store.firing.transitions import Transitions
@@ -54,8 +54,8 @@ class Worker:
         self._loop = uvloop.new_event_loop()
         self._reporter = Reporter(celery, self.name)
         self._recorder = Recorder(self.name, self.clock, self._after_transitions)
-        room = Room(settings.LANE_CALLS, int(_allow_many_sockets() * DESCRIPTORS_FOR_CALLS))
-        self._sender = Sender(self.name, self.clock, room, self._recorder, self._reporter)
+        capacity = Capacity(settings.LANE_CALLS, int(_allow_many_sockets() * DESCRIPTORS_FOR_CALLS))
+        self._sender = Sender(self.name, self.clock, capacity, self._recorder, self._reporter)
         self._safety_net = SafetyNet(
             self.clock, self._on_overdue, self._after_transitions, lambda: self._sender.backlogs
         )
@@ -63,13 +63,13 @@ class Worker:
         self.received = Received()
         Worker.running = self
 
-    def ring(self, share: str, ids: list[str]) -> Counts:
-        batch = Batch(len(ids))
-        self._loop.call_soon_threadsafe(self._sender.loader.add, share, ids, batch)
+    def ring(self, ids: list[str], app_id: int, lane: str) -> Counts:
+        counts = CallCounts(len(ids))
+        self._loop.call_soon_threadsafe(self._sender.loader.add, ids, app_id, lane, counts)
         if self._waiting_tasks.acquire(blocking=False):
-            batch.done.wait(TASK_WAIT_SECONDS)
+            counts.done.wait(TASK_WAIT_SECONDS)
             self._waiting_tasks.release()
-        return batch.counts()
+        return counts.counts()
 
     def _after_transitions(self, transitions: Transitions) -> None:
         self._reporter.failed(transitions.failures)
@@ -114,7 +114,7 @@ class Worker:
         ended = threading.Event()
         process.start("The safety net", self._tick_safety_net, stop)
         process.start("Recording", self._recorder.tick, ended)
-        process.start("Recording beside a backlog", self._recorder.tick_express, ended)
+        process.start("Recording backlogs", self._recorder.tick_backlogs, ended)
         process.start("Renewing claims", self._recorder.renew, ended)
         process.start("Reporting to Flower", self._reporter.tick, ended)
         process.start("Finding xtimer's own servers", self._refresh_guard, ended)
@@ -142,10 +142,10 @@ def _allow_many_sockets() -> int:
     return sys.maxsize if allowed == resource.RLIM_INFINITY else allowed
 
 
-@shared_task(name=RING_TASK, bind=True)
-def ring(task: Task, ids: list[str]) -> Counts:
-    share = task.request.get(SHARE_HEADER, "")
-    return Worker.running.ring(share, ids) if Worker.running else {"left_in_sql": len(ids)}
+@shared_task(name=RING_TASK)
+def ring(ids: list[str], app_id: int = 0, lane: str = "") -> Counts:
+    """A message that mixes apps or lanes names none."""
+    return Worker.running.ring(ids, app_id, lane) if Worker.running else {"left_in_sql": len(ids)}
 
 
 @task_received.connect

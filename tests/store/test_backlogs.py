@@ -292,7 +292,7 @@ class TestWakeups:
         sweep, found = wakeups.Sweep(), []
 
         def lap():
-            while not sweep.laps:
+            while len(found) < 3:
                 found.extend(sweep.step())
 
         assert steps_taken(lap) < 200

@@ -1,7 +1,7 @@
 import pytest
 
 from timers import timing
-from timers.dispatcher.publisher import BATCH_IDS, batches
+from timers.dispatcher.publisher import BATCH_IDS, messages
 from timers.models import Execution, Marker, Timer
 from timers.store import nodes
 from timers.store.firing import horizon, planning
@@ -149,7 +149,7 @@ def test_a_batch_is_bounded_in_size_and_in_time():
     announcements = [Announcement(0, f"{n}", "1:a", 1) for n in range(BATCH_IDS + 1)]
     announcements.append(Announcement(5000, "later", "1:a", 1))
 
-    assert [len(batch) for _, batch in batches(announcements, 0)] == [BATCH_IDS, 1, 1]
+    assert [len(batch) for *_, batch in messages(announcements, 0)] == [BATCH_IDS, 1, 1]
 
 
 def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all(api, clock, monkeypatch):
@@ -174,4 +174,4 @@ def test_a_throttles_backlog_is_not_sent_through_the_broker(api, clock, service)
     api.put("/throttles/sms", {"per_second": 1})
     api.set("many", {"after": 1}, parts=1000, throttle="sms")
 
-    assert [len(batch) for _, batch in batches(service.plan(), clock.now)] == [1]
+    assert [len(batch) for *_, batch in messages(service.plan(), clock.now)] == [1]

@@ -28,6 +28,7 @@ def test_a_burst_does_not_put_off_recording(api, clock, service):
     make_overdue_calls()
     recorder._urgent.wait = while_it_waits
     recorder.tick()
+    recorder.tick_backlogs()
 
     assert clock.now - began <= 100
     assert len(api.executions("state=succeeded")) == 200
@@ -52,7 +53,7 @@ def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api,
         names = Counter(result.ticket.name for result in batch)
         if names == {"many": 500}:
             end_calls("meanwhile")
-            recorder.tick_express()
+            recorder.tick()
         transactions.append(names)
         return record(batch, now)
 
@@ -61,6 +62,7 @@ def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api,
     end_calls("many")
     end_calls("before")
     recorder.tick()
+    recorder.tick_backlogs()
 
     assert transactions == [{"before": 1}, {"meanwhile": 1}, {"many": 500}]
     assert len(other.executions("state=succeeded")) == 2

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from callbacks.worker.batches import Batch
+from callbacks.worker.call_counts import CallCounts
+from callbacks.worker.capacity import Capacity
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.reporter import Reporter
-from callbacks.worker.room import Room
 from callbacks.worker.sender import Sender
 from timers.store import sql
 from timers.store.firing import claims
@@ -30,8 +30,8 @@ def test_a_worker_that_froze_after_its_claim_makes_no_call(
         return won
 
     async def send():
-        sender = Sender("worker@test", local, Room(256, 1000), recorder, Reporter(None, "worker@test"))
-        running = asyncio.create_task(sender.run(1, lambda: sender.loader.add("", ids, batch)))
+        sender = Sender("worker@test", local, Capacity(256, 1000), recorder, Reporter(None, "worker@test"))
+        running = asyncio.create_task(sender.run(1, lambda: sender.loader.add(ids, 0, "", batch)))
         assert await asyncio.to_thread(batch.done.wait, 60)
         sender.stop()
         await running
@@ -39,7 +39,7 @@ def test_a_worker_that_froze_after_its_claim_makes_no_call(
             await database.run(sql.disconnect)
 
     monkeypatch.setattr(claims, "claim", claim_and_freeze)
-    batch = Batch(1)
+    batch = CallCounts(1)
     asyncio.run(send())
     recorder.tick()
 

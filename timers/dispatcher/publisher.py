@@ -20,21 +20,22 @@ from timers.store.firing.announcing import Announcement
 from timers.store.firing.lanes import THROTTLE_PREFIX
 
 RING_TASK = "xtimer.ring"
-BATCH_IDS = 500
-BATCH_SPAN = 1000
+# Executions in a message, and the milliseconds that their times may span. A worker reads each with one query.
+BATCH_IDS, BATCH_SPAN = 500, 1000
 # The ETA is this long before the due time, for the worker to load the batch. It keeps the exact time itself.
 LEAD = 2000
 # A full batch may be one of hundreds for the same instant, which take that much longer to load.
 LEAD_IF_FULL = 6000
-BACKLOG_BATCHES = 1000
+# Messages that wait for a hung broker. The safety net finds the executions of any more.
+MOST_WAITING = 1000
+# Executions from which an app or a lane gets messages of its own.
 MANY = 100
-# A header, since the workers of 1.0 take no further argument.
-SHARE_HEADER = "xtimer_share"
 
 
-class Batch(NamedTuple):
-    # Whose it is: a lane's, an app's, or everyone's.
-    share: str
+class Message(NamedTuple):
+    # Whose turn it takes in a worker. These are 0 and empty if it mixes apps or lanes.
+    app_id: int
+    lane: str
     announcements: list[Announcement]
 
 
@@ -51,53 +52,55 @@ def _worth_sending(announcements: list[Announcement], now: int) -> list[Announce
     return list(chosen.values())
 
 
-def batches(announcements: list[Announcement], now: int) -> Iterator[Batch]:
-    """A lane or an app that has many gets batches of its own, so that workers can load them in turns."""
+def messages(announcements: list[Announcement], now: int) -> Iterator[Message]:
+    """A lane or an app that has many gets messages of its own, so that workers can load them in turns."""
     sent = _worth_sending(announcements, now)
     of_lane, of_app = Counter(each.lane for each in sent), Counter(each.app_id for each in sent)
-    filling: dict[str, list[Announcement]] = defaultdict(list)
+    filling: dict[tuple[int, str], list[Announcement]] = defaultdict(list)
     for each in sent:
-        share = each.lane if of_lane[each.lane] >= MANY else str(each.app_id) * (of_app[each.app_id] >= MANY)
-        batch = filling[share]
+        owner = (
+            each.app_id if of_app[each.app_id] >= MANY else 0,
+            each.lane if of_lane[each.lane] >= MANY else "",
+        )
+        batch = filling[owner]
         if batch and (len(batch) == BATCH_IDS or each.at > batch[0].at + BATCH_SPAN):
-            yield Batch(share, filling.pop(share))
-        filling[share].append(each)
-    yield from map(Batch._make, filling.items())
+            yield Message(*owner, filling.pop(owner))
+        filling[owner].append(each)
+    yield from (Message(*owner, batch) for owner, batch in filling.items())
 
 
 class Publisher:
     def __init__(self, celery: Celery) -> None:
         self.celery = celery
-        self._batches: queue.Queue[Batch | None] = queue.Queue(BACKLOG_BATCHES)
+        self._waiting: queue.Queue[Message | None] = queue.Queue(MOST_WAITING)
         self._thread = threading.Thread(target=self._run, name="Publishing", daemon=True)
         self._thread.start()
 
     def publish(self, announcements: list[Announcement], now: int) -> None:
         with suppress(queue.Full):
-            for batch in batches(announcements, now):
-                self._batches.put_nowait(batch)
+            for message in messages(announcements, now):
+                self._waiting.put_nowait(message)
 
     def close(self) -> None:
         with suppress(queue.Full):
-            self._batches.put_nowait(None)
+            self._waiting.put_nowait(None)
         self._thread.join(timeout=3)
 
     def _run(self) -> None:
         trouble = Trouble("Publishing to the broker")
-        while batch := self._batches.get():
+        while message := self._waiting.get():
             try:
-                self._send(*batch)
+                self._send(*message)
                 trouble.passed()
             except Exception as error:
                 trouble.failed(ConnectionError(error))
 
-    def _send(self, share: str, batch: list[Announcement]) -> None:
+    def _send(self, app_id: int, lane: str, batch: list[Announcement]) -> None:
         lead = LEAD_IF_FULL if len(batch) == BATCH_IDS else LEAD
         self.celery.send_task(
             RING_TASK,
-            args=[[each.id for each in batch]],
+            args=[[each.id for each in batch], app_id, lane],
             argsrepr=f"({len(batch)} executions, due from {timing.format_instant(batch[0].at)})",
             eta=timing.to_datetime(max(batch[0].at - lead, 0)),
-            headers={SHARE_HEADER: share},
             ignore_result=True,
         )

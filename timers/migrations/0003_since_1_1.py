@@ -14,6 +14,8 @@ def convert(apps, schema_editor):
     taken_back = executions.filter(state="failed", replayed=True, reason__startswith="Its replay was cancelled by hand.")
     taken_back.update(dismissal=2)
 
+    # Release 1.0 wrote no wakeups. Announcing an execution again gives it one.
+    executions.filter(state="pending", held=False, announce_at=None).update(announce_at=F("wake_at"))
     # When a long job was last heard of is not known, so it gets the most time that it can have had.
     executions.filter(state="waiting").update(
         heard_at=F("started_at"), report_within=F("wake_at") - F("started_at"), announce_at=F("wake_at")

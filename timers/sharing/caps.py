@@ -17,9 +17,10 @@ class Caps:
     def held_by(self, holder: Hashable) -> int:
         return self._held[holder]
 
-    def left_for(self, holder: Hashable) -> int:
+    def left_for(self, holder: Hashable, reserve: int = 0) -> int:
         """How much more it may take. This is negative if others have taken much since it did."""
-        return (self._times_free * (self.total - self.used) - self._held[holder]) // (self._times_free + 1)
+        free = self.total - reserve - self.used
+        return (self._times_free * free - self._held[holder]) // (self._times_free + 1)
 
     def take(self, holder: Hashable, amount: int = 1) -> None:
         self.used += amount

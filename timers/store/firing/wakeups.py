@@ -2,7 +2,7 @@
 
 Whoever announces an execution writes a wakeup for its lane in the same transaction. When a wakeup's time has
 passed, the lane's oldest row is looked at: if that is not overdue the wakeup has done its work, and if it
-is, a later one takes its place. Rows without a wakeup, such as those that 1.0 planned, are found by `Sweep`.
+is, a later one takes its place. Rows without a wakeup, as while no dispatcher runs, are found by `Sweep`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -55,7 +55,6 @@ class Sweep:
     """Walks through all lanes, over and over, a few rows at a time."""
 
     def __init__(self) -> None:
-        self.laps = 0
         self._state, self._lane = State.PENDING.value, ""
 
     def step(self) -> list[Wakeup]:
@@ -67,10 +66,9 @@ class Sweep:
         )
         if len(rows) == SWEEP_ROWS:
             self._lane = rows[-1][1]
-        elif self._state == State.PENDING:
-            self._state, self._lane = State.WAITING.value, ""
         else:
-            self._state, self._lane, self.laps = State.PENDING.value, "", self.laps + 1
+            self._state = (State.WAITING if self._state == State.PENDING else State.PENDING).value
+            self._lane = ""
         return [Wakeup._make(next(same)) for _, same in groupby(rows, itemgetter(1))]
 
 

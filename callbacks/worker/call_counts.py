@@ -7,7 +7,7 @@ from collections.abc import Callable
 Counts = dict[str, int]
 
 
-class Batch:
+class CallCounts:
     """Written by the sender's loop; `done` and `counts` may be used from any thread."""
 
     def __init__(self, size: int, on_done: Callable[[Counts], None] | None = None) -> None:
