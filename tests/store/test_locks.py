@@ -275,7 +275,7 @@ class TestClaims:
     def test_a_deferred_delete_sees_a_claim_that_was_being_made(
         self, api, clock, service, monkeypatch, in_a_pull
     ):
-        monkeypatch.setattr(sql, "in_transaction", lambda: in_a_pull)
+        monkeypatch.setattr(sql.statements, "in_transaction", lambda: in_a_pull)
         api.set("wide", {"after": 0}, parts=300)
         read_ahead = service.read_ahead()
 

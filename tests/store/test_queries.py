@@ -110,7 +110,7 @@ def test_a_page_from_deep_in_the_history_reads_neither_newer_nor_older_rows(api,
 )
 def test_text_in_a_bulk_insert_stays_text_however_the_statement_is_split(api, monkeypatch, names):
     for most in (1, 1000):
-        monkeypatch.setattr(sql, "STATEMENT_CHARACTERS", most)
+        monkeypatch.setattr(sql.inserts, "STATEMENT_CHARACTERS", most)
         audit.log_many(api.actor, most, [("test", name, "") for name in names])
 
         assert [entry.subject for entry in AuditEntry.objects.filter(at=most).order_by("pk")] == names
