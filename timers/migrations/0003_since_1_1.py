@@ -7,20 +7,21 @@ NOT_SENT = ("Not called: ", "Not tried: ", "Could not connect to ", "The name of
 
 
 def convert(apps, schema_editor):
-    """Earlier releases said these things only in words."""
+    """Earlier releases said these things only in words. It may be run again, after a crash."""
     database = schema_editor.connection.alias
     executions = apps.get_model("timers", "Execution").objects.using(database)
     executions.filter(state="cancelled", reason__startswith="Resolved by hand").update(dismissal=1)
     taken_back = executions.filter(state="failed", replayed=True, reason__startswith="Its replay was cancelled by hand.")
     taken_back.update(dismissal=2)
 
-    # Release 1.0 wrote no wakeups. Announcing an execution again gives it one.
-    executions.filter(state="pending", held=False, announce_at=None).update(announce_at=F("wake_at"))
     # When a long job was last heard of is not known, so it gets the most time that it can have had.
     executions.filter(state="waiting").update(
         heard_at=F("started_at"), report_within=F("wake_at") - F("started_at"), announce_at=F("wake_at")
     )
     apps.get_model("timers", "Wakeup").objects.using(database).filter(state="waiting").delete()
+
+    # So that nothing depends on the old messages in Redis, and what 1.0 planned gets the wakeups that it lacks.
+    executions.filter(state="pending", held=False, paused=False, announce_at=None).update(announce_at=F("wake_at"))
 
     harmless = Q(status_code__gte=300) & ~Q(status_code__in=[502, 504])
     for words in NOT_SENT:
