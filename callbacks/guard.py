@@ -11,6 +11,7 @@ from django.conf import settings
 from redis import RedisError, Sentinel
 
 from callbacks.networks import Address, real_address, word_for
+from timers.messages import Message as _
 from timers.store import databases, nodes
 
 # Stands for every address of this machine, since a server here answers on several.
@@ -77,12 +78,14 @@ class Guard:
         try:
             address = real_address(host)
         except ValueError:
-            raise Refused(f"{host} is not an address in its usual spelling.") from None
+            raise Refused(_("{} is not an address in its usual spelling.").format(host)) from None
         if not settings.CALLBACK_NETWORKS.admit(address):
-            kind = word_for(address) or "link-local, metadata or reserved"
-            raise Refused(f"{address} is a {kind} address, which XTIMER_CALLBACK_NETWORKS does not allow.")
+            kind = _(word) if (word := word_for(address)) else _("link-local, metadata or reserved")
+            raise Refused(
+                _("{} is a {} address, which XTIMER_CALLBACK_NETWORKS does not allow.").format(address, kind)
+            )
         if any((self._place(address), port) in own for own in (self._servers, self._nodes)):
-            raise Refused(f"Port {port} of {address} is one of xtimer's own servers.")
+            raise Refused(_("Port {} of {} is one of xtimer's own servers.").format(port, address))
 
 
 guard = Guard()

@@ -3,6 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from timers.messages import Message as _
+
+# Names that refusals take as values. Each is its own id, as in `_(ticket.state)`.
+_NAMES = (
+    *(_("pending"), _("running"), _("waiting"), _("succeeded"), _("failed"), _("skipped"), _("cancelled")),
+    *(_("calendar"), _("throttle"), _("endpoint"), _("labels"), _("headers"), _("manual"), _("fixed_delay")),
+    *(_("on_success"), _("on_failure"), _("loopback"), _("private"), _("public")),
+)
+
 
 class Refusal(Exception):
     def __init__(self, detail: str, attr: str | None = None) -> None:

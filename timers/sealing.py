@@ -7,12 +7,16 @@ from functools import cache
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 
+from timers.messages import Message as _
+
 
 class WrongSecretKey(Exception):
     def __init__(self) -> None:
         super().__init__(
-            "XTIMER_SECRET_KEY cannot decrypt the stored secrets: set it to the key that this database "
-            "was used with, or list that key in XTIMER_SECRET_KEY_FALLBACKS."
+            _(
+                "XTIMER_SECRET_KEY cannot decrypt the stored secrets: set it to the key that this database "
+                "was used with, or list that key in XTIMER_SECRET_KEY_FALLBACKS."
+            )
         )
 
 

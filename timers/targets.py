@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rest_framework.serializers import Serializer
 
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.models import App
 
 ENTRY_POINT_GROUP = "xtimer.targets"
@@ -113,7 +114,9 @@ class TargetType(ABC):
         kept = {key: (previous or {}).get(key) for key in self.secret_fields if target.get(key) == MASK}
         for key, value in kept.items():
             if value is None:
-                raise Invalid(f"{MASK} keeps the stored value, but none is stored. Give the value.", key)
+                raise Invalid(
+                    _("{} keeps the stored value, but none is stored. Give the value.").format(MASK), key
+                )
         return {**target, **kept}
 
     async def open(self) -> None:  # noqa: B027 (optional)
@@ -135,5 +138,9 @@ def target_type(name: str) -> TargetType:
         try:
             return point.load()()
         except (Exception, SystemExit) as error:
-            raise Invalid(f"The target type '{name}' could not be loaded: {error!r}.", "type") from error
-    raise Invalid(f"Unknown target type '{name[:50]}'. Installed: {', '.join(type_names())}.", "type")
+            raise Invalid(
+                _("The target type '{}' could not be loaded: {}.").format(name, f"{error!r}"), "type"
+            ) from error
+    raise Invalid(
+        _("Unknown target type '{}'. Installed: {}.").format(name[:50], ", ".join(type_names())), "type"
+    )

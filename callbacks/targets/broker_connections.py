@@ -14,6 +14,7 @@ from kombu import Connection, Producer
 
 from callbacks.shortage import is_shortage
 from timers.definition.brokers import BrokerAddress
+from timers.messages import Message as _
 from timers.targets import MASK, Shortage
 
 CONNECTIONS = 8
@@ -25,17 +26,17 @@ BROKEN = (OSError, redis.ConnectionError, amqp.exceptions.ConnectionError)
 # In order: the first kind that matches an error, or what caused it, words it, and says whether it leaves
 # open what became of a message.
 FAILURES: list[tuple[Any, str, bool]] = [
-    (TIMEOUTS, f"did not answer within {TIMEOUT_SECONDS} s", True),
+    (TIMEOUTS, _("did not answer within {} s").format(TIMEOUT_SECONDS), True),
     (
         (redis.AuthenticationError, amqp.exceptions.AccessRefused),
-        "refused the login, or this user's access",
+        _("refused the login, or this user's access"),
         False,
     ),
-    (amqp.exceptions.NotAllowed, "has no such virtual host for this user", False),
-    (amqp.exceptions.MessageNacked, "rejected the message; its queue may be full", False),
-    (ssl.SSLError, "could not be reached over TLS; check its certificate", True),
-    (ConnectionRefusedError, "refused the connection", False),
-    (BROKEN, "could not be reached", True),
+    (amqp.exceptions.NotAllowed, _("has no such virtual host for this user"), False),
+    (amqp.exceptions.MessageNacked, _("rejected the message; its queue may be full"), False),
+    (ssl.SSLError, _("could not be reached over TLS; check its certificate"), True),
+    (ConnectionRefusedError, _("refused the connection"), False),
+    (BROKEN, _("could not be reached"), True),
 ]
 
 
@@ -87,7 +88,7 @@ class BrokerClient:
         self._producer.publish(body, routing_key=queue, delivery_mode=2, **properties)
         # RabbitMQ also confirms a message that no queue took, but it returns that one first.
         if self._returned:
-            raise Undelivered(f"has no queue named '{queue}'")
+            raise Undelivered(_("has no queue named '{}'").format(queue))
 
     def append(self, stream: str, fields: dict[str, Any]) -> None:
         self._producer.channel.client.xadd(stream, fields)
@@ -144,4 +145,4 @@ class Connections:
             if _comes_from(error, kinds):
                 return words, leaves_it_open
         answer = str(error).replace(self.address.password, MASK) if self.address.password else str(error)
-        return f"refused the message ({answer[:200]})", False
+        return _("refused the message ({})").format(answer[:200]), False

@@ -7,14 +7,14 @@ from abc import abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rest_framework.exceptions import ValidationError
-
 from callbacks.targets.allowance import Allowance
 from callbacks.worker.database import DatabaseThread
 from timers import timing
 from timers.definition.brokers import BrokerAddress
 from timers.definition.fields import Text
+from timers.definition.problems import Problem
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.models import App
 from timers.store.accounts import brokers
 from timers.targets import Call, Outcome, Shortage, Target, TargetType
@@ -36,9 +36,9 @@ class QueueName(Text):
     def to_internal_value(self, data: Any) -> str:
         name = super().to_internal_value(data.strip() if isinstance(data, str) else data)
         if len(name.encode()) > 255:
-            raise ValidationError("At most 255 bytes.", code="max_length")
+            raise Problem(_("At most 255 bytes."), code="max_length")
         if RESERVED.fullmatch(name):
-            raise ValidationError(f"'{name}' is kept for xtimer, Celery or the broker itself.")
+            raise Problem(_("'{}' is kept for xtimer, Celery or the broker itself.").format(name))
         return name
 
 
@@ -61,7 +61,9 @@ def headers_of(call: Call) -> dict[str, str]:
 
 
 def _not_granted(broker: str) -> str:
-    return f"No broker named '{broker}' is granted to this app. The operator does that: xtimer broker set."
+    return _(
+        "No broker named '{}' is granted to this app. The operator does that: xtimer broker set."
+    ).format(broker)
 
 
 class BrokeredTarget(TargetType):
@@ -97,9 +99,9 @@ class BrokeredTarget(TargetType):
             async with Allowance(self.time_limit).limit():
                 await asyncio.wrap_future(sending)
         except Undelivered as error:
-            return Outcome(f"The broker '{name}' {error}.", may_have_acted=error.is_unconfirmed)
+            return Outcome(_("The broker '{}' {}.").format(name, error), may_have_acted=error.is_unconfirmed)
         except TimeoutError:
-            late = f"The broker '{name}' did not answer within {self.time_limit:g} s."
+            late = _("The broker '{}' did not answer within {} s.").format(name, f"{self.time_limit:g}")
             return Outcome(late, may_have_acted=not sending.cancel())  # once begun, its thread goes on
         return Outcome()
 

@@ -4,11 +4,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from celery import Celery
-from rest_framework.exceptions import ValidationError
 
 from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
 from timers import timing
 from timers.definition.fields import Json, Name, Strict, Text
+from timers.definition.problems import Problem
+from timers.messages import Message as _
 from timers.models.fields import to_json
 from timers.targets import Call, Target
 
@@ -27,11 +28,11 @@ class CeleryTargetSerializer(Strict):
         given = {key: value for key, value in attrs.items() if value is not None}
         target = {"args": [], "kwargs": {}, "queue": "celery", **given, "task": attrs["task"].strip()}
         if not target["task"]:
-            raise ValidationError({"task": ["This field may not be blank."]})
+            raise Problem({"task": [_("This field may not be blank.")]})
         if not isinstance(target["args"], list):
-            raise ValidationError({"args": ["Must be a list, such as [1042]."]})
+            raise Problem({"args": [_("Must be a list, such as [1042].")]})
         if not isinstance(target["kwargs"], dict):
-            raise ValidationError({"kwargs": ['Must be an object, such as {"order": 1042}.']})
+            raise Problem({"kwargs": [_('Must be an object, such as {"order": 1042}.')]})
         Json().run_validation([target["args"], target["kwargs"]])  # together they are the body
         return target
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rest_framework.exceptions import ValidationError
-
 from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
 from timers.definition.fields import Body, Json, Name, Strict
+from timers.definition.problems import Problem
+from timers.messages import Message as _
 from timers.models.fields import to_json
 from timers.targets import Call
 
@@ -22,7 +22,7 @@ class QueueTargetSerializer(Strict):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         target = {key: value for key, value in attrs.items() if value is not None or key == "json"}
         if "json" in target and "body" in target:
-            raise ValidationError({"body": ["Give either 'json' or 'body', not both."]})
+            raise Problem({"body": [_("Give either 'json' or 'body', not both.")]})
         return target
 
 

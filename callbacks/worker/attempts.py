@@ -13,7 +13,9 @@ from typing import Any
 
 from callbacks.shortage import is_shortage
 from callbacks.targets.allowance import Allowance
-from timers.models.execution import REASON_LENGTH
+from timers.messages import Message as _
+from timers.messages import cleaned, shortened
+from timers.models.reasons import REASON_LENGTH
 from timers.models.timer import HOST_LENGTH
 from timers.store import sql
 from timers.store.firing.tickets import Ticket
@@ -69,7 +71,7 @@ def _call(ticket: Ticket, now: int) -> Call:
 
 
 def _storable(text: object) -> str:
-    return str(text).encode(errors="replace").decode().replace("\0", "\ufffd")
+    return cleaned(str(text), lambda each: each.encode(errors="replace").decode().replace("\0", "\ufffd"))
 
 
 def _bounded(milliseconds: int) -> int:
@@ -77,7 +79,7 @@ def _bounded(milliseconds: int) -> int:
 
 
 def _checked_try(tried: Tried) -> Tried:
-    url, error = (_storable(text or "")[:REASON_LENGTH] for text in (tried.url, tried.error))
+    url, error = (shortened(_storable(text or ""), REASON_LENGTH) for text in (tried.url, tried.error))
     return Tried(
         _storable(tried.host)[:HOST_LENGTH], url, tried.status_code and int(tried.status_code) % 1000, error
     )
@@ -108,7 +110,9 @@ def _in_words(error: BaseException, kind: TargetType | None, target: Target) -> 
 
 
 def _raised(error: BaseException, kind: TargetType | None, target: Target) -> Outcome:
-    return Outcome(f"The target type raised {_in_words(error, kind, target)}", may_have_acted=bool(kind))
+    return Outcome(
+        _("The target type raised {}").format(_in_words(error, kind, target)), may_have_acted=bool(kind)
+    )
 
 
 class Attempts:
@@ -149,7 +153,7 @@ class Attempts:
 
     async def _on_thread(self, kind: TargetType, call: Call, lane: str) -> Outcome:
         if self._blocked[kind, lane] >= MOST_BLOCKED_IN_A_LANE:
-            return Outcome("Not tried: too many earlier calls to this destination are still blocked.")
+            return Outcome(_("Not tried: too many earlier calls to this destination are still blocked."))
         answer: Future[Any] = Future()
 
         def send() -> None:
@@ -173,7 +177,7 @@ class Attempts:
             return returned.result()
         self._blocked[kind, lane] += 1
         returned.add_done_callback(lambda _: self._blocked.subtract([(kind, lane)]))
-        return Outcome(f"No result within {kind.time_limit:g} s.", may_have_acted=True)
+        return Outcome(_("No result within {} s.").format(f"{kind.time_limit:g}"), may_have_acted=True)
 
     async def close(self) -> None:
         closing = [asyncio.ensure_future(kind.close()) for kind in self._opened]

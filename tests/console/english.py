@@ -1,60 +1,67 @@
-"""Finds the English in the source that the console may show: refusals, warnings and reasons."""
+"""Finds the messages in the source that the console may show, and English that is not made a message."""
 
 import ast
 import re
+import symtable
 from pathlib import Path
 
-from rest_framework import serializers
-
-from timers.admin.phrases import BETWEEN_SENTENCES
-
 ROOT = Path(__file__).parents[2]
-PLACES = ("timers/timing", "timers/definition", "timers/store", "timers/*.py", "callbacks")
-PLACES += ("monitoring/alerts/channels.py", "monitoring/alerts/addresses.py")
-# These have both languages themselves, or write only to the log or a terminal.
-OTHERS = re.compile(r"wording|process\.py|progress\.py|worker/(worker|reporter)\.py|firing/probes|moving/")
-NOT_FOR_THE_CONSOLE = re.compile(r"(log|logger|re|sql)\.\w+|IndexError|Shortage|cast|.*\.split")
-PROSE = re.compile(r"[A-Za-z]{2}[,:]? [a-z{']|\} [a-z]|[a-z]{2} [A-Z]")
-CODE = re.compile(
-    r"\b(SELECT|INSERT|UPDATE|DELETE|FROM|WHERE|AND|OR|NOT|IN|SET|NULL|CASE|WHEN|ORDER|LIMIT|OFFSET|INDEXED|DIV)\b"
-    r"|(COUNT|CONCAT)\("
-    r"|%s|\btimers_|\bt\.\w|[<>]=? |^\w+(, \w+)+$|\r\n|-----|[秒分时天周]"
-)
-DRF_FIELDS = ("Field", "CharField", "IntegerField", "FloatField", "BooleanField", "ListField", "DictField")
+PLACES = ("timers/timing/*", "timers/definition/*", "timers/store/**/*", "timers/*", "callbacks/**/*")
+PLACES += ("monitoring/alerts/channels", "monitoring/alerts/addresses")
+# These write only to the log, a terminal or the probes.
+OTHERS = re.compile(r"timers/(process|progress|store/sql|store/firing/probes)\.py|moving/")
+NOT_FOR_THE_CONSOLE = re.compile(r"log\.\w+|IndexError|OperationalError|StillAway|extend_schema_field")
+SENTENCE = re.compile(r"^([A-Z]|\{\}|\([A-Z]).* [a-z]+.*[.?]\)?$|[a-z]\. [A-Z{]")
 
 
-def _texts(node):
-    if isinstance(node, ast.JoinedStr):
-        yield "".join(part.value if isinstance(part, ast.Constant) else "{}" for part in node.values)
-        for part in node.values:
-            if isinstance(part, ast.FormattedValue):
-                yield from _texts(part.value)
-    elif isinstance(node, ast.Constant):
-        yield from [node.value] * isinstance(node.value, str)
-    elif not (
-        (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))  # a docstring
-        or (isinstance(node, ast.keyword) and node.arg == "help_text")
-        or (isinstance(node, ast.Call) and NOT_FOR_THE_CONSOLE.fullmatch(ast.unparse(node.func)))
-    ):
-        for child in ast.iter_child_nodes(node):
-            yield from _texts(child)
+def files():
+    paths = {path.resolve() for place in PLACES for path in ROOT.glob(f"{place}.py")}
+    return sorted(path for path in paths if not OTHERS.search(path.as_posix()))
 
 
-def sentences_in(source):
-    texts = (text.strip() for text in _texts(ast.parse(source)) if not CODE.search(text))
+def _walk(node):
+    """Each text, with whether it is a message. `{}` stands for a value."""
+    match node:
+        case ast.Call(ast.Name("_"), [ast.Constant(text)]):
+            yield text, True
+        case ast.Call(ast.Name("pgettext"), [ast.Constant(context), ast.Constant(text)]):
+            yield f"{context}\x04{text}", True
+        case ast.Expr(ast.Constant()) | ast.keyword("help_text"):
+            pass
+        case ast.Call(function) if NOT_FOR_THE_CONSOLE.fullmatch(ast.unparse(function)):
+            pass
+        case ast.Constant(str(text)):
+            yield text, False
+        case ast.JoinedStr(parts):
+            yield "".join(part.value if isinstance(part, ast.Constant) else "{}" for part in parts), False
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _walk(child)
+
+
+def _texts():
+    return [(path.name, *each) for path in files() for each in _walk(ast.parse(path.read_text("utf-8")))]
+
+
+def message_ids():
+    return {text for _, text, is_message in _texts() if is_message}
+
+
+def plain_sentences():
+    return [(name, text) for name, text, is_message in _texts() if not is_message and SENTENCE.search(text)]
+
+
+def shadowed():
+    """The functions that both make a message and have a throwaway variable named `_`."""
+
+    def scopes(table):
+        return [table, *(scope for child in table.get_children() for scope in scopes(child))]
+
     return [
-        each for text in texts if PROSE.search(text) for each in BETWEEN_SENTENCES.split(text) if each != "{}"
+        f"{path.name}: {scope.get_name()}"
+        for path in files()
+        for scope in scopes(symtable.symtable(path.read_text("utf-8"), path.name, "exec"))[1:]
+        if "_" in scope.get_identifiers()
+        and (name := scope.lookup("_")).is_referenced()
+        and not name.is_global()
     ]
-
-
-def sentences(root=ROOT):
-    """Each with the file that has it. `{}` stands for a value."""
-    found = {}
-    for place in PLACES:
-        for path in sorted(root.glob(place if place.endswith(".py") else f"{place}/**/*.py")):
-            if not OTHERS.search(name := path.relative_to(root).as_posix()):
-                found |= {each: name for each in sentences_in(path.read_text("utf-8")) if each not in found}
-    for name in DRF_FIELDS:
-        for message in getattr(serializers, name).default_error_messages.values():
-            found.setdefault(re.sub(r"\{\w+\}", "{}", str(message)), "rest_framework")
-    return found

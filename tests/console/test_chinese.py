@@ -1,25 +1,40 @@
 """What the API says in English, a Chinese console says in Chinese."""
 
-import json
-import re
+import gettext
+from string import Formatter
+from unittest.mock import patch
 
 import pytest
 from django.conf import settings
-from django.utils import translation
+from django.db import connection
 
 from tests.console import english
 from tests.console.support import timer_page, words
 from tests.stepping import URL
-from timers.admin import phrases
+from tests.timing.support import in_chinese
+from timers.messages import Message as _
+from timers.messages import cleaned, sentences
 from timers.models import Execution
-from timers.targets import Outcome
+from timers.models.reasons import REASON_COLUMN_LENGTH, REASON_LENGTH, dump_reason, load_reason
+from timers.store import sql
+from timers.targets import Outcome, Tried
 
-CHINESE = phrases.catalogue("zh-hans")
+# The values that Chinese has no use for: an English ending, or a route of the API.
+LEFT_OUT = {
+    "ordinal\x04{}{}": {1},
+    "{}{} to last": {1},
+    "There is no {} named '{}'. Create it first, with PUT /{}s/{}.": {2, 3},
+    "In the {} field, {} starts over after {}, so the gaps are not all {} {}s. For even gaps, use an rrule: "
+    "FREQ={};INTERVAL={}.": {4},
+}
 
 
-def in_chinese(text):
-    with translation.override("zh-hans"):
-        return phrases.translated(text)
+def answered(host, status):
+    return _("{} answered {}.").format(host, status)
+
+
+def fields(pattern):
+    return [field for _words, field, *_rest in Formatter().parse(pattern) if field is not None]
 
 
 @pytest.fixture
@@ -28,49 +43,76 @@ def reader(operator):
     return operator
 
 
-def test_every_refusal_warning_and_reason_has_its_chinese():
-    found = english.sentences()
+def test_every_message_has_its_chinese_with_its_values():
+    chinese = gettext.NullTranslations()
+    for package in ("timers", "callbacks", "monitoring"):
+        chinese.add_fallback(gettext.translation("django", english.ROOT / package / "locale", ["zh_Hans"]))
+    ids = english.message_ids()
 
-    missing = [
-        f"{json.dumps(text, ensure_ascii=False)} = ?  # {file}"
-        for text, file in found.items()
-        if text not in CHINESE
-    ]
-
-    assert len(found) > 400
-    assert not missing, "Add to timers/locale/zh_Hans/phrases.toml:\n" + "\n".join(missing)
+    assert len(ids) > 400
+    assert not [each for each in ids if chinese.gettext(each) == each], "See docs/console.md."
+    for each in (each for each in ids if "{}" in each):
+        assert set(fields(each)) == {""}, each
+        values = set(range(len(fields(each)))) - LEFT_OUT.get(each, set())
+        assert set(fields(chinese.gettext(each))) == set(map(str, values)), each
 
 
-def test_each_sentence_is_recognised_as_itself_with_its_values():
-    sentences = {text: zh for text, zh in CHINESE.items() if zh and text.endswith(".")}
-    for text, chinese in sentences.items():
-        values = [f"<{n}>" for n in range(text.count("{}"))]
-        said = "".join(part + value for part, value in zip(text.split("{}"), [*values, ""], strict=True))
-        assert in_chinese(said) == re.sub(r"\{(\d)!?\}", r"<\1>", chinese)
-    assert len(sentences) > 300
+def test_no_sentence_is_left_as_plain_text():
+    assert english.plain_sentences() == []
+    assert english.shadowed() == []
+    assert not [path.name for path in english.files() if "raise ValidationError" in path.read_text("utf-8")]
 
 
 @pytest.mark.parametrize(
-    ("text", "chinese"),
-    [
-        (
-            "Gave up after attempt 3. a redirected the call. Could not connect to b: Connection refused.",
-            "第 3 次尝试后放弃。a 重定向了此调用。无法连接 b：连接被拒绝。",
-        ),
-        (
-            'a answered 200, but its "code" is a long value, not 0.',
-            'a 返回了 200，但它的 "code" 是 一个很长的值，不是 0。',
-        ),
-        ("a answered 301, and redirects are not followed.", "a 返回了 301，而重定向不会被跟随。"),  # from 1.0
-        ("'Jan. 32' is not a date. Keep one.", "'Jan. 32' 不是日期。请只保留一个。"),
-        # What others wrote stays as it is, even where it looks like a phrase.
-        ("day answered 500.", "day 返回了 500。"),
-        ("The receiver reported a failure: No. Keep one.", "接收方回报了失败：No. Keep one."),
-        ("Gave up after attempt 1. Disk full or gone", "第 1 次尝试后放弃。Disk full or gone"),
-    ],
+    "text", ["Cancelled by hand.", "a answered 500.", "{0} {", dump_reason(_("Cancelled by hand.")), "\x1e[]"]
 )
-def test_a_text_is_translated_through_all_of_its_parts(text, chinese):
-    assert (in_chinese(text), phrases.translated(text)) == (chinese, text)
+def test_what_others_wrote_is_never_taken_for_a_message(text):
+    reported = _("The receiver reported a failure: {}").format(text)
+
+    assert in_chinese(load_reason(dump_reason(text))) == text
+    assert in_chinese(load_reason(dump_reason(reported))) == f"接收方回报了失败：{text}"
+
+
+@pytest.mark.parametrize("host", ["a", "长" * 120, '"' * 600])
+def test_a_long_reason_is_cut_as_its_english_is_and_stays_a_message(host):
+    reason = _("Gave up after attempt {}. {}").format(3, sentences(*[answered(host, 502)] * 100))
+
+    stored = dump_reason(reason)
+
+    assert len(stored) <= REASON_COLUMN_LENGTH
+    assert load_reason(stored) == reason[:REASON_LENGTH]
+    assert in_chinese(load_reason(stored)).startswith(f"第 3 次尝试后放弃。{host[:100]}")
+
+
+def test_a_secret_is_masked_in_every_language():
+    def masked(secret):
+        return cleaned(answered("hunter2", 500), lambda text: text.replace(secret, "***"))
+
+    assert (masked("hunter2"), in_chinese(masked("hunter2"))) == ("*** answered 500.", "*** 返回了 500。")
+    assert in_chinese(masked("hunter2 answered")) == "*** 500."
+
+
+def test_reasons_that_are_alike_share_a_statement_and_a_success_stores_none(api, service):
+    for number in range(120):
+        api.set(f"t{number}", {"after": 0}, retry={"max_attempts": 1})
+    with patch.object(sql, "execute", wraps=sql.execute) as execute:
+        service.fire(Outcome(answered("a", 502), 502))
+    api.set("good", {"after": 0})
+    service.fire(Outcome("", 200))
+
+    assert str(execute.call_args_list).count("Gave up after") == 1
+    assert Execution.objects.filter(state="succeeded", reason="", attempts__error="").count() == 1
+
+
+def test_a_reason_of_an_earlier_release_shows_as_it_was_stored(api, service, reader):
+    api.set("t", {"after": 0}, retry={"max_attempts": 1})
+    service.fire(Outcome(answered("a", 502), 502))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE timers_execution SET reason = 'a answered 301, and redirects are not followed.'"
+        )
+
+    assert "a answered 301, and redirects are not followed." in words(reader.get("timers/execution/"))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +123,10 @@ def test_a_text_is_translated_through_all_of_its_parts(text, chinese):
             {"kind": "cron", "schedule-cron": "0 9 * 13 *"},
             "“月”字段的取值是 1 到 12 或 JAN 到 DEC，不能是 '13'。",
         ),
-        ({"kind": "cron", "schedule-cron": "0 15 10 ? * 6L"}, "请把“方言”设为 quartz 或 seconds"),
+        (
+            {"kind": "cron", "schedule-cron": "0 15 10 ? * 6L"},
+            "请把“方言”设为 quartz（每月最后一个周五，10:15） 或 seconds",
+        ),
         (
             {"kind": "every", "schedule-every": "1h", "schedule-working_day": "3"},
             "“第几个工作日”需要一个日历",
@@ -91,6 +136,7 @@ def test_a_text_is_translated_through_all_of_its_parts(text, chinese):
             "2020-01-01 08:00:00 已过",
         ),
         ({"retry-max_attempts": "10001"}, "不能大于 10000。"),
+        ({"retry-backoff": "soon"}, "'soon' 不是时长。"),
         ({"target-http-urls": "orders/cancel"}, "必须以 http:// 或 https:// 开头。"),
     ],
 )
@@ -115,7 +161,8 @@ def test_warnings_and_filters_speak_chinese(api, reader):
 
 def test_a_reason_is_chinese_in_the_console_and_english_in_the_api(api, service, reader):
     api.set("t", {"after": 0}, retry={"max_attempts": 1})
-    service.fire(Outcome("orders:8000 answered 502.", 502))
+    error = answered("orders:8000", 502)
+    service.fire(Outcome(error, 502, tried=(Tried("orders:8000", URL, None, error),)))
     execution = Execution.objects.get().pk
 
     assert "orders:8000 返回了 502。" in words(reader.get(""))

@@ -1,5 +1,7 @@
+from django.utils import translation
 from hypothesis import HealthCheck, settings
 
+from timers.admin.language import translated
 from timers.timing import Schedule, clean_schedule, format_instant, parse_instant
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
@@ -24,3 +26,8 @@ def upcoming(raw, after, count, calendar=None):
     """The next times, to the minute and in UTC."""
     now = parse_instant(after)
     return [format_instant(time)[:16] for time in load(raw, calendar, now).upcoming(now, count)]
+
+
+def in_chinese(text):
+    with translation.override("zh-hans"):
+        return translated(text)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.api.support import refusal, timer
-from tests.timing.support import NOW, load, upcoming
+from tests.timing.support import NOW, in_chinese, load, upcoming
 from timers.timing import Calendar, TimingError, clean_calendar, clean_schedule, doubts, parse_instant
 
 BERLIN = {"start": "2027-03-02 09:00", "timezone": "Europe/Berlin"}
@@ -218,4 +218,4 @@ def test_a_calendars_options_are_described_in_both_languages(options, english, c
     schedule = load(PAYDAY | options, Calendar())
 
     assert schedule.describe().endswith(f"(UTC), {english} the calendar office")
-    assert schedule.describe("zh-hans").endswith(chinese)
+    assert in_chinese(schedule.describe()).endswith(chinese)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.timing.support import NOW, load, upcoming
+from tests.timing.support import NOW, in_chinese, load, upcoming
 from timers.timing import TimingError, clean_schedule
 
 
@@ -163,4 +163,4 @@ def test_a_malformed_expression_is_refused_with_the_way_to_write_it(cron, dialec
 def test_the_description_says_what_will_happen(cron, dialect, english, chinese):
     schedule = load({"cron": cron, "dialect": dialect})
 
-    assert (schedule.describe(), schedule.describe("zh-hans")) == (f"{english} (UTC)", f"{chinese}（UTC）")
+    assert (schedule.describe(), in_chinese(schedule.describe())) == (f"{english} (UTC)", f"{chinese}（UTC）")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.timing.support import HOUR, MINUTE, NOW, load
+from tests.timing.support import HOUR, MINUTE, NOW, in_chinese, load
 from timers.timing import TimingError, clean_schedule
 
 
@@ -70,6 +70,6 @@ def test_they_are_put_in_words():
     delay, manual = load({"fixed_delay": "30m", "max_runs": 3}), load({"manual": True})
 
     assert delay.describe() == "30 minutes after the previous run has ended (UTC), at most 3 times"
-    assert delay.describe("zh") == "上一次执行结束30分钟后（UTC），最多3次"
+    assert in_chinese(delay.describe()) == "上一次执行结束30分钟后（UTC），最多3次"
     assert manual.describe() == "Only when it is run by hand or as a follow-up"
-    assert manual.describe("zh") == "仅在手动执行或作为后续定时器时执行"
+    assert in_chinese(manual.describe()) == "仅在手动执行或作为后续定时器时执行"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.timing.support import NOW, seeded
+from tests.timing.support import NOW, in_chinese, seeded
 from timers.timing import (
     Calendar,
     Schedule,
@@ -54,7 +54,7 @@ def refused_or_usable(raw):
     assert clean_schedule(json.loads(json.dumps(stored)), 0) == stored
     schedule = Schedule.load(stored, NOW, Calendar() if "calendar" in stored else None)
     assert schedule.upcoming(NOW, 1) == list(filter(None, [schedule.next_after(NOW)]))
-    assert schedule.describe() != schedule.describe("zh-hans")
+    assert schedule.describe() != in_chinese(schedule.describe())
     assert schedule.first_due(NOW) is not None or schedule.why_never(NOW)
     assert all(doubts(raw, schedule, NOW) + doubts(stored, schedule, NOW))
 

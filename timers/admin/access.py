@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from timers.admin import pages
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.errors import Moving, NotFound
 from timers.models import App
 from timers.store import databases, homes, reach

@@ -14,7 +14,7 @@ from rest_framework.exceptions import ValidationError
 from timers import timing
 from timers.admin import refusals, zones
 from timers.admin.access import Access
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.admin.unseen import MergingForm
 from timers.errors import Refusal
 from timers.models import App

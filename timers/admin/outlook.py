@@ -5,7 +5,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from timers import timing
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.models import Origin, State, Timer
 from timers.models.execution import first_id_at
 from timers.store import nodes

@@ -18,7 +18,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 
 from timers.admin import once
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.errors import Refusal
 from timers.store.queries.pages import PAGE, Cursor, Page
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from timers import timing
 from timers.admin.spellings import instant_in
+from timers.definition.problems import message_of
 
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 # A field's name is quoted, has an underscore, stands before its value, or begins a sentence about it.
@@ -20,7 +21,7 @@ def problems(detail: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
             yield from problems(inner, (*path, str(key)))
     else:
         for message in detail if isinstance(detail, list) else [detail]:
-            yield path, str(message)
+            yield path, message_of(message)
 
 
 def reworded(message: str, labels: Mapping[str, object], zone: str, typed: str) -> str:

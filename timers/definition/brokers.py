@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.targets import MASK
 
 PORTS = {"redis": 6379, "rediss": 6379, "amqp": 5672, "amqps": 5671}
 MAX_LENGTH = 4096
-ESCAPES = "Write '@', '/', '?' and '#' in a password as %40, %2F, %3F and %23."
+ESCAPES = _("Write '@', '/', '?' and '#' in a password as %40, %2F, %3F and %23.")
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,28 @@ class BrokerAddress:
     def parse(cls, url: str) -> "BrokerAddress":
         url = url.strip()
         if len(url) > MAX_LENGTH or not url.isprintable() or " " in url:
-            raise Invalid(f"A URL has at most {MAX_LENGTH:,} characters, and no spaces.", "url")
+            raise Invalid(
+                _("A URL has at most {} characters, and no spaces.").format(f"{MAX_LENGTH:,}"), "url"
+            )
         try:
             parts = urlsplit(url)
             port = parts.port
         except ValueError:
-            raise Invalid(f"The host or port is not valid. {ESCAPES}", "url") from None
+            raise Invalid(_("The host or port is not valid. {}").format(ESCAPES), "url") from None
         scheme = "amqp" if parts.scheme == "pyamqp" else parts.scheme
         if scheme not in PORTS or not parts.hostname or port == 0:
-            raise Invalid("Must be redis://host, rediss://host, amqp://host or amqps://host.", "url")
+            raise Invalid(_("Must be redis://host, rediss://host, amqp://host or amqps://host."), "url")
         if parts.query or parts.fragment or "@" in parts.path or "://" in parts.path:
-            raise Invalid(f"Must name one server, and have no options. {ESCAPES}", "url")
+            raise Invalid(_("Must name one server, and have no options. {}").format(ESCAPES), "url")
         space, password = unquote(parts.path[1:]), unquote(parts.password or "")
         if scheme.startswith("redis"):
             space = space.rstrip("/") or "0"
             if not (space.isascii() and space.isdigit()):
-                raise Invalid("The path of a Redis URL is a database number, such as /0.", "url")
+                raise Invalid(_("The path of a Redis URL is a database number, such as /0."), "url")
         if password == MASK:
-            raise Invalid(f"{MASK} stands for the stored password. Give the password itself.", "url")
+            raise Invalid(
+                _("{} stands for the stored password. Give the password itself.").format(MASK), "url"
+            )
         user = unquote(parts.username or "")
         return cls(scheme, parts.hostname, port or PORTS[scheme], space or "/", user, password)
 

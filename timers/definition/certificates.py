@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from timers import timing
+from timers.messages import Message as _
 
 MAX_LENGTH = 32 * 1024
 # Checking a larger RSA key, and each handshake with it, would hold up other apps.
@@ -57,33 +58,35 @@ def present(context: ssl.SSLContext, pem: str) -> None:
 
 def _parts(pem: str) -> tuple[list[x509.Certificate], Any]:
     if "ENCRYPTED" in pem:
-        raise ValueError("The key has a password. Remove it with: openssl pkey -in key.pem")
+        raise ValueError(_("The key has a password. Remove it with: openssl pkey -in key.pem"))
     if not _blocks(pem, "CERTIFICATE"):
-        raise ValueError("Holds no whole PEM certificate. Give the text of the certificate and of its key.")
+        raise ValueError(
+            _("Holds no whole PEM certificate. Give the text of the certificate and of its key.")
+        )
     if (keys := len(_blocks(pem, "PRIVATE KEY"))) != 1:
-        raise ValueError(f"Must hold the certificate's private key as PEM, and holds {keys} keys.")
+        raise ValueError(_("Must hold the certificate's private key as PEM, and holds {} keys.").format(keys))
     try:
         chain, key = _chain(pem), _key(pem)
         chain.sort(key=lambda each: each.public_key() != key.public_key())
         if getattr(key, "key_size", 0) <= MAX_KEY_BITS:
             return chain, _key(pem, checked=True)
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
-        raise ValueError("The certificate or its key is damaged, and cannot be read.") from None
-    raise ValueError(f"The key may have at most {MAX_KEY_BITS:,} bits.")
+        raise ValueError(_("The certificate or its key is damaged, and cannot be read.")) from None
+    raise ValueError(_("The key may have at most {} bits.").format(f"{MAX_KEY_BITS:,}"))
 
 
 def clean(pem: str, now: int) -> str:
     """The key's own certificate, any others, and the key. Raises ValueError with a message for people."""
     if len(pem) > MAX_LENGTH:
-        raise ValueError(f"At most {MAX_LENGTH:,} characters.")
+        raise ValueError(_("At most {} characters.").format(f"{MAX_LENGTH:,}"))
     chain, key = _parts(pem)
     if chain[0].public_key() != key.public_key():
-        raise ValueError("The key does not belong to the certificate.")
+        raise ValueError(_("The key does not belong to the certificate."))
     cleaned = _pem(chain, key, serialization.NoEncryption()).decode()
     if (end := expires_at(cleaned)) < now:
-        raise ValueError(f"The certificate expired at {timing.format_instant(end)}.")
+        raise ValueError(_("The certificate expired at {}.").format(timing.format_instant(end)))
     try:
         present(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), cleaned)
     except ssl.SSLError as error:
-        raise ValueError(f"TLS cannot use this certificate: {error.reason}.") from None
+        raise ValueError(_("TLS cannot use this certificate: {}.").format(error.reason)) from None
     return cleaned

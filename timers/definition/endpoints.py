@@ -12,7 +12,9 @@ from timers import timing
 from timers.definition import certificates
 from timers.definition.fields import Name, Pairs, Strict, Text
 from timers.definition.named import clean_name
+from timers.definition.problems import Problem
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.models import App
 from timers.models.app import ENDPOINT_NAME_LENGTH
 from timers.targets import MASK, Target, target_type
@@ -20,8 +22,8 @@ from timers.targets import MASK, Target, target_type
 Settings = dict[str, Any]
 
 TOKEN_URL = "oauth2.token_url"
-NOT_KEPT = f"{MASK} keeps the stored value, but none is stored for these servers. Give the value."
-ONLY_HTTPS = "Only an https:// URL can be shown a certificate."
+NOT_KEPT = _("{} keeps the stored value, but none is stored for these servers. Give the value.").format(MASK)
+ONLY_HTTPS = _("Only an https:// URL can be shown a certificate.")
 OWN_PARAMS = ("grant_type", "client_id", "client_secret", "scope")
 CREDENTIAL_PARAM = re.compile(r"secret|password|(assertion|token)$", re.IGNORECASE)
 
@@ -37,7 +39,7 @@ class Trimmed(Text):
 class Pem(serializers.Field):
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str):
-            raise ValidationError("Must be text: the certificate and its key, as PEM.")
+            raise Problem(_("Must be text: the certificate and its key, as PEM."))
         return data
 
 
@@ -59,7 +61,7 @@ class OAuth2Serializer(Strict):
     params = Pairs(
         most=20,
         key=r"[\w.:\[\]-]{1,100}",
-        key_rule="A form field's name has only letters, digits and marks such as '_'; no '=' or spaces.",
+        key_rule=_("A form field's name has only letters, digits and marks such as '_'; no '=' or spaces."),
         child=Trimmed(max_length=2000),
         required=False,
         allow_null=True,
@@ -69,11 +71,9 @@ class OAuth2Serializer(Strict):
     def validate_params(self, params: dict[str, str] | None) -> dict[str, str] | None:
         for name in params or {}:
             if name.lower() in OWN_PARAMS:
-                raise ValidationError({name: ["xtimer sets this form field itself."]})
+                raise Problem({name: [_("xtimer sets this form field itself.")]})
             if CREDENTIAL_PARAM.search(name):
-                raise ValidationError(
-                    {name: ["These form fields are not secret, so they take no credentials."]}
-                )
+                raise Problem({name: [_("These form fields are not secret, so they take no credentials.")]})
         return params
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -110,8 +110,8 @@ def _servers(settings: Settings) -> set[tuple[str, Any]]:
 def clean_endpoint_name(name: str) -> str:
     # Its timers' destination is endpoint:NAME, which must fit and must not read as a host and a port.
     if len(clean_name(name)) > ENDPOINT_NAME_LENGTH or name.isdigit():
-        rule = f"At most {ENDPOINT_NAME_LENGTH} characters, and not only digits."
-        raise ValidationError({"name": [rule]})
+        rule = _("At most {} characters, and not only digits.").format(ENDPOINT_NAME_LENGTH)
+        raise Problem({"name": [rule]})
     return name
 
 
@@ -119,21 +119,19 @@ def _check_oauth2(token_url: str, url: str, headers: dict[str, str]) -> None:
     try:
         target_type("http").fields().run_validation({"url": token_url})
     except ValidationError as error:
-        raise ValidationError({"oauth2": {"token_url": error.detail["url"]}}) from None  # type: ignore[call-overload,index]
+        raise Problem({"oauth2": {"token_url": error.detail["url"]}}) from None  # type: ignore[call-overload,index]
     if urlsplit(token_url).username is not None:
-        raise ValidationError(
-            {"oauth2": {"token_url": ["Give the login as 'client_id' and 'client_secret'."]}}
-        )
+        raise Problem({"oauth2": {"token_url": [_("Give the login as 'client_id' and 'client_secret'.")]}})
     if urlsplit(url).username is not None or "authorization" in map(str.lower, headers):
-        both = "Sets the Authorization header, so give neither that header nor a user in the URL."
-        raise ValidationError({"oauth2": [both]})
+        both = _("Sets the Authorization header, so give neither that header nor a user in the URL.")
+        raise Problem({"oauth2": [both]})
 
 
 def _check_login_by_certificate(token_url: str, pem: str | None) -> None:
     if pem is None:
-        raise ValidationError({"oauth2": {"client_secret": ["Is required without a client certificate."]}})
+        raise Problem({"oauth2": {"client_secret": [_("Is required without a client certificate.")]}})
     if _origin(token_url)[0] != "https":
-        raise ValidationError({"oauth2": {"token_url": [ONLY_HTTPS]}})
+        raise Problem({"oauth2": {"token_url": [ONLY_HTTPS]}})
 
 
 def clean_endpoint(raw: Any, now: int) -> Settings:
@@ -154,7 +152,7 @@ def clean_endpoint(raw: Any, now: int) -> Settings:
                 raise ValueError(ONLY_HTTPS)
             pem = MASK if pem.strip() == MASK else certificates.clean(pem, now)
         except ValueError as error:
-            raise ValidationError({"client_certificate": [str(error)]}) from None
+            raise Problem({"client_certificate": [str(error)]}) from None
     return {"url": url, "headers": headers, "client_certificate": pem, "oauth2": oauth2}
 
 

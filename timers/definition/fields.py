@@ -9,10 +9,13 @@ from typing import Any
 from django.core.exceptions import ValidationError as DjangoValidationError
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
-from rest_framework.exceptions import ErrorDetail, ValidationError
+from rest_framework.exceptions import ValidationError
 from rest_framework.fields import SkipField, empty, get_error_detail
 
 from timers import timing
+from timers.definition.problems import Problem, of_field
+from timers.messages import Message as _
+from timers.messages import cleaned, shortened
 from timers.models.app import NAME_LENGTH
 from timers.models.fields import to_json
 
@@ -28,12 +31,12 @@ NUMBER_OR_TEXT = {"anyOf": [{"type": "number"}, {"type": "string"}]}
 
 def printable(text: object, most: int = 100) -> str:
     """Users' text, made short and safe enough to quote in an error."""
-    return str(text)[:most].encode(errors="replace").decode()
+    return cleaned(shortened(str(text), most), lambda each: each.encode(errors="replace").decode())
 
 
 def require_unicode(text: str) -> None:
     if LONE_SURROGATE.search(text):
-        raise ValidationError("Contains half of a surrogate pair, which is not valid Unicode.")
+        raise Problem(_("Contains half of a surrogate pair, which is not valid Unicode."))
 
 
 def timing_problem(error: timing.TimingError) -> Any:
@@ -45,7 +48,7 @@ def timing_problem(error: timing.TimingError) -> Any:
 class Strict(serializers.Serializer):
     # Refuses unknown fields by name, and ignores read-only ones. A docstring here would be shown as
     # the description of every subclass.
-    default_error_messages = {"invalid": "Must be a JSON object."}
+    default_error_messages = {"invalid": _("Must be a JSON object.")}
 
     @cached_property
     def _steps(self) -> dict[str, tuple[Any, Any, bool]]:
@@ -63,7 +66,9 @@ class Strict(serializers.Serializer):
         if not isinstance(data, Mapping):
             return super().to_internal_value(data)
         if unknown := [key for key in data if key not in self._steps]:
-            raise ValidationError({printable(key): [self._unknown(key)] for key in unknown[:MAX_PROBLEMS]})
+            raise Problem(
+                {printable(key): [self._unknown(key)] for key in unknown[:MAX_PROBLEMS]}, "unknown_field"
+            )
         # As DRF does it, but that raises and catches an exception for each optional field that is absent.
         values: dict[str, Any] = {}
         problems: dict[str, Any] = {}
@@ -73,23 +78,27 @@ class Strict(serializers.Serializer):
                     value = field.run_validation(field.get_value(data))
                     self.set_value(values, field.source_attrs, validate(value) if validate else value)
                 except ValidationError as error:
-                    problems[name] = error.detail
+                    problems[name] = of_field(field, error)
                 except DjangoValidationError as error:
                     problems[name] = get_error_detail(error)
                 except SkipField:
                     pass
         if problems:
-            raise ValidationError(problems)
+            raise Problem(problems)
         return values
 
     def run_validators(self, value: Any) -> None:
         if self.validators:  # or DRF would gather defaults for nobody
             super().run_validators(value)
 
-    def _unknown(self, key: str) -> ErrorDetail:
+    def _unknown(self, key: str) -> str:
         near = difflib.get_close_matches(printable(key).lower(), list(self.fields), n=1)
-        advice = f"Did you mean '{near[0]}'?" if near else f"The fields are: {', '.join(self.fields)}."
-        return ErrorDetail(f"Unknown field. {advice}", code="unknown_field")
+        advice = (
+            _("Did you mean '{}'?").format(near[0])
+            if near
+            else _("The fields are: {}.").format(", ".join(self.fields))
+        )
+        return _("Unknown field. {}").format(advice)
 
 
 class Text(serializers.CharField):
@@ -102,9 +111,9 @@ class Text(serializers.CharField):
     def to_internal_value(self, data: Any) -> str:
         text = super().to_internal_value(data)
         if self.max_length is not None and len(text) > self.max_length:
-            raise ValidationError(f"At most {self.max_length:,} characters.", code="max_length")
+            raise Problem(_("At most {} characters.").format(f"{self.max_length:,}"), code="max_length")
         if CONTROL_CHARACTER.search(text):
-            raise ValidationError("May not contain line breaks or other control characters.")
+            raise Problem(_("May not contain line breaks or other control characters."))
         require_unicode(text)
         return text
 
@@ -116,7 +125,7 @@ class Name(Text):
     def to_internal_value(self, data: Any) -> str:
         name = super().to_internal_value(data)
         if "/" in name or name in (".", ".."):
-            raise ValidationError("A name is part of a URL: it may not contain '/', nor be '.' or '..'.")
+            raise Problem(_("A name is part of a URL: it may not contain '/', nor be '.' or '..'."))
         return name
 
 
@@ -130,7 +139,7 @@ class Word(serializers.ChoiceField):
     def to_internal_value(self, data: Any) -> str:
         if isinstance(data, str) and (word := self.words.get(data.strip().lower())):
             return word
-        raise ValidationError(f"Must be one of: {', '.join(self.words.values())}.", code="invalid_choice")
+        raise Problem(_("Must be one of: {}.").format(", ".join(self.words.values())), code="invalid_choice")
 
 
 @extend_schema_field({**NUMBER_OR_TEXT, "description": "Seconds, or text such as 500ms, 15m, 1h30m, PT15M."})
@@ -145,11 +154,11 @@ class Duration(serializers.Field):
         try:
             duration = timing.parse_duration(data)
         except timing.TimingError as error:
-            raise ValidationError(printable(error, 1000)) from None
+            raise Problem(printable(error, 1000)) from None
         if duration < self.at_least:
-            raise ValidationError(f"Must be at least {timing.format_duration(self.at_least)}.")
+            raise Problem(_("Must be at least {}.").format(timing.format_duration(self.at_least)))
         if self.at_most is not None and duration > self.at_most:
-            raise ValidationError(f"Must be at most {timing.format_duration(self.at_most)}.")
+            raise Problem(_("Must be at most {}.").format(timing.format_duration(self.at_most)))
         return timing.to_seconds(duration)
 
 
@@ -161,20 +170,20 @@ class Instant(serializers.Field):
         try:
             return timing.parse_instant(data)
         except timing.TimingError as error:
-            raise ValidationError(printable(error, 1000)) from None
+            raise Problem(printable(error, 1000)) from None
 
 
 def _require_body_size(text: str) -> None:
     require_unicode(text)
     if len(text.encode()) > MAX_BODY_BYTES:
-        raise ValidationError(f"A body may have at most {MAX_BODY_BYTES // 1024} KiB.", code="max_length")
+        raise Problem(_("A body may have at most {} KiB.").format(MAX_BODY_BYTES // 1024), code="max_length")
 
 
 @extend_schema_field({"type": "string"})
 class Body(serializers.Field):
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str):
-            raise ValidationError("Must be text. For any other value use 'json'.")
+            raise Problem(_("Must be text. For any other value use 'json'."))
         _require_body_size(data)
         return data
 
@@ -183,13 +192,13 @@ class Body(serializers.Field):
 class Json(serializers.Field):
     def to_internal_value(self, data: Any) -> Any:
         level = [data]
-        for _ in range(MAX_DEPTH + 1):
+        for _level in range(MAX_DEPTH + 1):
             containers = [item for item in level if isinstance(item, dict | list)]
             if not containers:
                 _require_body_size(to_json(data))
                 return data
             level = [item for box in containers for item in (box.values() if isinstance(box, dict) else box)]
-        raise ValidationError(f"JSON may be nested at most {MAX_DEPTH} deep.")
+        raise Problem(_("JSON may be nested at most {} deep.").format(MAX_DEPTH))
 
 
 class Pairs(serializers.DictField):
@@ -202,10 +211,12 @@ class Pairs(serializers.DictField):
     def to_internal_value(self, data: Any) -> dict[str, str]:
         if isinstance(data, dict):
             if len(data) > self.most:
-                raise ValidationError(f"At most {self.most} {self.field_name}.", code="max_length")
+                raise Problem(
+                    _("At most {} {}.").format(self.most, _(str(self.field_name))), code="max_length"
+                )
             for key in data:
                 if not self.key.fullmatch(key):
-                    raise ValidationError({printable(key): [self.key_rule]})
+                    raise Problem({printable(key): [self.key_rule]})
         return super().to_internal_value(data)
 
 
@@ -214,7 +225,7 @@ class BoundedList(serializers.ListField):
 
     def to_internal_value(self, data: Any) -> list[Any]:
         if isinstance(data, list) and self.max_length is not None and len(data) > self.max_length:
-            raise ValidationError(f"At most {self.max_length:,} items.", code="max_length")
+            raise Problem(_("At most {} items.").format(f"{self.max_length:,}"), code="max_length")
         return super().to_internal_value(data)
 
     def run_child_validation(self, data: Any) -> list[Any]:
@@ -223,9 +234,9 @@ class BoundedList(serializers.ListField):
             try:
                 items.append(self.child.run_validation(item))
             except ValidationError as error:
-                problems[str(position)] = error.detail
+                problems[str(position)] = of_field(self.child, error)
                 if len(problems) == MAX_PROBLEMS:
                     break
         if problems:
-            raise ValidationError(problems)
+            raise Problem(problems)
         return items

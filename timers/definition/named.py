@@ -8,6 +8,8 @@ from rest_framework.exceptions import ValidationError
 
 from timers import timing
 from timers.definition.fields import Name, Strict, timing_problem
+from timers.definition.problems import Problem
+from timers.messages import Message as _
 
 
 class CalendarSerializer(serializers.Serializer):
@@ -47,7 +49,7 @@ def clean_name(name: str) -> str:
     try:
         return Name().run_validation(name)
     except ValidationError as error:
-        raise ValidationError({"name": error.detail}) from None
+        raise Problem({"name": error.detail}) from None
 
 
 def clean_calendar(raw: Any) -> dict[str, Any]:
@@ -56,10 +58,10 @@ def clean_calendar(raw: Any) -> dict[str, Any]:
     try:
         return timing.clean_calendar(raw)
     except timing.TimingError as error:
-        raise ValidationError(timing_problem(error)) from None
+        raise Problem(timing_problem(error)) from None
 
 
 def clean_throttle(raw: Any) -> dict[str, Any]:
     if not isinstance(raw, dict):
-        raise ValidationError("A throttle must be a JSON object.")
+        raise Problem(_("A throttle must be a JSON object."))
     return {"per_second": None, "max_in_flight": None, **ThrottleSerializer().run_validation(raw)}

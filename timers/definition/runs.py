@@ -1,10 +1,11 @@
 """Validation of what a run by hand sends in place of its timer's body."""
 
 from rest_framework import serializers
-from rest_framework.exceptions import ValidationError
 
 from timers.definition.fields import Body, Json, printable
+from timers.definition.problems import Problem
 from timers.definition.timer import TargetField
+from timers.messages import Message as _
 from timers.targets import Target, target_type
 
 
@@ -28,8 +29,10 @@ def clean_body(target: Target, given: Target) -> Target:
     kind = target_type(target["type"])
     for key in given:
         if key not in kind.body_fields:
-            takes = " and ".join(kind.body_fields) or "no fields"
-            problem = f"Unknown field. A run of a timer with a {target['type']} target takes {takes}."
-            raise ValidationError({printable(key): [problem]}, "unknown_field")
+            takes = _("{} and {}").between(kind.body_fields) or _("no fields")
+            problem = _("Unknown field. A run of a timer with a {} target takes {}.").format(
+                target["type"], takes
+            )
+            raise Problem({printable(key): [problem]}, "unknown_field")
     whole = TargetField().to_internal_value(kind.with_body(target, given))
     return {key: whole[key] for key in given if key in whole}

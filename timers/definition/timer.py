@@ -8,7 +8,6 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
-from rest_framework.exceptions import ValidationError
 
 from timers import timing
 from timers.definition.fields import (
@@ -23,7 +22,9 @@ from timers.definition.fields import (
     printable,
     timing_problem,
 )
+from timers.definition.problems import Problem
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.targets import Target, target_type
 
 Definition = dict[str, Any]
@@ -95,16 +96,16 @@ class ScheduleField(serializers.Field):
 class TargetField(serializers.Field):
     def to_internal_value(self, data: Any) -> Target:
         if not isinstance(data, dict):
-            raise ValidationError('Must be an object, such as {"url": "https://example.com/hook"}.')
+            raise Problem(_('Must be an object, such as {"url": "https://example.com/hook"}.'))
         fields = dict(data)
         given = fields.pop("type", None)
         if not isinstance(given, str | None):
-            raise ValidationError({"type": ["Must be text, such as 'http'."]})
+            raise Problem({"type": [_("Must be text, such as 'http'.")]})
         name = "http" if given is None else printable(given).strip().lower()
         try:
             return {"type": name, **_target_serializer(name).run_validation(fields)}
         except Invalid as error:
-            raise ValidationError({error.attr or "type": [error.detail]}) from None
+            raise Problem({error.attr or "type": [error.detail]}) from None
 
 
 @cache
@@ -129,8 +130,10 @@ class RetrySerializer(Strict):
             key: value for key, value in attrs.items() if value is not None
         }
         if retry["backoff"] > retry["max_backoff"]:
-            shorter = f"Is {retry['max_backoff']} s, less than 'backoff' ({retry['backoff']} s). Set both."
-            raise ValidationError({"max_backoff": [shorter]})
+            shorter = _("Is {} s, less than 'backoff' ({} s). Set both.").format(
+                retry["max_backoff"], retry["backoff"]
+            )
+            raise Problem({"max_backoff": [shorter]})
         return retry
 
 
@@ -157,7 +160,7 @@ class TimerSerializer(Strict):
     labels = Pairs(
         most=20,
         key=r"[^:\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,63}",
-        key_rule="A label's key has 1 to 63 characters, without ':' or control characters.",
+        key_rule=_("A label's key has 1 to 63 characters, without ':' or control characters."),
         child=Text(max_length=200, allow_blank=True),
         required=False,
         allow_null=True,
@@ -185,13 +188,13 @@ def read_schedule(raw: Any, now: int) -> timing.Reading:
     try:
         return timing.read_schedule(raw, now)
     except timing.TimingError as error:
-        raise ValidationError({"schedule": timing_problem(error)}) from None
+        raise Problem({"schedule": timing_problem(error)}) from None
 
 
 def clean_timer(raw: Any, now: int, partial: bool = False) -> Definition:
     """A definition; if `partial`, only the given fields of one. Raises DRF's ValidationError."""
     if not isinstance(raw, dict):
-        raise ValidationError("A timer must be a JSON object.")
+        raise Problem(_("A timer must be a JSON object."))
     given = (_PARTIAL if partial else _WHOLE).run_validation(raw)
     definition = {key: DEFAULTS.get(key) if value is None else value for key, value in given.items()}
     if "schedule" in given:
@@ -215,6 +218,6 @@ def clean_backfill(raw: Any, timezone: str) -> dict[str, Any]:
         try:
             cleaned = timing.clean_schedule({"every": 1, "timezone": timezone, **bounds}, 0)
         except timing.TimingError as error:
-            raise ValidationError(timing_problem(error)) from None
+            raise Problem(timing_problem(error)) from None
         raw = {**raw, **{key: cleaned[key] for key in bounds}}
     return BackfillSerializer().run_validation(raw)

@@ -4,9 +4,9 @@ from django.db.models import Q
 from timers.models.app import App
 from timers.models.cluster import NODE_NAME_LENGTH
 from timers.models.fields import AsciiText, ExactText, FixedText, Instant, JsonText, Link
+from timers.models.reasons import REASON_COLUMN_LENGTH, Reason, TriedList
 from timers.models.timer import HOST_LENGTH, Timer
 
-REASON_LENGTH = 500
 LANE_LENGTH = HOST_LENGTH + 22
 # A version is the timer's revision, followed by this many bits that count the row's own changes.
 CHANGE_BITS = 24
@@ -112,7 +112,7 @@ class Execution(models.Model):
     paused = models.BooleanField(db_default=False)
 
     state = AsciiText(max_length=10, choices=State)
-    reason = models.CharField(max_length=REASON_LENGTH, db_default="")
+    reason = Reason(max_length=REASON_COLUMN_LENGTH, db_default="")
     # Goes up with every change, also of the timer: a claim made from an older reading fails.
     version = models.BigIntegerField()
     # The due time with its jitter, or when it was sent again by hand. Expiry counts from here.
@@ -140,7 +140,7 @@ class Execution(models.Model):
     replayed = models.BooleanField(db_default=False)
     dismissal = models.SmallIntegerField(choices=Dismissal, db_default=Dismissal.NONE.value)
     # Set while an attempt is under way: why it must not be retried.
-    stop_reason = models.CharField(max_length=100, db_default="")
+    stop_reason = Reason(max_length=100, db_default="")
     # The latest claim. These keep their size: rows that grew would split their pages at the due instant.
     claim = models.BigIntegerField(db_default=0)
     worker = FixedText(max_length=NODE_NAME_LENGTH, db_default="")
@@ -178,7 +178,7 @@ class Attempt(models.Model):
     lateness_ms = models.BigIntegerField()
     duration_ms = models.BigIntegerField(null=True)
     status_code = models.SmallIntegerField(null=True)
-    error = models.CharField(max_length=REASON_LENGTH)
+    error = Reason(max_length=REASON_COLUMN_LENGTH)
     response = models.CharField(max_length=1024)
     worker = AsciiText(max_length=NODE_NAME_LENGTH)
     # The receiver took the call, or got it and may have done the work.
@@ -188,7 +188,7 @@ class Attempt(models.Model):
     # When a long job's report came, or the wait for it was given up.
     wait_ended_at = Instant(null=True)
     # If the target has several destinations: each one that was called, as a `Tried` by its fields' names.
-    tried = JsonText(null=True)
+    tried = TriedList(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["execution", "number"], name="attempt_number")]

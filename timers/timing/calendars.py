@@ -6,6 +6,8 @@ from datetime import date
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from timers.messages import Message as _
+
 from .durations import tidy
 from .errors import TimingError, blame, given_fields, shown
 from .instants import parse_date
@@ -70,16 +72,16 @@ class Calendar:
             return None
         official = self._official(year)
         if not official.start_year <= year <= official.end_year:
-            missing, effect = "holidays", "only weekends count as days off"
+            missing, effect = _("holidays"), _("only weekends count as days off")
         elif self.awaits_arrangement(year):
-            missing = "official arrangement" + " (调休)" * (self.country == "CN")
-            effect = "bridge days and make-up workdays are missing"
+            missing = _("official arrangement (调休)") if self.country == "CN" else _("official arrangement")
+            effect = _("bridge days and make-up workdays are missing")
         else:
             return None
-        return (
-            f"The holiday data has no {missing} for {self.country} in {year}, so {effect}. "
-            "Upgrade the holidays package once they are published, or list them in the calendar's off and on."
-        )
+        return _(
+            "The holiday data has no {} for {} in {}, so {}. Upgrade the holidays package once they are "
+            "published, or list them in the calendar's off and on."
+        ).format(missing, self.country, year, effect)
 
     def estimates(self, year: int) -> str | None:
         """The year's holidays whose dates are yet to be announced, unless `off` or `on` settles them."""
@@ -91,32 +93,37 @@ class Calendar:
         estimated = {day for day, name in official.items() if mark and mark in name and day.year == year}
         if not (days := sorted(estimated - self.off - self.on)):
             return None
-        return (
-            f"The holiday data only estimates these days off for {self.country} in {year}: "
-            f"{', '.join(map(str, days))}. "
-            "Upgrade the holidays package once they are published, or list them in the calendar's off and on."
-        )
+        return _(
+            "The holiday data only estimates these days off for {} in {}: {}. Upgrade the holidays package "
+            "once they are published, or list them in the calendar's off and on."
+        ).format(self.country, year, ", ".join(map(str, days)))
 
     def doubts(self, year: int) -> list[str]:
         """Where these are probably not the working days that were meant."""
         if self.country is None:
             return []
-        official, found = self._official(year), []
+        official, found = self._official(year), list[str]()
         if self.country in _REGIONAL and not self.subdivision:
             found.append(
-                f"The calendar has only the holidays that all of {self.country} shares, and most people "
-                f"there have more. Give it a subdivision: {', '.join(official.subdivisions)}."
+                _(
+                    "The calendar has only the holidays that all of {} shares, and most people there have "
+                    "more. Give it a subdivision: {}."
+                ).format(self.country, ", ".join(official.subdivisions))
             )
         usual = _USUAL_CATEGORY.get(self.country)
         if usual in official.supported_categories and not self.categories:
             found.append(
-                f"Offices in {self.country} also close on the holidays of the category {usual}, which the "
-                f'calendar lacks. Give it "categories": ["public", "{usual}"].'
+                _(
+                    "Offices in {} also close on the holidays of the category {}, which the calendar lacks. "
+                    'Give it "categories": ["public", "{}"].'
+                ).format(self.country, usual, usual)
             )
         if self.categories and official.default_category not in self.categories:
             found.append(
-                f"The calendar's categories leave out {official.default_category}, so those holidays may "
-                "count as working days. Add it to them."
+                _(
+                    "The calendar's categories leave out {}, so those holidays may count as working days. "
+                    "Add it to them."
+                ).format(official.default_category)
             )
         return found
 
@@ -141,7 +148,7 @@ def clean_calendar(raw: object) -> dict[str, Any]:
     with blame("on"):
         on = _clean_dates(given.get("on", []))
     if both := set(off) & set(on):
-        raise TimingError(f"{min(both)} is both off and on. Keep it in one list.", "on")
+        raise TimingError(_("{} is both off and on. Keep it in one list.").format(min(both)), "on")
     return {**place, **weekend, "off": off, "on": on}
 
 
@@ -163,7 +170,9 @@ def _clean_place(given: dict[str, Any]) -> dict[str, Any]:
     with blame("subdivision"):
         named = _clean_subdivision(country, given.get("subdivision", ""))
         if named and subdivision not in (None, named):
-            raise TimingError(f"country says {subdivision}, but subdivision says {named}. Keep one of them.")
+            raise TimingError(
+                _("country says {}, but subdivision says {}. Keep one of them.").format(subdivision, named)
+            )
     with blame("categories"):
         categories = _clean_categories(country, given.get("categories", []))
     details = {"subdivision": subdivision or named, "categories": categories}
@@ -174,7 +183,7 @@ def _clean_subdivision(country: str | None, value: object) -> str | None:
     if isinstance(value, str) and not value.strip():
         return None
     if country is None:
-        raise TimingError("A subdivision is part of a country, and this calendar has none.")
+        raise TimingError(_("A subdivision is part of a country, and this calendar has none."))
     official = _official(country)
     codes = {code: code for code in official.subdivisions} | official.subdivisions_aliases
     typed = (
@@ -185,23 +194,29 @@ def _clean_subdivision(country: str | None, value: object) -> str | None:
     for name, code in codes.items():
         if name.casefold() == typed:
             return code
-    known = ", ".join(official.subdivisions) or "none"
+    known = ", ".join(official.subdivisions) or _("none")
     raise TimingError(
-        f"{country} has no subdivision {shown(value)} with holidays of its own. It has {known}."
+        _("{} has no subdivision {} with holidays of its own. It has {}.").format(
+            country, shown(value), known
+        )
     )
 
 
 def _clean_categories(country: str | None, value: object) -> list[str]:
     values = value.split(",") if isinstance(value, str) else value
     if not isinstance(values, list | tuple) or not all(isinstance(each, str) for each in values):
-        raise TimingError('Expected a list of names, such as ["public", "optional"].')
+        raise TimingError(_('Expected a list of names, such as ["public", "optional"].'))
     if not (names := {"_".join(each.lower().replace("-", " ").split()) for each in values} - {""}):
         return []
     if country is None:
-        raise TimingError("Categories are kinds of a country's holidays, and this calendar has no country.")
+        raise TimingError(
+            _("Categories are kinds of a country's holidays, and this calendar has no country.")
+        )
     known = _official(country).supported_categories
     if unknown := names - set(known):
-        raise TimingError(f"{country} has no category {shown(min(unknown))}. It has {', '.join(known)}.")
+        raise TimingError(
+            _("{} has no category {}. It has {}.").format(country, shown(min(unknown)), ", ".join(known))
+        )
     return sorted(names)
 
 
@@ -213,29 +228,31 @@ def _clean_country(value: object) -> str | None:
     for name, code, *aliases in COUNTRIES.values():
         if isinstance(value, str) and "".join(value.upper().split()) in (name.upper(), code, *aliases):
             return code
-    raise TimingError(f"No holidays are known for {shown(value)}. Give a country code such as CN, US or DE.")
+    raise TimingError(
+        _("No holidays are known for {}. Give a country code such as CN, US or DE.").format(shown(value))
+    )
 
 
 def _clean_weekend(value: object) -> list[str]:
     values = re.findall(r"[^\s,;、]+", tidy(value)) if isinstance(value, str) else value
-    how = 'Write weekdays by name, such as ["SAT", "SUN"].'
+    how = _('Write weekdays by name, such as ["SAT", "SUN"].')
     if not isinstance(values, list | tuple) or (isinstance(value, str) and not values):
-        raise TimingError(f"Expected a list. {how}")
+        raise TimingError(_("Expected a list. {}").format(how))
     numbers = set()
     for each in values:
         if not isinstance(each, str) or (number := _WEEKDAY_NUMBERS.get(tidy(each).upper())) is None:
-            raise TimingError(f"{shown(each)} is not a weekday. {how}")
+            raise TimingError(_("{} is not a weekday. {}").format(shown(each), how))
         numbers.add(number)
     if len(numbers) == len(_WEEKDAYS):
-        raise TimingError("A weekend of all seven days leaves no working day.")
+        raise TimingError(_("A weekend of all seven days leaves no working day."))
     return [_SHORT_WEEKDAYS[number] for number in sorted(numbers)]
 
 
 def _clean_dates(values: object) -> list[str]:
     if not isinstance(values, list | tuple):
-        raise TimingError('Expected a list of dates, such as ["2027-10-01"].')
+        raise TimingError(_('Expected a list of dates, such as ["2027-10-01"].'))
     if len(values) > MAX_DATES:
-        raise TimingError(f"A list holds at most {MAX_DATES} dates.")
+        raise TimingError(_("A list holds at most {} dates.").format(MAX_DATES))
     filled = (value for value in values if not isinstance(value, str) or value.strip())
     return sorted({parse_date(value).isoformat() for value in filled})
 

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from datetime import time
 from typing import Any, NamedTuple
 
+from timers.messages import Message as _
+
 from .dialects import LAYOUTS, parse_expression, split_zone
 from .durations import MINUTE, as_number, parse_duration, parse_interval, tidy, to_seconds
 from .errors import TimingError, blame, given_fields, shown
@@ -46,7 +48,7 @@ def clean_schedule(raw: object, now: int) -> dict[str, Any]:
 
 def read_schedule(raw: object, now: int) -> Reading:
     """Refuses what is malformed. What is well formed but ambiguous is left to `objection`."""
-    given = given_fields(raw, _FIELDS, '{"after": "15m"} or {"cron": "0 10 * * *"}')
+    given = given_fields(raw, _FIELDS, _('{"after": "15m"} or {"cron": "0 10 * * *"}'))
     if "manual" in given and not _is_manual(given["manual"]):
         del given["manual"]
     kind = _kind(given)
@@ -78,7 +80,7 @@ def read_schedule(raw: object, now: int) -> Reading:
             expression = parse_expression(text, _dialect(given.get("dialect")), days)
             if days and not expression.cron:
                 raise TimingError(
-                    f"days joins two day fields, and {shown(text)} has none. Remove it.", "days"
+                    _("days joins two day fields, and {} has none. Remove it.").format(shown(text)), "days"
                 )
             clean.update(cron=expression.text, dialect=expression.dialect, **({"days": days} if days else {}))
             interval = expression.interval
@@ -88,7 +90,9 @@ def read_schedule(raw: object, now: int) -> Reading:
     clean["timezone"] = zone or "UTC"
     for key in _RECURRING_ONLY:
         if one_shot and key in given:
-            raise TimingError(f"{key} is for schedules that repeat, and this one fires once. Remove it.", key)
+            raise TimingError(
+                _("{} is for schedules that repeat, and this one fires once. Remove it.").format(key), key
+            )
     clean |= _options(given, zone) | _calendar_options(given, interval)
     if kind == "rrule":
         with blame("rrule"):
@@ -99,31 +103,39 @@ def read_schedule(raw: object, now: int) -> Reading:
 def _kind(given: dict[str, Any]) -> str:
     kinds = [kind for kind in _KINDS if kind in given]
     if len(kinds) != 1:
-        found = " and ".join(kinds) or "none"
-        known = f"{', '.join(_KINDS[:-1])} and {_KINDS[-1]}"
-        raise TimingError(f"A schedule needs exactly one of {known}; this has {found}.")
+        found = _("{} and {}").between(kinds) or _("none")
+        known = _("{} and {}").format(", ".join(_KINDS[:-1]), _KINDS[-1])
+        raise TimingError(_("A schedule needs exactly one of {}; this has {}.").format(known, found))
     if "dialect" in given and kinds != ["cron"]:
-        raise TimingError("dialect says how to read cron, and this schedule has none. Remove it.", "dialect")
+        raise TimingError(
+            _("dialect says how to read cron, and this schedule has none. Remove it."), "dialect"
+        )
     if "days" in given and kinds != ["cron"]:
-        raise TimingError("days joins the day fields of cron, and this schedule has none. Remove it.", "days")
+        raise TimingError(
+            _("days joins the day fields of cron, and this schedule has none. Remove it."), "days"
+        )
     return kinds[0]
 
 
 def _is_manual(value: object) -> bool:
     word = str(value).strip().lower() if isinstance(value, bool | str) else ""
     if word not in ("true", "false"):
-        raise TimingError(f"manual is true or false, not {shown(value)}.", "manual")
+        raise TimingError(_("manual is true or false, not {}.").format(shown(value)), "manual")
     return word == "true"
 
 
 def _refuse_meaningless(kind: str, given: dict[str, Any]) -> None:
     for key in given:
         if kind == "manual" and key not in ("manual", "timezone"):
-            raise TimingError(f"{key} is about due times, and a manual timer has none. Remove it.", key)
+            raise TimingError(
+                _("{} is about due times, and a manual timer has none. Remove it.").format(key), key
+            )
         if kind == "fixed_delay" and key not in (kind, "timezone", "start", "end", "max_runs", "jitter"):
             raise TimingError(
-                f"{key} chooses among fixed due times, and those of fixed_delay depend on when each run "
-                "ends. Remove it, or use every or cron.",
+                _(
+                    "{} chooses among fixed due times, and those of fixed_delay depend on when each run "
+                    "ends. Remove it, or use every or cron."
+                ).format(key),
                 key,
             )
 
@@ -133,7 +145,9 @@ def _agreed_zone(prefix: str | None, zone: str | None) -> str | None:
         return zone
     named = find_zone(prefix).key
     if zone not in (None, named):
-        raise TimingError(f"The expression says {named}, but timezone says {zone}. Keep one of them.")
+        raise TimingError(
+            _("The expression says {}, but timezone says {}. Keep one of them.").format(named, zone)
+        )
     return named
 
 
@@ -167,8 +181,9 @@ def _rule(pasted: Pasted, given: dict[str, Any], zone: str | None) -> str:
         placed = typed and local_day(rules, typed.date()).place(time_of_day(typed))
         if clock and placed != start:
             raise TimingError(
-                f"DTSTART says {clock}, but start says {to_local(start, rules):%Y-%m-%d %H:%M:%S} "
-                f"in {rules.key}. Keep one of them.",
+                _("DTSTART says {}, but start says {} in {}. Keep one of them.").format(
+                    clock, f"{to_local(start, rules):%Y-%m-%d %H:%M:%S}", rules.key
+                ),
                 "start",
             )
         if placed == start and to_local(start, rules).replace(tzinfo=None) != typed:
@@ -186,7 +201,7 @@ def _check_rule(clean: dict[str, Any]) -> None:
     start = parse_instant(clean["start"]) if "start" in clean else None
     rule = load_rule(clean["rrule"], start, find_zone(clean["timezone"]))
     if MOVES[clean.get("on_day_off", "skip")]:
-        rule.require_few_times("A rule with on_day_off")
+        rule.require_few_times(_("A rule with on_day_off"))
 
 
 def _word(given: dict[str, Any], key: str, words: Collection[str]) -> str | None:
@@ -194,7 +209,7 @@ def _word(given: dict[str, Any], key: str, words: Collection[str]) -> str | None
         return None
     if isinstance(given[key], str) and (word := given[key].strip().lower()) in words:
         return word
-    raise TimingError(f"{key} is one of {', '.join(words)}, not {shown(given[key])}.", key)
+    raise TimingError(_("{} is one of {}, not {}.").format(key, ", ".join(words), shown(given[key])), key)
 
 
 def _dialect(value: object) -> str | None:
@@ -203,8 +218,10 @@ def _dialect(value: object) -> str | None:
     if isinstance(value, str) and (dialect := value.strip().lower()) in LAYOUTS:
         return dialect
     raise TimingError(
-        f"Unknown dialect {shown(value)}. There are unix (crontab, Kubernetes), quartz (Quartz, XXL-JOB), "
-        "seconds (Spring, robfig/cron) and aws (EventBridge).",
+        _(
+            "Unknown dialect {}. There are unix (crontab, Kubernetes), quartz (Quartz, XXL-JOB), seconds "
+            "(Spring, robfig/cron) and aws (EventBridge)."
+        ).format(shown(value)),
         "dialect",
     )
 
@@ -216,7 +233,7 @@ def _options(given: dict[str, Any], zone: str | None) -> dict[str, Any]:
             with blame(key):
                 clean[key] = format_instant(parse_bound(given[key], zone, end=key == "end"))
     if "start" in clean and "end" in clean and clean["end"] < clean["start"]:
-        raise TimingError(f"end ({clean['end']}) is before start ({clean['start']}).", "end")
+        raise TimingError(_("end ({}) is before start ({}).").format(clean["end"], clean["start"]), "end")
     if "max_runs" in given:
         clean["max_runs"] = _max_runs(given["max_runs"])
     if "jitter" in given:
@@ -229,20 +246,27 @@ def _calendar_options(given: dict[str, Any], interval: int | None) -> dict[str, 
     if "calendar" not in given:
         for key in ("on_day_off", "working_day"):
             if key in given:
-                raise TimingError(f"{key} needs a calendar, which says what the working days are.", key)
+                raise TimingError(
+                    _("{} needs a calendar, which says what the working days are.").format(key), key
+                )
         return {}
     if not isinstance(given["calendar"], str) or not _NAME.fullmatch(given["calendar"]):
-        raise TimingError("Expected the name of one of the app's calendars.", "calendar")
+        raise TimingError(_("Expected the name of one of the app's calendars."), "calendar")
     clean: dict[str, Any] = {"calendar": given["calendar"]}
     if move := _word(given, "on_day_off", MOVES):
         clean["on_day_off"] = move
         if MOVES[move] and "working_day" in given:
             raise TimingError(
-                "working_day keeps only times on a working day, so on_day_off has none to move. Remove one.",
+                _(
+                    "working_day keeps only times on a working day, so on_day_off has none to move. Remove "
+                    "one."
+                ),
                 "on_day_off",
             )
         if MOVES[move] and interval and interval < MINUTE:
-            raise TimingError("on_day_off moves the times of an interval of 1 minute or more.", "on_day_off")
+            raise TimingError(
+                _("on_day_off moves the times of an interval of 1 minute or more."), "on_day_off"
+            )
     if "working_day" in given:
         clean["working_day"] = _working_day(given["working_day"])
     return clean
@@ -252,7 +276,10 @@ def _working_day(value: object) -> int:
     nth = as_number(tidy(value) if isinstance(value, str) else value)
     if nth is None or not 1 <= abs(nth) <= 31 or nth != int(nth):
         raise TimingError(
-            "working_day counts a month's working days: 1 to 31, or -1 for the last, -2 for the one before.",
+            _(
+                "working_day counts a month's working days: 1 to 31, or -1 for the last, -2 for the one "
+                "before."
+            ),
             "working_day",
         )
     return int(nth)
@@ -262,6 +289,7 @@ def _max_runs(value: object) -> int:
     runs = as_number(value.strip() if isinstance(value, str) else value)
     if runs is None or not 1 <= runs <= MAX_RUNS or runs != int(runs):
         raise TimingError(
-            f"max_runs is a whole number from 1 to {MAX_RUNS}. For no limit, leave it out.", "max_runs"
+            _("max_runs is a whole number from 1 to {}. For no limit, leave it out.").format(MAX_RUNS),
+            "max_runs",
         )
     return int(runs)

@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from timers.messages import Message as _
+from timers.messages import sentences
+
 from .cron import Cron, MonthDay, Weekday
 from .errors import TimingError, shown
 from .instants import YEARS
@@ -29,18 +32,20 @@ class Field(NamedTuple):
             return self.low + self.names.index(text)
         if text.isascii() and text.isdigit() and self.low <= int(text) <= self.high:
             return int(text)
-        names = f" or {self.names[0]} to {self.names[-1]}" if self.names else ""
-        raise TimingError(f"The {self.name} field takes {self.low} to {self.high}{names}, not {shown(text)}.")
+        takes = _("{} to {}").format(self.low, self.high)
+        if self.names:
+            takes = _("{} or {} to {}").format(takes, self.names[0], self.names[-1])
+        raise TimingError(_("The {} field takes {}, not {}.").format(self.name, takes, shown(text)))
 
 
-_SECOND = Field("second", 0, 59)
-_MINUTE = Field("minute", 0, 59)
-_HOUR = Field("hour", 0, 23)
-_DAY = Field("day", 1, 31)
-_MONTH = Field("month", 1, 12, _MONTH_NAMES)
-_YEAR = Field("year", YEARS[0], YEARS[-1])
-_WEEKDAY_FROM_0 = Field("weekday", 0, 7, _WEEKDAY_NAMES)
-_WEEKDAY_FROM_1 = Field("weekday", 1, 7, _WEEKDAY_NAMES)
+_SECOND = Field(_("second"), 0, 59)
+_MINUTE = Field(_("minute"), 0, 59)
+_HOUR = Field(_("hour"), 0, 23)
+_DAY = Field(_("day"), 1, 31)
+_MONTH = Field(_("month"), 1, 12, _MONTH_NAMES)
+_YEAR = Field(_("year"), YEARS[0], YEARS[-1])
+_WEEKDAY_FROM_0 = Field(_("weekday"), 0, 7, _WEEKDAY_NAMES)
+_WEEKDAY_FROM_1 = Field(_("weekday"), 1, 7, _WEEKDAY_NAMES)
 
 
 def is_set(day_field: str) -> bool:
@@ -51,7 +56,7 @@ def shorten_names(field: str, dialect: str | None) -> str:
     """`MONDAY` becomes `MON`."""
     if dialect == "quartz" and re.search(rf"(?:{_LONG_NAME.pattern})[-#]", field):
         raise TimingError(
-            f"Quartz ignores what follows a long name, as in {shown(field)}. Use three letters."
+            _("Quartz ignores what follows a long name, as in {}. Use three letters.").format(shown(field))
         )
     return _LONG_NAME.sub(lambda name: name[0][:3], field)
 
@@ -81,20 +86,23 @@ def read_fields(fields: list[str], dialect: str, days: str | None = None) -> Cro
 def _check_day_fields(day: str, weekday: str, dialect: str) -> None:
     if dialect == "seconds" and is_set(day) and is_set(weekday):
         raise TimingError(
-            "Both the day and the weekday are set: Spring needs both to match, robfig/cron either. "
-            "Set days to both or to either, or put * in one of them."
+            _(
+                "Both the day and the weekday are set: Spring needs both to match, robfig/cron either. Set "
+                "days to both or to either, or put * in one of them."
+            )
         )
     if dialect not in QUARTZ_LIKE:
         return
     if (day == "?") == (weekday == "?"):
-        advice = " To use the two, set days to both or to either." * (is_set(day) and is_set(weekday))
-        raise TimingError(
-            f"In the {dialect} dialect, exactly one of the day and the weekday must be ?.{advice}"
+        rule = _("In the {} dialect, exactly one of the day and the weekday must be ?.").format(dialect)
+        advice = (
+            _("To use the two, set days to both or to either.") if is_set(day) and is_set(weekday) else ""
         )
+        raise TimingError(sentences(rule, advice))
     for text, special in ((day, "[LW]"), (weekday, "[L#]")):
         if "," in text and re.search(special, text):
             raise TimingError(
-                f"In the {dialect} dialect, L, W and # cannot be in a list, as in {shown(text)}."
+                _("In the {} dialect, L, W and # cannot be in a list, as in {}.").format(dialect, shown(text))
             )
 
 
@@ -106,8 +114,10 @@ def _expand(term: str, field: Field, dialect: str) -> list[int]:
     match = _TERM.fullmatch(term)
     if not match or (term.startswith("/") and dialect not in QUARTZ_LIKE):
         raise TimingError(
-            f"Cannot read {shown(term)} in the {field.name} field. Write *, a value, a range "
-            f"({field.low}-{field.low + 4}), a step (*/2), or a list of those with commas and no spaces."
+            _(
+                "Cannot read {} in the {} field. Write *, a value, a range ({}-{}), a step (*/2), or a list "
+                "of those with commas and no spaces."
+            ).format(shown(term), field.name, field.low, field.low + 4)
         )
     if dialect == "quartz" and match["step"] and not int(match["step"]):
         # Quartz takes a step of 0 for none, and then also drops the end of a range.
@@ -115,7 +125,9 @@ def _expand(term: str, field: Field, dialect: str) -> list[int]:
     step = _step(match["step"], field, dialect)
     if step and match["low"] in field.names and dialect in QUARTZ_LIKE:
         if dialect == "aws":
-            raise TimingError(f"In the aws dialect, write {shown(term)} with numbers, or list the names.")
+            raise TimingError(
+                _("In the aws dialect, write {} with numbers, or list the names.").format(shown(term))
+            )
         step = None  # Quartz ignores a step that follows a name
     low = field.number(match["low"]) if match["low"] else field.low
     high = field.number(match["high"]) if match["high"] else low if match["low"] and not step else field.high
@@ -125,8 +137,9 @@ def _expand(term: str, field: Field, dialect: str) -> list[int]:
         return list(range(low, high + 1, step or 1))
     if dialect not in QUARTZ_LIKE or field is _YEAR:
         raise TimingError(
-            f"The {field.name} range {shown(term)} runs backwards. Put the lower value first, "
-            f"or split it in two: {low}-{field.high},{field.low}-{high}."
+            _(
+                "The {} range {} runs backwards. Put the lower value first, or split it in two: {}-{},{}-{}."
+            ).format(field.name, shown(term), low, field.high, field.low, high)
         )
     return [*range(low, field.high + 1), *range(field.low, high + 1)][:: step or 1]
 
@@ -138,8 +151,10 @@ def _step(text: str | None, field: Field, dialect: str) -> int | None:
     largest = min(size, field.high) if dialect in QUARTZ_LIKE else size
     if not 1 <= int(text) <= largest:
         raise TimingError(
-            f"A step in the {field.name} field must be 1 to {largest}, not {shown(int(text))}: it cannot "
-            'reach beyond its field. For a fixed interval use every, as in {"every": "90m"}.'
+            _(
+                "A step in the {} field must be 1 to {}, not {}: it cannot reach beyond its field. For a "
+                'fixed interval use every, as in {{"every": "90m"}}.'
+            ).format(field.name, largest, shown(int(text)))
         )
     return int(text)
 
@@ -152,12 +167,14 @@ def _days(text: str, dialect: str) -> tuple[MonthDay, ...]:
             days.update(map(MonthDay, _expand(term, _DAY, dialect)))
         elif dialect == "unix" and term not in ("L", "LW"):
             raise TimingError(
-                f"The unix dialect has no {shown(term)}. Use the seconds dialect, as in '0 0 9 15W * *'."
+                _("The unix dialect has no {}. Use the seconds dialect, as in '0 0 9 15W * *'.").format(
+                    shown(term)
+                )
             )
         elif special["day"]:
             days.add(MonthDay(_DAY.number(special["day"]), nearest_weekday=True))
         else:
-            back = Field("L-n of the day", 0, 30).number(special["back"] or "0")
+            back = Field(_("L-n of the day"), 0, 30).number(special["back"] or "0")
             days.add(MonthDay(back, from_end=True, nearest_weekday=term.endswith("W")))
     return tuple(sorted(days))
 
@@ -169,7 +186,7 @@ def _weekdays(text: str, dialect: str) -> tuple[Weekday, ...]:
         if term == "L" and dialect in QUARTZ_LIKE:
             numbers, nth = [field.number("SAT")], 0  # alone, it is the week's last day
         elif special := re.fullmatch(r"(\d+|[A-Z]{3})(?:L|#(.*))", term):
-            nth = -1 if special[2] is None else Field("#n of the weekday", 1, 5).number(special[2])
+            nth = -1 if special[2] is None else Field(_("#n of the weekday"), 1, 5).number(special[2])
             numbers = [field.number(special[1])]
         else:
             numbers, nth = _expand(term, field, dialect), 0
@@ -181,7 +198,7 @@ def _weekdays(text: str, dialect: str) -> tuple[Weekday, ...]:
 
 def _check_weekday_step(term: str, numbers: list[int]) -> None:
     """An open step runs over Monday to Sunday in Spring, and over Sunday to Saturday in robfig/cron."""
-    start, _, step = term.partition("/")
+    start, _slash, step = term.partition("/")
     if not step or "-" in start:
         return
     robfig = {number for number in numbers if number < 7}
@@ -189,6 +206,7 @@ def _check_weekday_step(term: str, numbers: list[int]) -> None:
     if robfig != spring:
         first, second = (",".join(_WEEKDAY_NAMES[day] for day in sorted(days)) for days in (spring, robfig))
         raise TimingError(
-            f"The weekday {shown(term)} is {first} in Spring but {second or 'invalid'} in robfig/cron. "
-            "List the days that you mean."
+            _("The weekday {} is {} in Spring but {} in robfig/cron. List the days that you mean.").format(
+                shown(term), first, second or _("invalid")
+            )
         )

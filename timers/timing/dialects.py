@@ -4,20 +4,23 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from timers.messages import Message as _
+from timers.messages import sentences
+
 from .cron import Cron
 from .cronfields import is_set, read_fields, shorten_names
 from .durations import as_number, parse_interval, tidy
 from .errors import TimingError, shown
 from .instants import parse_instant
-from .wording import ENGLISH
+from .wording import cron_in_words
 from .zones import is_offset
 
 MAX_LENGTH = 1000
 LAYOUTS = {
-    "unix": "5 fields (minute hour day month weekday), as in '0 10 * * *'",
-    "quartz": "6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * ?'",
-    "seconds": "6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * *'",
-    "aws": "6 fields (minute hour day month weekday year), as in 'cron(0 10 * * ? *)'",
+    "unix": _("5 fields (minute hour day month weekday), as in '0 10 * * *'"),
+    "quartz": _("6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * ?'"),
+    "seconds": _("6 or 7 fields (second minute hour day month weekday [year]), as in '0 0 10 * * *'"),
+    "aws": _("6 fields (minute hour day month weekday year), as in 'cron(0 10 * * ? *)'"),
 }
 _ZONE = re.compile(r"UTC|GMT|Z|[A-Z]{2,}/[A-Z][-+/\w]*", re.IGNORECASE)
 MACROS = {
@@ -44,16 +47,18 @@ class Expression(NamedTuple):
 def split_zone(value: object) -> tuple[str | None, str]:
     """The zone that a `CRON_TZ=` or `TZ=` prefix or a last field names, and the expression without it."""
     if not isinstance(value, str):
-        raise TimingError(f"Expected text such as '0 10 * * *', not {shown(value)}.")
+        raise TimingError(_("Expected text such as '0 10 * * *', not {}.").format(shown(value)))
     if len(value) > MAX_LENGTH or len(text := tidy(value)) > MAX_LENGTH:
-        raise TimingError(f"A cron expression has at most {MAX_LENGTH} characters.")
+        raise TimingError(_("A cron expression has at most {} characters.").format(MAX_LENGTH))
     if prefixed := re.fullmatch(r"(?:CRON_)?TZ ?= ?(\S+) (.*)", text, re.IGNORECASE):
         if is_offset(zone := prefixed[1].strip("'\"")) and re.search("[1-9]", zone):
             raise TimingError(
-                f"In a TZ variable, {shown(zone)} has its sign reversed: + is west. Give timezone instead."
+                _("In a TZ variable, {} has its sign reversed: + is west. Give timezone instead.").format(
+                    shown(zone)
+                )
             )
         return zone, prefixed[2]
-    rest, _, last = text.rpartition(" ")
+    rest, _space, last = text.rpartition(" ")
     if rest and _ZONE.fullmatch(last):
         return last, rest
     return None, text
@@ -67,31 +72,39 @@ def parse_expression(text: str, dialect: str | None, days: str | None = None) ->
     if wrapper := re.match(r"(cron|rate|at) ?\(", text.lower()):
         _require(dialect, ("aws",), f"{wrapper[1]}(…)")
         if not text.endswith(")"):
-            raise TimingError(f"{wrapper[1]}( lacks its closing bracket.")
+            raise TimingError(_("{}( lacks its closing bracket.").format(wrapper[1]))
         return _wrapped(wrapper[1], text[wrapper.end() : -1].strip(), days)
     fields = text.upper().split()
     if any(re.match(r"H\b", field) for field in fields):
         raise TimingError(
-            "H is Jenkins's way to spread jobs. Write a number in its place, and spread the calls with "
-            'jitter: H 2 * * * becomes {"cron": "0 2 * * *", "jitter": "1h"}.'
+            _(
+                "H is Jenkins's way to spread jobs. Write a number in its place, and spread the calls with "
+                'jitter: H 2 * * * becomes {"cron": "0 2 * * *", "jitter": "1h"}.'
+            )
         )
     return _read(fields, dialect, days) if dialect else _detect(fields, days)
 
 
 def _require(dialect: str | None, allowed: tuple[str, ...], form: str) -> str:
     if dialect and dialect not in allowed:
-        raise TimingError(f"{form} belongs to the {' or '.join(allowed)} dialect, not to {dialect}.")
+        raise TimingError(
+            _("{} belongs to the {} dialect, not to {}.").format(
+                form, _("{} or {}").between(allowed), dialect
+            )
+        )
     return dialect or allowed[0]
 
 
 def _macro(text: str, dialect: str | None) -> Expression:
-    name, _, duration = text.partition(" ")
+    name, _space, duration = text.partition(" ")
     if name == "@every":
         if not duration or as_number(duration) is not None:
-            raise TimingError("@every needs a duration with its unit, as in '@every 90s'.")
+            raise TimingError(_("@every needs a duration with its unit, as in '@every 90s'."))
         return Expression(text, _require(dialect, ("seconds",), name), interval=parse_interval(duration))
     if text not in MACROS:
-        raise TimingError(f"Unknown macro {shown(text)}. There are {', '.join(MACROS)} and '@every 90s'.")
+        raise TimingError(
+            _("Unknown macro {}. There are {} and '@every 90s'.").format(shown(text), ", ".join(MACROS))
+        )
     cron = _read(MACROS[text].split(), "unix").cron
     return Expression(text, _require(dialect, ("unix", "seconds"), text), cron)
 
@@ -103,12 +116,14 @@ def _wrapped(wrapper: str, inner: str, days: str | None) -> Expression:
     if wrapper == "rate":
         if not re.fullmatch(r"0*[1-9][0-9]* ?(minute|hour|day)s?", inner.lower()):
             raise TimingError(
-                "rate takes a whole number above 0 and minutes, hours or days, as in 'rate(5 minutes)'. "
-                'For other intervals use every, as in {"every": "30s"}.'
+                _(
+                    "rate takes a whole number above 0 and minutes, hours or days, as in 'rate(5 minutes)'. "
+                    'For other intervals use every, as in {"every": "30s"}.'
+                )
             )
         return Expression(f"rate({inner.lower()})", "aws", interval=parse_interval(inner))
     if not re.fullmatch(r"[-0-9]+[T ][0-9]+:[0-9]+(:[0-9]+)?", inner.upper()):
-        raise TimingError("at takes a local time without an offset, as in 'at(2027-10-01T08:00:00)'.")
+        raise TimingError(_("at takes a local time without an offset, as in 'at(2027-10-01T08:00:00)'."))
     parse_instant(inner, "UTC")
     local_time = inner.upper().replace(" ", "T")
     return Expression(f"at({local_time})", "aws", local_time=local_time)
@@ -124,18 +139,21 @@ def _read(fields: list[str], dialect: str, days: str | None = None) -> Expressio
         case "quartz" | "seconds", 6 | 7:
             seven = [*fields, "*"][:7]
         case _:
-            raise TimingError(f"The {dialect} dialect has {LAYOUTS[dialect]}; this has {len(fields)}.")
+            raise TimingError(
+                _("The {} dialect has {}; this has {}.").format(dialect, LAYOUTS[dialect], len(fields))
+            )
     return Expression(" ".join(fields), dialect, read_fields(seven, dialect, days))
 
 
 def _detect(fields: list[str], days: str | None) -> Expression:
     if not 5 <= len(fields) <= 7:
         raise TimingError(
-            f"A cron expression has {LAYOUTS['unix']}, or 6 or 7 with the second first; "
-            f"this has {len(fields)}."
+            _("A cron expression has {}, or 6 or 7 with the second first; this has {}.").format(
+                LAYOUTS["unix"], len(fields)
+            )
         )
     if doubt := _ambiguity(fields, days):
-        raise TimingError(f"This expression is ambiguous: {doubt}. {_readings(fields, days)}")
+        raise TimingError(_("This expression is ambiguous: {}. {}").format(doubt, _readings(fields, days)))
     if len(fields) == 5:
         return _read(fields, "unix", days)
     try:
@@ -150,19 +168,21 @@ def _detect(fields: list[str], days: str | None) -> Expression:
 def _ambiguity(fields: list[str], days: str | None) -> str | None:
     if len(fields) == 5:
         if any("?" in field for field in fields):
-            return "five fields with ? may be unix, or Quartz or AWS with a field missing"
+            return _("five fields with ? may be unix, or Quartz or AWS with a field missing")
         return None
     day, month, weekday = fields[3:6]
     if _looks_like_aws(fields):
-        return "it looks like AWS without its cron(…), minute first, but six fields put the second first"
+        return _("it looks like AWS without its cron(…), minute first, but six fields put the second first")
     if is_set(day) and is_set(weekday) and not days:
-        return "with both day fields set, Spring needs both to match, robfig/cron either, and Quartz refuses"
+        return _(
+            "with both day fields set, Spring needs both to match, robfig/cron either, and Quartz refuses"
+        )
     if "/" in weekday:
-        return "a step in the weekday counts from Sunday in Quartz and robfig/cron, from Monday in Spring"
+        return _("a step in the weekday counts from Sunday in Quartz and robfig/cron, from Monday in Spring")
     if re.search(r"(?<![#\d])\d", weekday) and (day == "?" or len(fields) == 7):
-        return "weekday 1 is Sunday in Quartz, but Monday in Spring and robfig/cron; a name (MON) is clear"
+        return _("weekday 1 is Sunday in Quartz, but Monday in Spring and robfig/cron; a name (MON) is clear")
     if "?" in (day, weekday) and re.search(r"[A-Z][^,]*/", month):
-        return "Quartz ignores a step after a month's name, but Spring and robfig/cron obey it"
+        return _("Quartz ignores a step after a month's name, but Spring and robfig/cron obey it")
     return None
 
 
@@ -171,14 +191,14 @@ def _looks_like_aws(fields: list[str]) -> bool:
 
 
 def _readings(fields: list[str], days: str | None) -> str:
-    readings, faults = [], []
+    readings, faults = list[str](), []
     dialects = ["unix"] if len(fields) == 5 else ["aws"] if _looks_like_aws(fields) else ["quartz", "seconds"]
     for dialect in dialects:
         try:
             if cron := _read(fields, dialect, days).cron:
-                readings.append(f'"{dialect}" for "{ENGLISH.cron(cron)}"')
+                readings.append(_('"{}" for "{}"').format(dialect, cron_in_words(cron)))
         except TimingError as error:
             faults.append(str(error))
     if readings:
-        return f"Set dialect to {', or to '.join(readings)}."
-    return f"No dialect takes it as it is. {' '.join(dict.fromkeys(faults))}"
+        return _("Set dialect to {}.").format(_("{}, or to {}").between(readings))
+    return _("No dialect takes it as it is. {}").format(sentences(*dict.fromkeys(faults)))

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
+from timers.messages import Message as _
+
 from .cronfields import is_set
 from .dialects import parse_expression, split_zone
 from .durations import DAY, HOUR, tidy
@@ -19,7 +21,7 @@ _YEAR = 366 * DAY
 # With more days than this in a year, a schedule is a routine, and a holiday is meant to interrupt it.
 _FEW_DAYS_A_YEAR = 36
 _HALF_A_WEEK = timedelta(days=3)
-_STEPPED = (("second", 60), ("minute", 60), ("hour", 24), ("day", None), ("month", 12))
+_STEPPED = ((_("second"), 60), (_("minute"), 60), (_("hour"), 24), (_("day"), None), (_("month"), 12))
 
 
 def doubts(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
@@ -32,9 +34,10 @@ def doubts(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
         found += _of_rule(raw, series, begin)
     elif isinstance(series, Grid) and series.interval % DAY == 0 and _clocks_change(series, begin):
         found.append(
-            f"An interval's days have 24 hours each, so its local time shifts when the clocks in "
-            f"{series.zone.key} change. To keep the local time, use an rrule such as "
-            f"FREQ=DAILY;INTERVAL={series.interval // DAY}."
+            _(
+                "An interval's days have 24 hours each, so its local time shifts when the clocks in {} "
+                "change. To keep the local time, use an rrule such as FREQ=DAILY;INTERVAL={}."
+            ).format(series.zone.key, series.interval // DAY)
         )
     if isinstance(series, Recurring) and (workdays := series.workdays):
         end = min(begin + _YEAR, schedule.end or LAST_INSTANT)
@@ -55,15 +58,19 @@ def _of_spelling(raw: Mapping[str, Any], schedule: Schedule) -> Iterator[str]:
             minutes := re.fullmatch(r"(?:@every )?([0-9]+) ?M", tidy(raw[key]))
         ):
             yield (
-                f"{key}: {minutes[1]}M is {minutes[1]} minutes. Write {minutes[1]}m if you mean that; for "
-                f"months, use an rrule such as FREQ=MONTHLY;INTERVAL={minutes[1]}."
+                _(
+                    "{}: {}M is {} minutes. Write {}m if you mean that; for months, use an rrule such as "
+                    "FREQ=MONTHLY;INTERVAL={}."
+                ).format(key, minutes[1], minutes[1], minutes[1], minutes[1])
             )
     etc = re.fullmatch(r"Etc/GMT([-+])([1-9][0-9]?)", schedule.zone.key)
     if etc:
-        side, real, other = ("west", "-", "+") if etc[1] == "+" else ("east", "+", "-")
+        side, real, other = (_("west"), "-", "+") if etc[1] == "+" else (_("east"), "+", "-")
         yield (
-            f"{etc[0]} is {etc[2]} hours {side} of UTC, because such names have the sign reversed. Write "
-            f"UTC{real}{etc[2]} if you mean that, and otherwise UTC{other}{etc[2]} or a place."
+            _(
+                "{} is {} hours {} of UTC, because such names have the sign reversed. Write UTC{}{} if you "
+                "mean that, and otherwise UTC{}{} or a place."
+            ).format(etc[0], etc[2], side, real, etc[2], other, etc[2])
         )
 
 
@@ -78,13 +85,17 @@ def _of_cron(raw: Mapping[str, Any], series: CronSeries) -> Iterator[str]:
     if is_set(fields[3]) and is_set(fields[5]) and not days:
         if cron.either_day:
             yield (
-                "This is due when either the day of the month or the weekday matches. If both must, as for a "
-                'first Monday or a Friday the 13th, set "days": "both". If not, "either" says so.'
+                _(
+                    "This is due when either the day of the month or the weekday matches. If both must, as "
+                    'for a first Monday or a Friday the 13th, set "days": "both". If not, "either" says so.'
+                )
             )
         else:
             yield (
-                "Schedulers differ on this expression. Because a day field starts with *, both must match "
-                'here, as in crontab; in Kubernetes, either may. Set days to "both" or "either".'
+                _(
+                    "Schedulers differ on this expression. Because a day field starts with *, both must "
+                    'match here, as in crontab; in Kubernetes, either may. Set days to "both" or "either".'
+                )
             )
     values = cron.seconds, cron.minutes, cron.hours, [day.number for day in cron.days], cron.months
     for text, numbers, (name, size) in zip(fields, values, _STEPPED, strict=False):
@@ -92,12 +103,16 @@ def _of_cron(raw: Mapping[str, Any], series: CronSeries) -> Iterator[str]:
             continue
         step, from_the_top = int(match[2]), match[1] in ("*", "", "0", "1")
         if step == 0:
-            yield f"In the {name} field, {text} has a step of 0, which counts as no step, as in Quartz."
+            yield _("In the {} field, {} has a step of 0, which counts as no step, as in Quartz.").format(
+                name, text
+            )
         elif from_the_top and len(numbers) > 1 and (size % step if size else step > 1):
             frequency = "DAILY" if name == "day" else f"{name.upper()}LY"
             yield (
-                f"In the {name} field, {text} starts over after {numbers[-1]}, so the gaps are not all "
-                f"{step} {name}s. For even gaps, use an rrule: FREQ={frequency};INTERVAL={step}."
+                _(
+                    "In the {} field, {} starts over after {}, so the gaps are not all {} {}s. For even "
+                    "gaps, use an rrule: FREQ={};INTERVAL={}."
+                ).format(name, text, numbers[-1], step, name, frequency, step)
             )
 
 
@@ -106,20 +121,25 @@ def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator
     unit = CLOCK_UNITS.get(pattern.frequency, DAY)
     if unit < DAY and unit * pattern.interval <= HOUR and not pattern.hours and _clocks_change(series, begin):
         yield (
-            f"A rule follows the local clock, so it rests while the clocks in {series.zone.key} repeat an "
-            "hour. To go on through that hour, use every."
+            _(
+                "A rule follows the local clock, so it rests while the clocks in {} repeat an hour. To go "
+                "on through that hour, use every."
+            ).format(series.zone.key)
         )
     if idle := rule.idle_exceptions():
         yield (
-            f"The rule is not due then, so EXDATE leaves nothing out: "
-            f"{_listed([stamp.readable for stamp in idle])}. Give the time as it is in {series.zone.key}, "
-            "or only the date."
+            _(
+                "The rule is not due then, so EXDATE leaves nothing out: {}. Give the time as it is in {}, "
+                "or only the date."
+            ).format(_listed([stamp.readable for stamp in idle]), series.zone.key)
         )
     late_days = pattern.days.month_days and min(pattern.days.month_days) > 28 and not pattern.positions
     if pattern.frequency == "MONTHLY" and late_days and not pattern.days.months:
         yield (
-            f"Months without a day {min(pattern.days.month_days)} are passed over. For the last day of each "
-            "month, write BYMONTHDAY=-1."
+            _(
+                "Months without a day {} are passed over. For the last day of each month, write "
+                "BYMONTHDAY=-1."
+            ).format(min(pattern.days.month_days))
         )
     offset = isinstance(raw.get("start"), str) and re.search(
         r":\d\d.*([-+]\d\d:?\d\d)$", raw["start"].strip()
@@ -131,8 +151,10 @@ def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator
         and int(offset[1].replace(":", ""))
     ):
         yield (
-            f"The offset {offset[1]} places only the start. The rule's days and hours count in UTC, from "
-            f"{rule.start}. Give the schedule a timezone."
+            _(
+                "The offset {} places only the start. The rule's days and hours count in UTC, from {}. Give "
+                "the schedule a timezone."
+            ).format(offset[1], rule.start)
         )
 
 
@@ -140,8 +162,10 @@ def _of_days_off(workdays: Workdays, days: list[date]) -> Iterator[str]:
     lost = [day for day in days if not workdays.calendar.is_working_day(day)]
     if lost and len(days) <= _FEW_DAYS_A_YEAR:
         yield (
-            f"Due times on days off are left out, not moved: {_listed(lost, 4)}. Set "
-            "on_day_off to previous or next to move them, or to skip if this is meant."
+            _(
+                "Due times on days off are left out, not moved: {}. Set on_day_off to previous or next to "
+                "move them, or to skip if this is meant."
+            ).format(_listed(lost, 4))
         )
 
 
@@ -165,17 +189,21 @@ def _of_working_weekends(series: Recurring, workdays: Workdays, days: list[date]
     # A time may move there from a day off.
     if lost := [day for day in filter(is_lost, span) if not any(workdays.days(series.dates, day, day))]:
         yield (
-            f"The schedule's weekdays leave out these working days of its calendar: {_listed(lost)}. "
-            "To run on every working day, make it due every day, and the calendar will choose."
+            _(
+                "The schedule's weekdays leave out these working days of its calendar: {}. To run on every "
+                "working day, make it due every day, and the calendar will choose."
+            ).format(_listed(lost))
         )
 
 
 def _of_short_months(workdays: Workdays, days: list[date]) -> Iterator[str]:
     own = sorted({day.replace(day=1) for day in days})
-    if short := [f"{month:%Y-%m}" for month in own for *_, day in workdays.months(month, month) if not day]:
+    if short := [f"{month:%Y-%m}" for month in own for *_bounds, day in workdays.months(month, month) if not day]:
         yield (
-            f"Months with too few working days are passed over: {_listed(short)}. Count from the month's "
-            "other end, where 1 is the first working day and -1 the last."
+            _(
+                "Months with too few working days are passed over: {}. Count from the month's other end, "
+                "where 1 is the first working day and -1 the last."
+            ).format(_listed(short))
         )
 
 
@@ -184,7 +212,8 @@ def _each_day(first: date, last: date) -> Iterator[date]:
 
 
 def _listed(values: Sequence[object], most: int = 12) -> str:
-    return ", ".join(map(str, values[:most])) + f" and {len(values) - most} more" * (len(values) > most)
+    some = ", ".join(map(str, values[:most]))
+    return _("{} and {} more").format(some, len(values) - most) if len(values) > most else some
 
 
 def _clocks_change(series: Recurring, begin: int) -> bool:

@@ -6,6 +6,8 @@ import unicodedata
 from decimal import Decimal
 from functools import lru_cache
 
+from timers.messages import Message as _
+
 from .errors import TimingError, shown
 
 SECOND = 1000
@@ -30,7 +32,7 @@ _UNEVEN_UNIT = re.compile(r"mo|mos|mon|mons|months?|y|yrs?|years?|个?月|年")
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
 _PART = re.compile(rf"({_NUMBER}) ?([^\W\d_]+)(?:,? and |, | )?")
 _ISO = re.compile(rf"p((?:{_NUMBER}[ymwd])*)(?:t((?:{_NUMBER}[hms])+))?")
-_HOW = "Write a number of seconds, or text such as 500ms, 15m, 1h30m, 2 days or PT15M."
+_HOW = _("Write a number of seconds, or text such as 500ms, 15m, 1h30m, 2 days or PT15M.")
 
 
 def tidy(text: str) -> str:
@@ -51,18 +53,20 @@ def as_number(value: object) -> Decimal | None:
 def parse_duration(value: object) -> int:
     if isinstance(value, str):
         if len(value) > 200:
-            raise TimingError(f"A duration has at most 200 characters. {_HOW}")
+            raise TimingError(_("A duration has at most 200 characters. {}").format(_HOW))
         value = tidy(value).lower()
     if (seconds := as_number(value)) is not None:
         length = seconds * SECOND
     elif isinstance(value, str):
         length = _add_up(value.removeprefix("-")) * (-1 if value.startswith("-") else 1)
     else:
-        raise TimingError(f"{shown(value)} is not a duration. {_HOW}")
+        raise TimingError(_("{} is not a duration. {}").format(shown(value), _HOW))
     if length < 0:
-        raise TimingError("A duration cannot be negative.")
+        raise TimingError(_("A duration cannot be negative."))
     if length > LONGEST:
-        raise TimingError(f"A duration is at most {LONGEST // DAY} days. A bare number counts seconds.")
+        raise TimingError(
+            _("A duration is at most {} days. A bare number counts seconds.").format(LONGEST // DAY)
+        )
     return math.ceil(length)
 
 
@@ -72,22 +76,24 @@ def _add_up(text: str) -> Decimal:
     if iso := _ISO.fullmatch(text):
         spelled = iso[1].replace("m", "mo") + (iso[2] or "")  # before the T, M means months
     parts = _PART.findall(spelled)
-    if any(_UNEVEN_UNIT.fullmatch(unit) for _, unit in parts):
+    if any(_UNEVEN_UNIT.fullmatch(unit) for _count, unit in parts):
         raise TimingError(
-            "Months and years have no fixed length. Write days (30d), or use cron: "
-            "'0 9 1 * *' is 09:00 on the first of each month."
+            _(
+                "Months and years have no fixed length. Write days (30d), or use cron: '0 9 1 * *' is 09:00 "
+                "on the first of each month."
+            )
         )
-    if not parts or _PART.sub("", spelled) or any(unit not in _UNITS for _, unit in parts):
-        raise TimingError(f"{shown(text)} is not a duration. {_HOW}")
-    if len({_UNITS[unit] for _, unit in parts}) < len(parts):
-        raise TimingError(f"{shown(text)} gives the same unit twice. {_HOW}")
+    if not parts or _PART.sub("", spelled) or any(unit not in _UNITS for _count, unit in parts):
+        raise TimingError(_("{} is not a duration. {}").format(shown(text), _HOW))
+    if len({_UNITS[unit] for _count, unit in parts}) < len(parts):
+        raise TimingError(_("{} gives the same unit twice. {}").format(shown(text), _HOW))
     return sum((Decimal(number) * _UNITS[unit] for number, unit in parts), Decimal())
 
 
 def parse_interval(value: object) -> int:
     interval = parse_duration(value)
     if interval < SECOND:
-        raise TimingError("An interval must be 1 second or more.")
+        raise TimingError(_("An interval must be 1 second or more."))
     return interval
 
 

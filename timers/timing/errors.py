@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
+from timers.messages import Message as _
+
 
 class TimingError(ValueError):
     """Says what is wrong and how to write it. `field` is the key at fault, or None for the whole."""
@@ -33,14 +35,25 @@ def shown(value: object) -> str:
     return _short.repr(value)
 
 
+# What `datetime` says of a time that does not exist. Its words are their own ids.
+_OF_DATETIME = (
+    *(_("day is out of range for month"), _("month must be in 1..12")),
+    *(_("hour must be in 0..23"), _("minute must be in 0..59"), _("second must be in 0..59")),
+)
+
+
 def given_fields(raw: object, known: Collection[str], example: str) -> dict[str, Any]:
     """The object's keys that have a value; an unknown key is refused by name."""
     if not isinstance(raw, dict):
-        raise TimingError(f"Expected an object such as {example}.")
+        raise TimingError(_("Expected an object such as {}.").format(example))
     for key in raw:
         if key not in known:
             name = str(key)[:60].encode(errors="replace").decode()
             near = get_close_matches(name.lower(), known, n=1)
-            advice = f"Did you mean {near[0]}?" if near else f"The fields are {', '.join(known)}."
-            raise TimingError(f"Unknown field {shown(name)}. {advice}", name)
+            advice = (
+                _("Did you mean {}?").format(near[0])
+                if near
+                else _("The fields are {}.").format(", ".join(known))
+            )
+            raise TimingError(_("Unknown field {}. {}").format(shown(name), advice), name)
     return {key: value for key, value in raw.items() if value is not None}

@@ -7,6 +7,8 @@ from decimal import Decimal
 from functools import lru_cache
 from time import gmtime, strftime
 
+from timers.messages import Message as _
+
 from .durations import DAY, HOUR, MINUTE, SECOND, as_number, tidy
 from .errors import TimingError, shown
 from .spoken import in_digits
@@ -28,8 +30,8 @@ _RUN_TOGETHER = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\
 _SUFFIX = re.compile(r" ?\[!?([^\[\]=]+)\](?:\[!?U-CA=(?:ISO8601|GREGORY)\])?$")
 # Smaller numbers lie before March 1973, and are a date, a time of day or a delay by mistake.
 _SMALLEST_UNIX_TIME = 10**8
-_HOW = "Write it as 2027-01-01T08:00:00Z, as 2027-01-01 16:00:00+08:00, or in Unix seconds."
-_OUT_OF_RANGE = f"Instants must lie in the years {YEARS[0]} to {YEARS[-1]}."
+_HOW = _("Write it as 2027-01-01T08:00:00Z, as 2027-01-01 16:00:00+08:00, or in Unix seconds.")
+_OUT_OF_RANGE = _("Instants must lie in the years {} to {}.").format(YEARS[0], YEARS[-1])
 
 
 def to_datetime(ms: int) -> datetime:
@@ -53,16 +55,22 @@ def parse_instant(value: object, timezone: str | None = None) -> int:
     if seconds < 10**14 and _RUN_TOGETHER.fullmatch(digits := str(seconds)):
         day, clock = f"{digits[:4]}-{digits[4:6]}-{digits[6:8]}", re.findall("..", digits[8:] or "0000")
         raise TimingError(
-            f"{shown(value)} looks like a date without separators, and a number counts Unix seconds. "
-            f"Write it as {day} {':'.join(clock)}, with an offset or in a schedule with a timezone."
+            _(
+                "{} looks like a date without separators, and a number counts Unix seconds. Write it as {} "
+                "{}, with an offset or in a schedule with a timezone."
+            ).format(shown(value), day, ":".join(clock))
         )
     if 1 <= seconds < _SMALLEST_UNIX_TIME:
         raise TimingError(
-            f"As Unix seconds, {shown(value)} is before March 1973. Write a date, as in "
-            "2027-01-31T08:00:00Z, or for a delay use after."
+            _(
+                "As Unix seconds, {} is before March 1973. Write a date, as in 2027-01-31T08:00:00Z, or for "
+                "a delay use after."
+            ).format(shown(value))
         )
     if seconds >= 10**11:
-        raise TimingError(f"{shown(value)} looks like milliseconds. Give Unix seconds: divide it by 1000.")
+        raise TimingError(
+            _("{} looks like milliseconds. Give Unix seconds: divide it by 1000.").format(shown(value))
+        )
     return check_range(math.ceil(seconds * SECOND))
 
 
@@ -79,14 +87,14 @@ def parse_bound(value: object, timezone: str | None = None, *, end: bool = False
 def parse_date(value: object) -> date:
     value = _as_typed(value)
     if not (isinstance(value, str) and (match := _DATE.fullmatch(value))):
-        raise TimingError(f"{shown(value)} is not a date. Write it year first, as 2027-10-01.")
+        raise TimingError(_("{} is not a date. Write it year first, as 2027-10-01.").format(shown(value)))
     year, month, day = map(int, match.groups())
     if year not in YEARS:
         raise TimingError(_OUT_OF_RANGE)
     try:
         return date(year, month, day)
     except ValueError as error:
-        raise TimingError(f"There is no date {value}: {error}.") from None
+        raise TimingError(_("There is no date {}: {}.").format(value, _(str(error)))) from None
 
 
 def read_clock(value: object) -> datetime | None:
@@ -116,7 +124,7 @@ def _as_typed(value: object) -> object:
     if isinstance(value, date):  # YAML and forms hand over dates and datetimes
         return value.isoformat()
     if isinstance(value, str) and len(value) > 200:
-        raise TimingError(f"An instant has at most 200 characters. {_HOW}")
+        raise TimingError(_("An instant has at most 200 characters. {}").format(_HOW))
     if not isinstance(value, str):
         return value
     text = tidy(value).upper()
@@ -132,7 +140,9 @@ def _parse_suffixed(value: object, timezone: str | None) -> int:
         local = to_local(check_range(instant), find_zone(named))
         if local.utcoffset() != _offset(match) * _MILLISECOND:
             raise TimingError(
-                f"{named} has the offset {local:%z} then, not {match['offset']}. Keep one of them."
+                _("{} has the offset {} then, not {}. Keep one of them.").format(
+                    named, f"{local:%z}", match["offset"]
+                )
             )
     return instant
 
@@ -144,20 +154,24 @@ def _offset(match: re.Match[str]) -> int:
 
 def _parse_text(value: object, timezone: str | None) -> int:
     if isinstance(value, str) and _DATE.fullmatch(value):
-        raise TimingError(f"{shown(value)} has no time of day. {_HOW}")
+        raise TimingError(_("{} has no time of day. {}").format(shown(value), _HOW))
     if not (isinstance(value, str) and (match := _INSTANT.fullmatch(value))):
-        raise TimingError(f"{shown(value)} is not an instant. {_HOW}")
+        raise TimingError(_("{} is not an instant. {}").format(shown(value), _HOW))
     day = parse_date(match["day"])
     try:
         clock = time(int(match["hour"]), int(match["minute"]), int(match["second"] or 0))
     except ValueError as error:
-        raise TimingError(f"There is no such time of day in {shown(value)}: {error}.") from None
+        raise TimingError(
+            _("There is no such time of day in {}: {}.").format(shown(value), _(str(error)))
+        ) from None
     since_midnight = time_of_day(clock) + math.ceil(Decimal(f"0.{match['fraction'] or 0}") * SECOND)
     if match["offset"]:
         return (day - _EPOCH.date()).days * DAY + since_midnight - _offset(match)
     if timezone is None:
         raise TimingError(
-            f"{shown(value)} does not say where it is that time. "
-            "Add Z or an offset such as +08:00, or give the schedule a timezone."
+            _(
+                "{} does not say where it is that time. Add Z or an offset such as +08:00, or give the "
+                "schedule a timezone."
+            ).format(shown(value))
         )
     return local_day(find_zone(timezone), day).place(since_midnight)

@@ -6,6 +6,9 @@ Such a schedule still loads and has due times, so a timer that has one already g
 from datetime import date, timedelta
 from functools import lru_cache
 
+from timers.messages import Message as _
+from timers.messages import sentences
+
 from .cleaning import Reading
 from .errors import TimingError
 from .instants import YEARS
@@ -23,28 +26,33 @@ def objection(reading: Reading, schedule: Schedule, now: int) -> TimingError | N
         return None
     if reading.cancelled:
         return TimingError(
-            "This event is cancelled. To fire it anyway, remove the line that says so.", "rrule"
+            _("This event is cancelled. To fire it anyway, remove the line that says so."), "rrule"
         )
     if reading.floating:
         return TimingError(
-            "The rule's start does not say where it is that time. Give the schedule a timezone.", "timezone"
+            _("The rule's start does not say where it is that time. Give the schedule a timezone."),
+            "timezone",
         )
     if isinstance(series, RuleSeries) and series.rule.pattern.lacks_month:
         return TimingError(
-            "With FREQ=YEARLY, BYMONTHDAY alone is once a year in some calendars and every month in others. "
-            f"Add BYMONTH={series.rule.start.month}, or write FREQ=MONTHLY.",
+            _(
+                "With FREQ=YEARLY, BYMONTHDAY alone is once a year in some calendars and every month in "
+                "others. Add BYMONTH={}, or write FREQ=MONTHLY."
+            ).format(series.rule.start.month),
             "rrule",
         )
     if series.workdays and series.workdays.calendar.country and not reading.zone_given:
         return TimingError(
-            f"The days of a calendar for {series.workdays.calendar.country} begin at a local midnight, and "
-            "this schedule does not say where. Give the schedule a timezone.",
+            _(
+                "The days of a calendar for {} begin at a local midnight, and this schedule does not say "
+                "where. Give the schedule a timezone."
+            ).format(series.workdays.calendar.country),
             "timezone",
         )
     if series.workdays and series.workdays.nth and (gap := _gap(series, *_span(schedule, now))):
-        cause = f"With working_day, only the schedule's own days can be chosen. {gap}"
-        cure = " Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY."
-        return TimingError(cause + cure, "working_day")
+        cause = _("With working_day, only the schedule's own days can be chosen. {}").format(gap)
+        cure = _("Make it due every day, with a cron such as 0 9 * * * or with FREQ=DAILY.")
+        return TimingError(sentences(cause, cure), "working_day")
     return None
 
 
@@ -69,14 +77,14 @@ def _gap(series: Recurring, first: date, last: date) -> str | None:
             continue
         if not has(day, day):
             if has(begin, end) and _is_open_to(series, day):
-                return f"They leave out {day}, so that month would have no run."
+                return _("They leave out {}, so that month would have no run.").format(day)
         elif series.workdays.calendar.awaits_arrangement(day.year):
             # A notice may shift it by a few days, and onto a weekend.
             near = (day + timedelta(days=steps) for steps in range(-3, 4))
             if any(
                 begin <= each <= end and not has(each, each) and _is_open_to(series, each) for each in near
             ):
-                return "They leave out days that this country may yet declare to be working days."
+                return _("They leave out days that this country may yet declare to be working days.")
     return None
 
 

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 
+from timers.messages import Message as _
+
 from .durations import DAY, HOUR, MINUTE, SECOND
 from .errors import TimingError, shown
 
@@ -100,8 +102,10 @@ def read_pattern(text: str) -> Pattern:
     """Takes what follows `RRULE:`, in upper case and without spaces."""
     parts = _parts(text)
     if (frequency := parts.get("FREQ")) not in FREQUENCIES:
-        found = f", not {shown(frequency)}" if frequency else ""
-        raise TimingError(f"A rule needs a FREQ of {', '.join(FREQUENCIES)}{found}. For example: {EXAMPLE}.")
+        found = _(", not {}").format(shown(frequency)) if frequency else ""
+        raise TimingError(
+            _("A rule needs a FREQ of {}{}. For example: {}.").format(", ".join(FREQUENCIES), found, EXAMPLE)
+        )
     _check_together(parts, frequency)
     lists = {
         name: tuple(sorted({_number(name, item, *bounds) for item in parts[name].split(",")}))
@@ -111,7 +115,7 @@ def read_pattern(text: str) -> Pattern:
     }
     weekdays = {_weekday(item, parts) for item in parts["BYDAY"].split(",")} if "BYDAY" in parts else ()
     if (week_start := parts.get("WKST", "MO")) not in WEEKDAYS:
-        raise TimingError(f"WKST takes one of {', '.join(WEEKDAYS)}, not {shown(week_start)}.")
+        raise TimingError(_("WKST takes one of {}, not {}.").format(", ".join(WEEKDAYS), shown(week_start)))
     months, weeks, year_days, month_days, hours, minutes, seconds, positions = lists.values()
     return Pattern(
         frequency,
@@ -125,28 +129,38 @@ def read_pattern(text: str) -> Pattern:
 
 def read_stamp(name: str, text: str) -> Stamp:
     if not (match := _STAMP.fullmatch(text)):
-        raise TimingError(f"{name} takes 20270302, 20270302T090000 or 20270302T080000Z, not {shown(text)}.")
+        raise TimingError(
+            _("{} takes 20270302, 20270302T090000 or 20270302T080000Z, not {}.").format(name, shown(text))
+        )
     year, month, day, hour, minute, second = (int(number or 0) for number in match.groups()[:6])
     try:
         clock = datetime(year, month, day, hour, minute, second)  # noqa: DTZ001
     except ValueError as error:
-        raise TimingError(f"{name} names a time that does not exist, {text}: {error}.") from None
+        raise TimingError(
+            _("{} names a time that does not exist, {}: {}.").format(name, text, _(str(error)))
+        ) from None
     return Stamp(clock, whole_day=match[4] is None, utc=bool(match[7]))
 
 
 def _parts(text: str) -> dict[str, str]:
     if len(text) > MAX_LENGTH:
-        raise TimingError(f"An RRULE line has at most {MAX_LENGTH} characters.")
+        raise TimingError(_("An RRULE line has at most {} characters.").format(MAX_LENGTH))
     parts: dict[str, str] = {}
-    for name, _, value in (part.partition("=") for part in text.split(";")):
+    for name, _equals, value in (part.partition("=") for part in text.split(";")):
         if name not in _PARTS:
             near = get_close_matches(name, _PARTS, n=1)
-            advice = f"Did you mean {near[0]}?" if near else f"Write a rule such as {EXAMPLE}."
+            advice = (
+                _("Did you mean {}?").format(near[0])
+                if near
+                else _("Write a rule such as {}.").format(EXAMPLE)
+            )
             if name in ("DTSTART", "TZID"):
-                advice = "Give the schedule a start and a timezone instead."
-            raise TimingError(f"A rule has no part {shown(name)}. {advice}")
+                advice = _("Give the schedule a start and a timezone instead.")
+            raise TimingError(_("A rule has no part {}. {}").format(shown(name), advice))
         if name in parts:
-            raise TimingError(f"The rule has {name} twice. Give it once, with commas between its values.")
+            raise TimingError(
+                _("The rule has {} twice. Give it once, with commas between its values.").format(name)
+            )
         parts[name] = value
     return parts
 
@@ -154,33 +168,43 @@ def _parts(text: str) -> dict[str, str]:
 def _check_together(parts: dict[str, str], frequency: str) -> None:
     for name, frequencies in _NOT_WITH.items():
         if name in parts and frequency in frequencies:
-            raise TimingError(f"{name} has no meaning with FREQ={frequency}.")
+            raise TimingError(_("{} has no meaning with FREQ={}.").format(name, frequency))
     if "COUNT" in parts and "UNTIL" in parts:
         raise TimingError(
-            "A rule has COUNT or UNTIL, not both. For a second limit, give the schedule an end."
+            _("A rule has COUNT or UNTIL, not both. For a second limit, give the schedule an end.")
         )
     if "BYWEEKNO" in parts and not parts.keys() & {"BYDAY", "BYMONTHDAY", "BYYEARDAY"}:
-        raise TimingError("BYWEEKNO alone is one day in some calendars and all seven in others. Add BYDAY.")
+        raise TimingError(
+            _("BYWEEKNO alone is one day in some calendars and all seven in others. Add BYDAY.")
+        )
     if [name for name in parts if name.startswith("BY")] == ["BYSETPOS"]:
-        raise TimingError("BYSETPOS chooses among the times of another BY part, and this rule has none.")
+        raise TimingError(_("BYSETPOS chooses among the times of another BY part, and this rule has none."))
 
 
 def _number(name: str, text: str, low: int, high: int) -> int:
     if re.fullmatch(r"[-+]?[0-9]+", text) and low <= int(text) <= high and (low == 0 or int(text)):
         return int(text)
-    allowed = f"1 to {high}, or -1 to {low} from the end" if low < 0 else f"{low} to {high}"
-    raise TimingError(f"{name} takes {allowed}, not {shown(text)}.")
+    allowed = (
+        _("1 to {}, or -1 to {} from the end").format(high, low)
+        if low < 0
+        else _("{} to {}").format(low, high)
+    )
+    raise TimingError(_("{} takes {}, not {}.").format(name, allowed, shown(text)))
 
 
 def _weekday(text: str, parts: dict[str, str]) -> tuple[int, int]:
     nth, name = text[:-2], text[-2:]
     if name not in WEEKDAYS or nth.isalpha():
         raise TimingError(
-            f"BYDAY takes {', '.join(WEEKDAYS)}, or such as 2TU for the second Tuesday, not {shown(text)}."
+            _("BYDAY takes {}, or such as 2TU for the second Tuesday, not {}.").format(
+                ", ".join(WEEKDAYS), shown(text)
+            )
         )
     if not nth:
         return WEEKDAYS.index(name), 0
     if parts["FREQ"] not in ("MONTHLY", "YEARLY") or "BYWEEKNO" in parts:
-        raise TimingError(f"BYDAY={shown(text)} needs FREQ=MONTHLY, or FREQ=YEARLY without BYWEEKNO.")
+        raise TimingError(
+            _("BYDAY={} needs FREQ=MONTHLY, or FREQ=YEARLY without BYWEEKNO.").format(shown(text))
+        )
     most = 5 if parts["FREQ"] == "MONTHLY" or "BYMONTH" in parts else 53
-    return WEEKDAYS.index(name), _number("The number in BYDAY", nth, -most, most)
+    return WEEKDAYS.index(name), _number(_("The number in BYDAY"), nth, -most, most)

@@ -10,6 +10,8 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from timers.messages import Message as _
+
 from .durations import DAY, SECOND
 from .errors import TimingError
 from .instants import YEARS
@@ -42,7 +44,7 @@ class Rule:
             day = clock_off.toordinal()
             self._times_off[day] = self._times_off.get(day, frozenset()) | {time_of_day(clock_off)}
         if self._times_off:
-            self.require_few_times("A rule with EXDATE")
+            self.require_few_times(_("A rule with EXDATE"))
         # How far COUNT has been followed: the next year, the times left, and the last reading once known.
         self._counted = (start.year, 0, _until(pattern.until, zone) if pattern.until else _NEVER)
         if pattern.most:
@@ -173,8 +175,10 @@ def load_rule(stored: str, start: int | None, zone: ZoneInfo) -> Rule:
     if clock is None:
         if start is None:
             raise TimingError(
-                "A rule counts from its start, and takes the time of day from it. Give the schedule "
-                'a start, such as "2027-03-02 09:00", or paste the DTSTART line too.',
+                _(
+                    "A rule counts from its start, and takes the time of day from it. Give the schedule a "
+                    'start, such as "2027-03-02 09:00", or paste the DTSTART line too.'
+                ),
                 "start",
             )
         clock = to_local(start + SECOND - 1, zone).replace(tzinfo=None)

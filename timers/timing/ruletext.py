@@ -8,6 +8,8 @@ from textwrap import dedent
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from timers.messages import Message as _
+
 from .errors import TimingError, shown
 from .instants import YEARS
 from .rulefields import EXAMPLE, Stamp, read_pattern, read_stamp
@@ -63,9 +65,11 @@ class _Line(NamedTuple):
 def read_pasted(value: object, timezone: str | None) -> Pasted:
     """`timezone` is the schedule's, which stands for a TZID that names no place."""
     if not isinstance(value, str):
-        raise TimingError(f"Expected text such as {EXAMPLE}, not {shown(value)}.")
+        raise TimingError(_("Expected text such as {}, not {}.").format(EXAMPLE, shown(value)))
     if len(value) > MAX_LENGTH:
-        raise TimingError(f"A rule has at most {MAX_LENGTH:,} characters, with all its lines.")
+        raise TimingError(
+            _("A rule has at most {} characters, with all its lines.").format(f"{MAX_LENGTH:,}")
+        )
     lines = list(map(_Line.read, _lines(value)))
 
     def named(name: str) -> list[_Line]:
@@ -74,20 +78,22 @@ def read_pasted(value: object, timezone: str | None) -> Pasted:
     if edited := named("RECURRENCE-ID"):
         raise _edited_occurrences(edited)
     if named("RDATE"):
-        raise TimingError("RDATE is not supported, only DTSTART, RRULE and EXDATE. Use a second timer.")
+        raise TimingError(_("RDATE is not supported, only DTSTART, RRULE and EXDATE. Use a second timer."))
     if named("EXRULE"):
-        raise TimingError("EXRULE is not supported. Narrow the RRULE, or list those times in EXDATE.")
+        raise TimingError(_("EXRULE is not supported. Narrow the RRULE, or list those times in EXDATE."))
     rules = [";".join(filter(None, line.tidied.split(";"))) for line in named("RRULE")]
     starts = [_zoned(line, line.tidied, timezone) for line in named("DTSTART")]
     excluded = [
         _zoned(line, each, timezone) for line in named("EXDATE") for each in line.tidied.split(",") if each
     ]
     if len(rules) != 1:
-        raise TimingError(f"Expected one rule, such as {EXAMPLE}; this has {len(rules)}.")
+        raise TimingError(_("Expected one rule, such as {}; this has {}.").format(EXAMPLE, len(rules)))
     if len(starts) > 1:
-        raise TimingError("This has DTSTART twice. Keep one.")
+        raise TimingError(_("This has DTSTART twice. Keep one."))
     if len(excluded) > MAX_EXDATES:
-        raise TimingError(f"A rule has at most {MAX_EXDATES} EXDATE values. A calendar's off holds more.")
+        raise TimingError(
+            _("A rule has at most {} EXDATE values. A calendar's off holds more.").format(MAX_EXDATES)
+        )
     read_pattern(rules[0])
     calendar_zone = next((line.value for line in named("X-WR-TIMEZONE")), None)
     cancelled = any(line.tidied in ("CANCELLED", "CANCEL") for line in named("STATUS") + named("METHOD"))
@@ -107,7 +113,7 @@ def write_stored(rule: str, start: datetime | None, excluded: list[Stamp]) -> st
 def read_stored(text: str) -> tuple[str, datetime | None, list[Stamp]]:
     """The reverse of `write_stored`. It checks little, because the planner calls it for each timer."""
     rule, start, excluded = "", None, []
-    for name, _, value in (line.rpartition(":") for line in text.split("\n")):
+    for name, _equals, value in (line.rpartition(":") for line in text.split("\n")):
         if name == "DTSTART":
             start = datetime.fromisoformat(value)
         elif name.startswith("EXDATE"):
@@ -143,24 +149,29 @@ def _lines_of_event(text: str) -> list[str]:
 
 def _in_range(stamp: Stamp) -> Stamp:
     if stamp.clock.year not in _YEARS:
-        raise TimingError(f"DTSTART and EXDATE must lie in the years {_YEARS[0]} to {_YEARS[-1]}.")
+        raise TimingError(
+            _("DTSTART and EXDATE must lie in the years {} to {}.").format(_YEARS[0], _YEARS[-1])
+        )
     return stamp
 
 
 def _edited_occurrences(edited: list[_Line]) -> TimingError:
     if any("THISANDFUTURE" in line.parameters.upper() for line in edited):
         return TimingError(
-            "RECURRENCE-ID changes the series from one occurrence on. End its rule before then with UNTIL, "
-            "and set a second timer for the rest."
+            _(
+                "RECURRENCE-ID changes the series from one occurrence on. End its rule before then with "
+                "UNTIL, and set a second timer for the rest."
+            )
         )
     values: dict[str, list[str]] = {}
     for line in edited:
         values.setdefault(line.parameters[:120], []).append(str(read_stamp(line.name, line.tidied)))
     exceptions = "\n".join(f"EXDATE{parameters}:{','.join(each)}" for parameters, each in values.items())
     return TimingError(
-        "RECURRENCE-ID marks an edited occurrence, which a rule cannot hold. Remove its event, and set a "
-        "one-shot for its new time if it has one. "
-        f"To leave out its old time, add this to the series: {exceptions}"
+        _(
+            "RECURRENCE-ID marks an edited occurrence, which a rule cannot hold. Remove its event, and set "
+            "a one-shot for its new time if it has one. To leave out its old time, add this to the series: {}"
+        ).format(exceptions)
     )
 
 
@@ -176,4 +187,6 @@ def _zone_of(tzid: str, timezone: str | None) -> ZoneInfo:
     for name in filter(None, [*names, timezone]):
         with suppress(TimingError):
             return find_zone(name)
-    raise TimingError(f"TZID={shown(tzid)} names no place. Give the schedule a timezone, to stand for it.")
+    raise TimingError(
+        _("TZID={} names no place. Give the schedule a timezone, to stand for it.").format(shown(tzid))
+    )

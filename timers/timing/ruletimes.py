@@ -7,6 +7,8 @@ from functools import lru_cache
 from math import gcd, prod
 from typing import Any, NamedTuple
 
+from timers.messages import Message as _
+
 from .durations import DAY, HOUR, MINUTE, SECOND
 from .errors import TimingError
 from .ruledays import pick
@@ -53,8 +55,10 @@ def cycle(unit: int, step: int, phase: int, clock: Clock, positions: tuple[int, 
     """Periods of one `unit` begin each `step`. The clock's smaller fields fill them, and others sift them."""
     if (length := step // gcd(step, DAY)) > MAX_CYCLE:
         raise TimingError(
-            f"The times of day of this rule repeat only after {length:,} days, and the limit is "
-            f"{MAX_CYCLE:,}. For a fixed interval, use every."
+            _(
+                "The times of day of this rule repeat only after {} days, and the limit is {}. For a fixed "
+                "interval, use every."
+            ).format(f"{length:,}", f"{MAX_CYCLE:,}")
         )
     if not positions and {SECOND: MINUTE, MINUTE: HOUR}.get(unit, DAY) % step == 0:
         times = [_on_the_clock(unit, step, phase, clock)]
@@ -72,8 +76,10 @@ def cycle(unit: int, step: int, phase: int, clock: Clock, positions: tuple[int, 
 def check_work(times: int, which: str = "A rule") -> None:
     if times > MAX_TIMES:
         raise TimingError(
-            f"{which} may need a list of {MAX_TIMES:,} times of day, and this one needs {times:,}. "
-            "Use a larger FREQ, or cron, which has no such limit."
+            _(
+                "{} may need a list of {} times of day, and this one needs {}. Use a larger FREQ, or cron, "
+                "which has no such limit."
+            ).format(which, f"{MAX_TIMES:,}", f"{times:,}")
         )
 
 

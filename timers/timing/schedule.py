@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from timers.messages import Message as _
+
 from .calendars import Calendar
 from .dialects import parse_expression
 from .durations import SECOND
@@ -16,7 +18,7 @@ from .rules import load_rule
 from .rulewording import rule_in_words
 from .series import Batch, CronSeries, FixedDelay, Grid, Manual, Once, Recurring, RuleSeries, Series
 from .wallclock import to_local
-from .wording import Wording, wording_for
+from .wording import COMMA, cron_in_words, duration, nth
 from .workdays import MOVES, Workdays
 from .zones import find_zone
 
@@ -104,25 +106,25 @@ class Schedule:
     def why_never(self, now: int) -> str:
         """The cause, for people, when `first_due(now)` is None."""
         if self.end is not None and self.end <= now:
-            return f"Its end, {format_instant(self.end)}, has passed."
+            return _("Its end, {}, has passed.").format(format_instant(self.end))
         if self.end is not None and replace(self, end=None).next_after(now) is not None:
-            return f"Its end, {format_instant(self.end)}, comes before its next due time."
+            return _("Its end, {}, comes before its next due time.").format(format_instant(self.end))
         series = self.series
         if isinstance(series, Recurring) and series.workdays:
             nth, every_day = series.workdays.nth, replace(self, series=series._replace(workdays=None))
             if every_day.next_after(now):
-                which = f"working day {nth} of a month in" if nth else "a working day of"
-                return f"None of its due times falls on {which} its calendar."
+                which = _("working day {} of a month in").format(nth) if nth else _("a working day of")
+                return _("None of its due times falls on {} its calendar.").format(which)
         if isinstance(series, RuleSeries):
             if (first := next(series.dates(date.min, date(YEARS[-1], 12, 31)), None)) is None:
-                return "The rule never matches: no time from its start on meets all of its parts."
+                return _("The rule never matches: no time from its start on meets all of its parts.")
             if series.rule.pattern.most or series.rule.pattern.until:
-                return f"The rule began on {first}, and its COUNT or UNTIL has run out."
+                return _("The rule began on {}, and its COUNT or UNTIL has run out.").format(first)
         if isinstance(series, CronSeries) and not any(
             series.cron.dates(date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31))
         ):
-            return "The months that it names have no such day. For a month's last day, write L."
-        return f"None of its due times lies between now (or its start) and the end of {YEARS[-1]}."
+            return _("The months that it names have no such day. For a month's last day, write L.")
+        return _("None of its due times lies between now (or its start) and the end of {}.").format(YEARS[-1])
 
     def upcoming(self, after: int, count: int) -> list[int]:
         if isinstance(self.series, FixedDelay) and self.series.first == after:  # its start has passed
@@ -137,7 +139,7 @@ class Schedule:
     def missed(self, first: int, until: int, keep: int, runs_left: int | None = None) -> Missed:
         """Of the due times in [first, until], or their first `runs_left`, drops all but the newest `keep`."""
         if keep < 1:
-            raise ValueError("At least one due time must be kept, to resume at.")
+            raise ValueError("at least one due time must be kept, to resume at")
         # `first` counts even if new zone or holiday data would no longer choose it.
         total = 1 + self.count_between(first + 1, until)
         dropped = (total if runs_left is None else min(total, runs_left)) - keep
@@ -145,30 +147,32 @@ class Schedule:
             return Missed(0, None, first)
         return Missed(dropped, self._nth_after(first, dropped - 1), self._nth_after(first, dropped))
 
-    def describe(self, language: str = "en") -> str:
-        words, series = wording_for(language), self.series
+    def describe(self) -> str:
+        series, start = self.series, self._wall_clock(self.start)
         if isinstance(series, Manual):
-            return words.manual
-        start = self._wall_clock(self.start)
+            return _("Only when it is run by hand or as a follow-up")
         if isinstance(series, CronSeries):
-            what = words.cron(series.cron)
+            what = cron_in_words(series.cron)
         elif isinstance(series, RuleSeries):
-            what, start = rule_in_words(series.rule, words), str(series.rule.start)
+            what, start = rule_in_words(series.rule), str(series.rule.start)
         elif isinstance(series, FixedDelay):
-            what = words.fixed_delay.format(words.duration(series.delay))
+            what = _("{} after the previous run has ended").format(duration(series.delay))
         elif isinstance(series, Grid):
-            what = words.every.format(words.duration(series.interval))
+            what = _("every {}").format(duration(series.interval))
         else:
-            what = words.once.format(self._wall_clock(self.first_due(0)))
-        details = (
-            ("{}", self.calendar_name and self._calendar_clause(words)),
-            (words.start, start),
-            (words.end, self._wall_clock(self.end)),
-            (words.one_run if self.max_runs == 1 else words.max_runs, self.max_runs),
-            (words.jitter, self.jitter and words.duration(self.jitter)),
-        )
-        clauses = [words.in_zone.format(what[0].upper() + what[1:], self.zone.key)]
-        return words.comma.join(clauses + [phrase.format(value) for phrase, value in details if value])
+            what = _("once, at {}").format(self._wall_clock(self.first_due(0)))
+        clauses: list[str] = [_("{} ({})").format(what, self.zone.key).capitalized()]
+        if self.calendar_name:
+            clauses.append(self._calendar_clause())
+        if start:
+            clauses.append(_("from {}").format(start))
+        if self.end is not None:
+            clauses.append(_("until {}").format(self._wall_clock(self.end)))
+        if runs := self.max_runs:
+            clauses.append(_("at most {} times").format(runs) if runs > 1 else _("at most once"))
+        if self.jitter:
+            clauses.append(_("delayed by up to {}").format(duration(self.jitter)))
+        return COMMA.between(clauses)
 
     def warnings(self, times: Sequence[int]) -> list[str]:
         """What the holiday data lacks, or only estimates, for the years that these times lie in."""
@@ -178,10 +182,16 @@ class Schedule:
         calendar = self.workdays.calendar
         return [text for year in years for text in (calendar.warning(year), calendar.estimates(year)) if text]
 
-    def _calendar_clause(self, words: Wording) -> str:
+    def _calendar_clause(self) -> str:
         if self.workdays and self.workdays.nth:
-            return words.working_day.format(words.nth(self.workdays.nth), self.calendar_name)
-        return words.calendar[self.workdays.move if self.workdays else 0].format(self.calendar_name)
+            clause = _("only on the month's {} working day in the calendar {}")
+            return clause.format(nth(self.workdays.nth), self.calendar_name)
+        by_direction = {
+            0: _("only on working days of the calendar {}"),
+            -1: _("or on the working day before if that day is off in the calendar {}"),
+            1: _("or on the next working day if that day is off in the calendar {}"),
+        }
+        return by_direction[self.workdays.move if self.workdays else 0].format(self.calendar_name)
 
     def _window(self, first: int, last: int) -> tuple[int, int]:
         last = min(last, LAST_INSTANT if self.end is None else self.end)

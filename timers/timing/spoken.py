@@ -4,13 +4,16 @@ import re
 from contextlib import suppress
 from datetime import date
 
+from timers.messages import Message as _
+
 from .errors import TimingError, shown
+from .wording import WEEKDAYS
 
 _MONTHS = [
     *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE"),
     *("JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
 ]
-_WEEKDAYS = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
+_WEEKDAYS = [name.upper() for name in WEEKDAYS]
 _CHINESE_WEEKDAYS = {name: min(number, 6) for number, name in enumerate("一二三四五六日天")}
 _WEEKDAY = r"(?:(?P<weekday>[A-Z]{3,9}),? )?"
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:ST|ND|RD|TH)?", r"(?P<month>[A-Z]{3,9})\.?", r"(?P<year>\d{4})"
@@ -66,7 +69,9 @@ def in_digits(text: str) -> str:
     hour = int(clock["hour"])
     if word := clock.get("before") or clock.get("after"):
         if hour not in _HOURS[word]:
-            raise TimingError(f"The hour in {shown(text)} is unclear. Write it on the 24-hour clock.")
+            raise TimingError(
+                _("The hour in {} is unclear. Write it on the 24-hour clock.").format(shown(text))
+            )
         hour = _HOURS[word][hour]
     minute = "30" if "half" in clock else clock.get("minute", "")
     rest = _OFFSET.sub(lambda offset: f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}", clock["rest"])
@@ -87,4 +92,4 @@ def _check_weekday(word: str, year: int, month: int, day: int) -> None:
     with suppress(ValueError):  # that there is no such date is said later
         real = date(year, month, day)
     if real and real.weekday() != _CHINESE_WEEKDAYS.get(word, _number(word, _WEEKDAYS)):
-        raise TimingError(f"{real} is a {_WEEKDAYS[real.weekday()].title()}, not {shown(word)}.")
+        raise TimingError(_("{} is a {}, not {}.").format(real, WEEKDAYS[real.weekday()], shown(word)))

@@ -11,9 +11,11 @@ from zoneinfo import ZoneInfo
 
 from tzlocal.windows_tz import win_tz
 
+from timers.messages import Message as _
+
 from .errors import TimingError, shown
 
-_HOW = "Name a place, such as Asia/Shanghai, Europe/London or America/Chicago, or write UTC."
+_HOW = _("Name a place, such as Asia/Shanghai, Europe/London or America/Chicago, or write UTC.")
 # tzdata has a few of these (EST, CET), but EST there ignores the summer time that most people mean by it.
 _ABBREVIATION = re.compile(r"(?!gmt|uct|egypt)[a-z]{1,4}t|msk")
 _OFFSET = re.compile(r"(?:utc|gmt)?_?([-+])_?([0-9]{1,2})(?::?([0-5][0-9]))?")
@@ -31,7 +33,7 @@ _PLACES_WITHOUT_A_ZONE = {"beijing": "Asia/Shanghai", "china": "Asia/Shanghai", 
 
 def find_zone(name: object) -> ZoneInfo:
     if not isinstance(name, str) or len(name) > 100:
-        raise TimingError(f"{shown(name)} is not a time zone. {_HOW}")
+        raise TimingError(_("{} is not a time zone. {}").format(shown(name), _HOW))
     return _find(name)
 
 
@@ -51,17 +53,21 @@ def _find(name: str) -> ZoneInfo:
     if offset := _OFFSET.fullmatch(key):
         minutes = int(f"{offset[1]}{int(offset[2]) * 60 + int(offset[3] or 0)}")
         if not -12 * 60 <= minutes <= 14 * 60:
-            raise TimingError(f"{shown(name)} is not an offset from UTC-12:00 to UTC+14:00. {_HOW}")
+            raise TimingError(
+                _("{} is not an offset from UTC-12:00 to UTC+14:00. {}").format(shown(name), _HOW)
+            )
         return _fixed(minutes) if minutes else _load("UTC")
     if key in _OTHER_NAMES:
         return _find(_OTHER_NAMES[key])
     if _ABBREVIATION.fullmatch(key):
         raise TimingError(
-            f"{shown(name)} is ambiguous: places share such abbreviations and differ in summer time. {_HOW}"
+            _("{} is ambiguous: places share such abbreviations and differ in summer time. {}").format(
+                shown(name), _HOW
+            )
         )
     nearest = _nearest(key)
-    advice = f"Did you mean {' or '.join(nearest)}?" if nearest else _HOW
-    raise TimingError(f"Unknown time zone {shown(name)}. {advice}")
+    advice = _("Did you mean {}?").format(_("{} or {}").between(nearest)) if nearest else _HOW
+    raise TimingError(_("Unknown time zone {}. {}").format(shown(name), advice))
 
 
 @cache

@@ -19,9 +19,22 @@ from callbacks.targets.http.expectation import Expectation, reads_body
 from callbacks.targets.http.pool import Pool, SlowLookup
 from callbacks.targets.http.urls import Place
 from timers import timing
+from timers.messages import Message as _
 from timers.targets import Shortage
 
 INSIST_SECONDS = 30
+# What the system and OpenSSL say most often. Their words are their own ids.
+_OF_THE_SYSTEM = (
+    *(_("Connection refused"), _("Connection reset by peer"), _("Connection timed out")),
+    *(_("No route to host"), _("Network is unreachable"), _("unable to get local issuer certificate")),
+    *(_("self-signed certificate"), _("self-signed certificate in certificate chain")),
+    _("certificate has expired"),
+)
+# By OpenSSL's code.
+MISMATCHES = {
+    62: _("Hostname mismatch, certificate is not valid for '{}'."),
+    64: _("IP address mismatch, certificate is not valid for '{}'."),
+}
 
 
 class NoAnswer(Exception):
@@ -37,37 +50,43 @@ def _about_our_certificate(error: Exception, host: str) -> str:
     cause = error.__cause__ if isinstance(error, Stale) else error
     alert = (cause.reason or "").partition("_ALERT_")[2] if isinstance(cause, ssl.SSLError) else ""
     if alert == "CERTIFICATE_REQUIRED":
-        return f"{host} demands a client certificate."
+        return _("{} demands a client certificate.").format(host)
     if "CERTIFICATE" in alert or alert == "UNKNOWN_CA":
-        return f"{host} does not accept the client certificate: {alert.lower().replace('_', ' ')}."
+        return _("{} does not accept the client certificate: {}.").format(
+            host, alert.lower().replace("_", " ")
+        )
     return ""
 
 
 def _not_connected(error: OSError, place: Place) -> str:
     host = place.destination
     if isinstance(error, Refused):
-        return f"Not called: {error}"
+        return _("Not called: {}").format(error)
     if isinstance(error, socket.gaierror):
-        return f"The name of {host} could not be resolved."
+        return _("The name of {} could not be resolved.").format(host)
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"The certificate of {host} is not accepted: {error.verify_message}"
+        mismatch = MISMATCHES.get(error.verify_code)
+        why = mismatch.format(place.host) if mismatch else _(error.verify_message)
+        return _("The certificate of {} is not accepted: {}").format(host, why)
     if place.tls and isinstance(error, ssl.SSLError | ConnectionResetError):
-        return f"The TLS handshake with {host} failed. Does it serve HTTPS?"
-    return f"Could not connect to {host}: {os.strerror(error.errno) if error.errno else error}."
+        return _("The TLS handshake with {} failed. Does it serve HTTPS?").format(host)
+    return _("Could not connect to {}: {}.").format(
+        host, _(os.strerror(error.errno)) if error.errno else error
+    )
 
 
 def _not_answered(error: Exception, host: str) -> str:
     if isinstance(error, NotHttp):
-        return f"The answer from {host} is not valid HTTP, or its headers are too large."
-    verb = "reset" if isinstance(error, ConnectionResetError) else "closed"
-    return f"{host} {verb} the connection before answering."
+        return _("The answer from {} is not valid HTTP, or its headers are too large.").format(host)
+    verb = _("reset") if isinstance(error, ConnectionResetError) else _("closed")
+    return _("{} {} the connection before answering.").format(host, verb)
 
 
 def _too_slow(error: TimeoutError, host: str, seconds: float) -> str:
-    within = f"within {timing.format_duration(round(seconds * 1000))}"
+    within = timing.format_duration(round(seconds * 1000))
     if isinstance(error, SlowLookup):
-        return f"The name of {host} could not be resolved {within}."
-    return f"No answer from {host} {within}."
+        return _("The name of {} could not be resolved within {}.").format(host, within)
+    return _("No answer from {} within {}.").format(host, within)
 
 
 class Client:
@@ -98,7 +117,9 @@ class Client:
                 await ended
             except Shortage:
                 if has_begun or was_sent:
-                    raise NoAnswer(f"The worker lacked the means to connect to {host}.", was_sent) from None
+                    raise NoAnswer(
+                        _("The worker lacked the means to connect to {}.").format(host), was_sent
+                    ) from None
                 raise
             except TimeoutError as error:
                 raise NoAnswer(_too_slow(error, host, allowance.seconds), was_sent) from None

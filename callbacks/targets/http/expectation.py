@@ -5,6 +5,7 @@ from typing import Any
 
 import webencodings
 
+from timers.messages import Message as _
 from timers.models.fields import to_json
 
 MOST_BYTES = 1 << 20
@@ -31,13 +32,13 @@ def _quoted(value: Any, otherwise: str) -> str:
 
 def _unmet_in(found: Any, wanted: dict[str, Any]) -> str:
     if not isinstance(found, dict):
-        return "its JSON is not an object"
+        return _("its JSON is not an object")
     for key, value in wanted.items():
         if key not in found:
-            return f"its JSON has no {to_json(key)}"
+            return _("its JSON has no {}").format(to_json(key))
         if not _same(value, found[key]):
-            given, asked = _quoted(found[key], "a long value"), _quoted(value, "the expected one")
-            return f"its {to_json(key)} is {given}, not {asked}"
+            given, asked = _quoted(found[key], _("a long value")), _quoted(value, _("the expected one"))
+            return _("its {} is {}, not {}").format(to_json(key), given, asked)
     return ""
 
 
@@ -70,15 +71,17 @@ class Expectation:
     def judge(self) -> None:
         self._look_for_text(b"", final=True)
         if self._text:
-            where = "first 1 MiB" if self._size > MOST_BYTES else "body"
-            self.unmet = f"its {where} does not contain {_quoted(self._text, 'the expected text')}"
+            where = _("its first 1 MiB") if self._size > MOST_BYTES else _("its body")
+            self.unmet = _("{} does not contain {}").format(
+                where, _quoted(self._text, _("the expected text"))
+            )
         elif self._json is not None and self._size > MOST_BYTES:
-            self.unmet = "its body is over 1 MiB, which is too long to check as JSON"
+            self.unmet = _("its body is over 1 MiB, which is too long to check as JSON")
         elif self._json is not None:
             try:
                 found = json.loads(webencodings.decode(bytes(self._body), self._encoding)[0])
                 self.unmet = _unmet_in(found, self._json)
                 self.found = {} if self.unmet else found
             except (ValueError, RecursionError):
-                self.unmet = "its body is not JSON"
+                self.unmet = _("its body is not JSON")
         self._body = bytearray()

@@ -5,13 +5,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from drf_spectacular.utils import extend_schema_field
-from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import BooleanField
 
 from callbacks.targets.http import urls
 from callbacks.targets.http.expectation import reads_body
 from timers.definition.fields import Body, BoundedList, Duration, Json, Name, Pairs, Strict, Text, Word
+from timers.definition.problems import Problem
 from timers.errors import Invalid
+from timers.messages import Message as _
 from timers.targets import MASK, Target
 
 MAX_URL_LENGTH = 4096
@@ -38,11 +39,11 @@ class Url(Text):
     def to_internal_value(self, data: Any) -> str:
         text = super().to_internal_value(data.strip() if isinstance(data, str) else data)
         if _is_too_long(text):
-            raise ValidationError(f"At most {MAX_URL_LENGTH:,} characters.", code="max_length")
+            raise Problem(_("At most {} characters.").format(f"{MAX_URL_LENGTH:,}"), code="max_length")
         try:
             urls.parse(text)
         except ValueError as error:
-            raise ValidationError(urls.pasted_by_mistake(text) or str(error)) from None
+            raise Problem(urls.pasted_by_mistake(text) or str(error)) from None
         return text
 
 
@@ -53,13 +54,13 @@ class Path(Text):
         text = super().to_internal_value(data.strip() if isinstance(data, str) else data)
         path = unquote(text.partition("?")[0]).replace("\\", "/")
         if path.startswith("//") or re.match(r"[A-Za-z][\w+.-]*://", path):
-            raise ValidationError("Must be a path, such as /cancel. The endpoint names the server.")
+            raise Problem(_("Must be a path, such as /cancel. The endpoint names the server."))
         if ".." in [segment.partition(";")[0] for segment in path.split("/")]:
-            raise ValidationError("May not contain '..', which would leave the endpoint's own path.")
+            raise Problem(_("May not contain '..', which would leave the endpoint's own path."))
         if "#" in text:
-            raise ValidationError("What follows '#' is never sent. If it is meant, write %23.")
+            raise Problem(_("What follows '#' is never sent. If it is meant, write %23."))
         if problem := urls.pasted_by_mistake(text):
-            raise ValidationError(problem)
+            raise Problem(problem)
         start = "http://host"
         return urls.escaped(start + (text if text[:1] in "/?" else f"/{text}")).removeprefix(start)
 
@@ -68,8 +69,10 @@ def _check_beside_endpoint(headers: dict[str, str]) -> None:
     # They go wherever the endpoint is moved, so they cannot be secret.
     for name, value in headers.items():
         if value == MASK or CREDENTIAL_HEADER.search(name):
-            problem = "Beside 'endpoint', headers are not secret. Put credentials in the endpoint's headers."
-            raise ValidationError({"headers": {name: [problem]}})
+            problem = _(
+                "Beside 'endpoint', headers are not secret. Put credentials in the endpoint's headers."
+            )
+            raise Problem({"headers": {name: [problem]}})
 
 
 def _spoils_expect(target: Target) -> str | None:
@@ -84,7 +87,9 @@ def _spoils_expect(target: Target) -> str | None:
 def check_compression(target: Target, previous: Target | None) -> None:
     """Both are unmasked. A timer that is stored so can still be edited. Raises Invalid."""
     if (name := _spoils_expect(target)) and not (previous and _spoils_expect(previous)):
-        raise Invalid("'expect' cannot read a compressed answer. Leave this header out.", f"headers.{name}")
+        raise Invalid(
+            _("'expect' cannot read a compressed answer. Leave this header out."), f"headers.{name}"
+        )
 
 
 def as_saved(url: str, field: str) -> str:
@@ -92,7 +97,9 @@ def as_saved(url: str, field: str) -> str:
     if problem := urls.pasted_by_mistake(url):
         raise Invalid(problem, field)
     if _is_too_long(url := urls.escaped(url)):
-        raise Invalid(f"At most {MAX_URL_LENGTH:,} characters, once it is percent-encoded.", field)
+        raise Invalid(
+            _("At most {} characters, once it is percent-encoded.").format(f"{MAX_URL_LENGTH:,}"), field
+        )
     return url
 
 
@@ -100,7 +107,7 @@ def as_saved(url: str, field: str) -> str:
 class JsonObject(Json):
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, dict):
-            raise ValidationError('Must be an object, such as {"code": 200}.')
+            raise Problem(_('Must be an object, such as {"code": 200}.'))
         return super().to_internal_value(data)
 
 
@@ -119,13 +126,13 @@ class ExpectSerializer(Strict):
 
     def validate_text(self, text: str | None) -> str | None:
         if text is not None and not 0 < len(text) <= MAX_EXPECTED_TEXT:
-            raise ValidationError(f"From 1 to {MAX_EXPECTED_TEXT:,} characters.")
+            raise Problem(_("From 1 to {} characters.").format(f"{MAX_EXPECTED_TEXT:,}"))
         return text
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         expect = {key: value for key, value in attrs.items() if value is not None}
         if reads_body(expect) and expect.get("complete") is False:
-            raise ValidationError({"complete": ["Cannot be false: 'json' and 'text' imply it."]})
+            raise Problem({"complete": [_("Cannot be false: 'json' and 'text' imply it.")]})
         return expect
 
 
@@ -145,7 +152,7 @@ class HttpTargetSerializer(Strict):
     headers = Pairs(
         most=50,
         key=r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}",
-        key_rule="A header's name has only ASCII letters, digits and marks such as '-'; no ':' or spaces.",
+        key_rule=_("A header's name has only ASCII letters, digits and marks such as '-'; no ':' or spaces."),
         child=Text(max_length=8192, allow_blank=True),
         required=False,
         allow_null=True,
@@ -162,9 +169,9 @@ class HttpTargetSerializer(Strict):
         for name in headers or {}:
             lower = name.lower()
             if lower in FRAMING_HEADERS or lower.startswith(("webhook-", "xtimer-")):
-                raise ValidationError({name: ["xtimer sets this header itself."]})
+                raise Problem({name: [_("xtimer sets this header itself.")]})
             if lower in seen:
-                raise ValidationError({name: ["Given twice, in different letter case."]})
+                raise Problem({name: [_("Given twice, in different letter case.")]})
             seen.add(lower)
         return {name: value.strip() for name, value in (headers or {}).items()}
 
@@ -175,27 +182,27 @@ class HttpTargetSerializer(Strict):
             if not target.get(key):
                 target.pop(key, None)
         if target["method"] == "HEAD" and reads_body(target.get("expect", {})):
-            raise ValidationError({"expect": ["The answer to HEAD has no body to look at."]})
+            raise Problem({"expect": [_("The answer to HEAD has no body to look at.")]})
         if not target.get("path"):
             target.pop("path", None)
         if "endpoint" in target:
             if "url" in target or "urls" in target:
-                raise ValidationError({"endpoint": ["Give either 'endpoint' or a URL, not both."]})
+                raise Problem({"endpoint": [_("Give either 'endpoint' or a URL, not both.")]})
             _check_beside_endpoint(target["headers"])
         elif "path" in target:
-            raise ValidationError({"path": ["Is appended to an 'endpoint', but none is given."]})
+            raise Problem({"path": [_("Is appended to an 'endpoint', but none is given.")]})
         elif "url" not in target and "urls" not in target:
-            raise ValidationError({"url": ["This field is required."]}, code="required")
+            raise Problem({"url": [_("This field is required.")]}, code="required")
         if "url" in target and "urls" in target:
-            raise ValidationError({"urls": ["Give either 'url' or 'urls', not both."]})
+            raise Problem({"urls": [_("Give either 'url' or 'urls', not both.")]})
         if "json" in target and "body" in target:
-            raise ValidationError({"body": ["Give either 'json' or 'body', not both."]})
+            raise Problem({"body": [_("Give either 'json' or 'body', not both.")]})
         if "urls" in target:
             target.setdefault("route", "failover")
         elif "route" in target:
-            raise ValidationError({"route": ["Chooses among 'urls', but there is only 'url'."]})
+            raise Problem({"route": [_("Chooses among 'urls', but there is only 'url'.")]})
         if any(name.lower() == "authorization" for name in target["headers"]) and any(
             urls.parse(url).authorization for url in target.get("urls") or [target["url"]]
         ):
-            raise ValidationError({"headers": ["Give either an Authorization header or a user in the URL."]})
+            raise Problem({"headers": [_("Give either an Authorization header or a user in the URL.")]})
         return target

@@ -19,6 +19,8 @@ from callbacks.targets.http.fields import HttpTargetSerializer, as_saved, check_
 from callbacks.targets.http.request import Hop
 from callbacks.targets.http.tokens import NoToken
 from timers.errors import Invalid
+from timers.messages import Message as _
+from timers.messages import cleaned, sentences, shortened
 from timers.models import App
 from timers.models.app import ENDPOINT_HOST
 from timers.targets import MASK, Call, Outcome, Target, TargetType, Tried
@@ -45,15 +47,15 @@ def _follow(
     if not (location := verdict.location(answer)):
         return ""
     if not target.get("follow_redirects"):
-        return "redirects are not followed without follow_redirects"
+        return _("redirects are not followed without follow_redirects")
     if redirects == MOST_REDIRECTS:
-        return f"at most {MOST_REDIRECTS} redirects are followed"
+        return _("at most {} redirects are followed").format(MOST_REDIRECTS)
     if allowance.left() <= 0:
-        return "no time was left to follow it"
+        return _("no time was left to follow it")
     try:
         return hop.redirected(answer.status, location, first)
     except ValueError:
-        return "it does not lead to a valid http or https URL"
+        return _("it does not lead to a valid http or https URL")
 
 
 def _without_secrets(text: str, target: Target, place: urls.Place) -> str:
@@ -86,7 +88,7 @@ def _unmasked(target: Target, previous: Target | None) -> Target:
     old = [urls.parse(url) for url in _urls(previous)] if previous else []
     values = {name.lower(): value for name, value in previous["headers"].items()} if previous else {}
     same_origins = {urls.parse(url).origin for url in _urls(target)} <= {each.origin for each in old}
-    problem = f"{MASK} keeps the stored value, but none is stored for this origin. Give the value."
+    problem = _("{} keeps the stored value, but none is stored for this origin. Give the value.").format(MASK)
     new_urls, headers = [], dict(target["headers"])
     field = "urls" if "urls" in target else "url"
     stored = {urls.with_password(url, "") for url in _urls(previous)} if previous else set()
@@ -126,11 +128,13 @@ class HttpTarget(TargetType):
     async def _call_endpoint(self, call: Call) -> Outcome:
         name, began = call.target["endpoint"], time.monotonic()
         if not (endpoint := await self._endpoints.get(call.app, name)):
-            return Outcome(f"There is no endpoint named '{name}'.")
+            return Outcome(_("There is no endpoint named '{}'.").format(name))
         try:
             token = await endpoint.tokens.get(call.target["timeout"]) if endpoint.tokens else ""
         except NoToken as error:
-            return Outcome(f"The token server gave no token. {error}", retry_after=error.retry_after)
+            return Outcome(
+                _("The token server gave no token. {}").format(error), retry_after=error.retry_after
+            )
         waited, target = int((time.monotonic() - began) * 1000), endpoint.filled_in(call.target, token)
         call = replace(call, target=target, started_at=call.started_at + waited)
         outcome = await self._call(call, target["url"], time.monotonic(), True, endpoint.identity)
@@ -160,7 +164,7 @@ class HttpTarget(TargetType):
                 outcome.status_code and (round_robin or outcome.status_code in call.stop_on)
             ):
                 break
-        outcome.error = outcome.error and " ".join(each.error for each in tried)
+        outcome.error = outcome.error and sentences(*(each.error for each in tried))
         outcome.tried, outcome.waited = tuple(tried), waited
         outcome.may_have_acted = may_have_acted and bool(outcome.error)
         return outcome
@@ -183,7 +187,9 @@ class HttpTarget(TargetType):
             except NoAnswer as error:
                 may_have_acted |= error.was_sent
                 outcome = Outcome(
-                    f"{first.destination} redirected the call. {error}" if redirects else str(error)
+                    _("{} redirected the call. {}").format(first.destination, error)
+                    if redirects
+                    else str(error)
                 )
                 break
             may_have_acted |= verdict.may_have_acted(answer)
@@ -200,7 +206,8 @@ class HttpTarget(TargetType):
         if outcome.response:
             outcome.response = _without_secrets(outcome.response, target, first)
         if outcome.error and (outcome.status_code or redirects):  # it may quote the receiver
-            outcome.error = _without_secrets(outcome.error, target, first)[:LONGEST_ERROR]
+            masked = cleaned(outcome.error, lambda text: _without_secrets(text, target, first))
+            outcome.error = shortened(masked, LONGEST_ERROR)
         outcome.may_have_acted = may_have_acted and bool(outcome.error)
         return outcome
 

@@ -14,6 +14,7 @@ from callbacks.targets.http.answer import Answer
 from callbacks.targets.http.client import Client, NoAnswer
 from callbacks.targets.http.urls import Place
 from timers import timing
+from timers.messages import Message as _
 from timers.targets import Shortage
 
 TIMEOUT_SECONDS = 10
@@ -58,12 +59,16 @@ def _read(answer: Answer, host: str) -> tuple[str, float]:
     if not answer.expectation:
         code = ERROR_CODE.search(answer.text())
         wait = verdict.retry_after(answer, int(time.time() * 1000))
-        raise NoToken(f"{host} answered {answer.status}{f' ({code[1]})' if code else ''}.", wait)
+        raise NoToken(
+            _("{} answered {}{}.").format(host, answer.status, f" ({code[1]})" if code else ""), wait
+        )
     found = answer.expectation.found
     if not isinstance(token := found.get("access_token"), str) or not TOKEN.fullmatch(token):
-        raise NoToken(f"{host} answered {answer.status}, but not with JSON that has a usable access_token.")
+        raise NoToken(
+            _("{} answered {}, but not with JSON that has a usable access_token.").format(host, answer.status)
+        )
     if str(found.get("token_type") or "bearer").lower() not in BEARER:
-        raise NoToken(f"{host} gave a token whose type is not Bearer.")
+        raise NoToken(_("{} gave a token whose type is not Bearer.").format(host))
     with suppress(KeyError, TypeError, ValueError, OverflowError):
         if (lifetime := float(found["expires_in"])) > 0:
             return token, min(lifetime, LONGEST_LIFETIME_SECONDS)
@@ -95,7 +100,7 @@ class Tokens:
                 error = await asyncio.shield(self._fetch)
         except TimeoutError:
             within = timing.format_duration(round(seconds * 1000))
-            error = NoToken(f"No answer from {self._place.destination} within {within}.")
+            error = NoToken(_("No answer from {} within {}.").format(self._place.destination, within))
         if error is None or time.monotonic() < self._good_until:
             return self._token
         if isinstance(error, Shortage):

@@ -13,6 +13,8 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from yarl import URL
 
+from timers.messages import Message as _
+
 HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f:.]+")
 PASSWORD = re.compile(r"^([^/]+//[^/?#:]*:)[^/?#]*@")
 # All of ASCII that can stand in a request line is left as it was typed, escapes included.
@@ -61,12 +63,12 @@ def parse(text: str) -> Place:
         host, port = URL.build(host=parts.hostname or "").raw_host or "", parts.port
     except ValueError:
         raise ValueError(
-            "The host or port is not valid. In a password, write # / ? as %23 %2F %3F."
+            _("The host or port is not valid. In a password, write # / ? as %23 %2F %3F.")
         ) from None
     if parts.scheme not in ("http", "https"):
-        raise ValueError("Must start with http:// or https://.")
+        raise ValueError(_("Must start with http:// or https://."))
     if not HOST_NAME.fullmatch(host) or len(host) > 253 or port == 0:
-        raise ValueError("The host or port is not valid.")
+        raise ValueError(_("The host or port is not valid."))
     destination = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
     has_query = "?" in text.partition("#")[0]
     path = quote((parts.path or "/") + (f"?{parts.query}" if has_query else ""), safe=AS_TYPED)
@@ -95,5 +97,7 @@ def pasted_by_mistake(text: str) -> str | None:
     for character in "" if text.isascii() else text:
         if character != " " and (PASTED.match(character) or unicodedata.category(character) in INVISIBLE):
             name = f"U+{ord(character):04X} {unicodedata.name(character, '')}"
-            return f"Contains {name}, which pasting often adds. If it is meant, write {quote(character)}."
+            return _("Contains {}, which pasting often adds. If it is meant, write {}.").format(
+                name, quote(character)
+            )
     return None

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from callbacks.targets.http import urls
 from callbacks.targets.http.answer import Answer
 from timers import timing
+from timers.messages import Message as _
 from timers.targets import MASK, Outcome, Target
 
 # The job was accepted, or a gateway lost sight of it.
@@ -39,10 +40,11 @@ def _judge_2xx(answer: Answer, host: str, target: Target) -> Outcome:
     is_long_job = status == 202 and "complete_within" in target
     wait = round(target["complete_within"] * 1000) if is_long_job else None
     if answer.cut_off:
-        unmet = f"its answer was cut off: {answer.cut_off}"
-    elif not (answer.expectation and (unmet := answer.expectation.unmet)):
+        said = _("{} answered {}, but its answer was cut off: {}.").format(host, status, answer.cut_off)
+    elif answer.expectation and answer.expectation.unmet:
+        said = _("{} answered {}, but {}.").format(host, status, answer.expectation.unmet)
+    else:
         return Outcome("", status, text, wait_for_report=wait)
-    said = f"{host} answered {status}, but {unmet}."
     # A long job has been accepted, and its report tells how it went. A retry would start it again.
     if answer.expectation or target.get("expect", {}).get("complete", not is_long_job):
         return Outcome(said, status, text)
@@ -52,7 +54,7 @@ def _judge_2xx(answer: Answer, host: str, target: Target) -> Outcome:
 def judge(answer: Answer, host: str, target: Target, now: int, why_not_followed: str) -> Outcome:
     if 200 <= (status := answer.status) < 300:
         return _judge_2xx(answer, host, target)
-    error = f"{host} answered {status}."
+    error = _("{} answered {}.").format(host, status)
     if where := urls.with_password(location(answer), MASK):
-        error = f"{host} answered {status}, and {why_not_followed}. Location: {where}"
+        error = _("{} answered {}, and {}. Location: {}").format(host, status, why_not_followed, where)
     return Outcome(error, status, answer.text(), retry_after(answer, now))

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from timers import timing
 from timers.admin import once, unseen, zones
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.models import Dismissal, Execution
 
 register = template.Library()

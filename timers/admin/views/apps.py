@@ -17,7 +17,7 @@ from django.views.decorators.http import require_POST
 from timers.admin import once, pages
 from timers.admin.access import Access, for_operators, for_superusers, for_viewers
 from timers.admin.forms import Form, text
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.definition.named import clean_name
 from timers.errors import Conflict, Refusal
 from timers.models import App

@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from timers import timing
 from timers.admin import pages
@@ -14,6 +15,7 @@ from timers.admin.access import Access, for_superusers
 from timers.admin.forms import Form, text
 from timers.definition.fields import Duration
 from timers.errors import Invalid
+from timers.messages import Message
 from timers.store.housekeeping import periods
 
 PERIOD = Duration(at_least=1000, at_most=30 * 24 * 3600 * 1000)
@@ -54,7 +56,7 @@ def edit(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             if (seconds := PERIOD.run_validation(form.cleaned_data["every"])) % 1:
-                raise Invalid("Give whole seconds.")
+                raise Invalid(Message(gettext_noop("Give whole seconds.")))
             periods.reschedule(pk, seconds, form.cleaned_data["enabled"], access.name)
     if not form.is_valid():
         return pages.show(request, "form", row["name"], form=form, editable=True)

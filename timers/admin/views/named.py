@@ -12,7 +12,7 @@ from timers import timing
 from timers.admin import pages
 from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Form, app_field, area, text
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.admin.spellings import WORDS, words
 from timers.definition.named import clean_calendar, clean_name, clean_throttle
 from timers.models import Calendar, Throttle

@@ -10,8 +10,8 @@ from timers import timing
 from timers.admin import once, pages
 from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Form, zone_field
+from timers.admin.language import translated
 from timers.admin.middleware import CHOSEN_ZONE
-from timers.admin.phrases import translated
 
 YEAR_SECONDS = 365 * 24 * 3600
 

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from timers.admin import pages
 from timers.admin.access import Access, for_operators
 from timers.admin.forms import Form
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.admin.views.executions import EXECUTION_ID, RETRYING, ExecutionFilters
 from timers.errors import Conflict, Moving
 from timers.models import Replay, State
@@ -101,7 +101,7 @@ def start(request: HttpRequest, access: Access) -> HttpResponse:
         try:
             counts = _counts(access, chosen)
         except Conflict as refusal:
-            messages.error(request, refusal.detail)
+            messages.error(request, translated(refusal.detail))
     title = _("Send waiting retries now") if retrying else _("Replay failed executions")
     return pages.show(request, "replay", title, filters=filters, form=form, retrying=retrying, **counts)
 

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 
 from timers.admin import once, outlook, pages, selected
 from timers.admin.access import Access, for_operators
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.admin.views.timers import TimerFilters
 from timers.errors import Conflict, Moving
 from timers.models import Timer

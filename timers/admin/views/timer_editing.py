@@ -5,7 +5,6 @@ from typing import Any
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import translation
 from django.utils.translation import gettext as _
 
 from timers import timing
@@ -58,7 +57,7 @@ def _stays(timer: Timer, schedule: dict[str, Any]) -> bool:
     return schedule == timer.schedule or ("at" in schedule and schedule["at"] == timer.schedule.get("at"))
 
 
-def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) -> dict[str, Any]:
+def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]:
     now, timer = clock.now(), form.timer
     reading = read_schedule(raw, now)
     stored = reading.stored
@@ -83,7 +82,7 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) ->
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]
     return {
-        "words": schedule.describe(language),
+        "words": schedule.describe(),
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
         "past": past,
@@ -94,7 +93,7 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) ->
 @for_operators
 def preview(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
     timer = access.find(Timer, pk) if pk else None
-    form, shown, language = TimerForm(access, timer, request.GET), {}, translation.get_language() or "en"
+    form, shown = TimerForm(access, timer, request.GET), {}
     form.full_clean()
     raw, app = form.schedule(), access.apps.get(timer.app_id if timer else form.cleaned_data.get("app", 0))
     if app:
@@ -104,6 +103,6 @@ def preview(request: HttpRequest, access: Access, pk: int | None = None) -> Http
         form.add_error(None, _("Choose the app first."))
     elif form.cleaned_data.get("kind") in raw:
         with form.showing_refusals():
-            shown = _previewed(form, raw, app, language)
+            shown = _previewed(form, raw, app)
     problems = [message for errors in form.errors.values() for message in errors]
     return render(request, "console/preview.html", {**shown, "problems": problems})

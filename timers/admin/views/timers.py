@@ -8,14 +8,13 @@ from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils import translation
 from django.utils.translation import gettext_lazy as _
 
 from timers import timing
 from timers.admin import once, outlook, pages
 from timers.admin.access import Access, for_operators, for_viewers
 from timers.admin.forms import Filters, Form, choice, text
-from timers.admin.phrases import translated
+from timers.admin.language import translated
 from timers.admin.templatetags.console import TIMER_STATES
 from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
@@ -90,9 +89,9 @@ def _rows(access: Access, some: list[Timer]) -> list[dict[str, Any]]:
     for timer in some:
         try:
             schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendars.get(timer.calendar_id))
-            words = schedule.describe(translation.get_language() or "en")
+            words = translated(schedule.describe())
         except timing.TimingError as error:  # its zone or country is gone from the data
-            schedule, words = None, str(error)
+            schedule, words = None, translated(error)
         state, next_run_at = ("deleted", None) if timer.tombstone else reached[timer.pk]
         rows.append(
             {"timer": timer, "app": access.apps[timer.app_id], "schedule": schedule, "words": words}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from timers import timing
 from timers.errors import Conflict, Invalid, NotFound
+from timers.messages import Message as _
 from timers.models import ApiKey, App
 from timers.sealing import seal, unseal
 from timers.store import audit, clock, databases, homes, sql
@@ -44,9 +45,9 @@ def _new_signing_secret() -> str:
 def create_app(name: str, by: str, key: str | None = None, secret: str | None = None) -> NewApp:
     """With this key and this signing secret, or else with new ones."""
     if secret is not None and not GIVEN_SECRET.fullmatch(secret):
-        raise Invalid("A signing secret is whsec_ and 24 to 64 random bytes in Base64.")
+        raise Invalid(_("A signing secret is whsec_ and 24 to 64 random bytes in Base64."))
     if App.objects.filter(name=name).exists():
-        raise Conflict(f"An app named '{name}' exists already.", "name")
+        raise Conflict(_("An app named '{}' exists already.").format(name), "name")
     secret, now = secret or _new_signing_secret(), clock.now()
     actor = Actor(App.objects.create(name=name, signing_secrets=seal(secret), created_at=now), by)
     homes.settle_in([actor.app.pk])
@@ -77,21 +78,23 @@ def refuse_if_taken(key: str, app: App | None) -> None:
     for name in databases.NAMES if databases.SEVERAL else ():
         with databases.use(name):
             if ApiKey.objects.filter(digest=digest_of(key)).exclude(app=app and app.pk).exists():
-                raise Conflict("This key belongs to another app.")
+                raise Conflict(_("This key belongs to another app."))
 
 
 def _has_already(app: App, key: str, start: str) -> bool:
     """For a key that the operator made. Raises a refusal if the app cannot have it."""
     if not re.fullmatch(f"{start}[A-Za-z0-9_-]{{32,200}}", key):
-        raise Invalid(f"The key must be {start} and 32 to 200 random letters, digits, '-' or '_'.")
+        raise Invalid(_("The key must be {} and 32 to 200 random letters, digits, '-' or '_'.").format(start))
     for known in ApiKey.objects.filter(digest=digest_of(key)):
         if known.app_id != app.pk:
-            raise Conflict("This key belongs to another app.")
+            raise Conflict(_("This key belongs to another app."))
         if known.revoked_at is not None:
-            raise Conflict("This key was revoked, and cannot be used again.")
+            raise Conflict(_("This key was revoked, and cannot be used again."))
         return True
     if app.keys.filter(prefix=key[:PREFIX_LENGTH], revoked_at=None).exists():
-        raise Conflict(f"Another key starts with {key[:PREFIX_LENGTH]}, and that is how keys are told apart.")
+        raise Conflict(
+            _("Another key starts with {}, and that is how keys are told apart.").format(key[:PREFIX_LENGTH])
+        )
     return False
 
 
@@ -130,7 +133,7 @@ def revoke_key(actor: Actor, key_or_prefix: str) -> None:
     if not prefix.isascii() or not actor.app.keys.filter(prefix=prefix, revoked_at=None).update(
         revoked_at=now
     ):
-        raise NotFound(f"'{actor.app.name}' has no key that starts with {prefix}.")
+        raise NotFound(_("'{}' has no key that starts with {}.").format(actor.app.name, prefix))
     audit.log(actor, now, "key.revoke", prefix)
 
 
@@ -144,7 +147,7 @@ def start_rotation(actor: Actor) -> str:
     app = App.objects.select_for_update().get(pk=actor.app.pk)
     current = signing_secrets(app)
     if len(current) > 1:
-        raise Conflict("A rotation is under way: finish it first.")
+        raise Conflict(_("A rotation is under way: finish it first."))
     secret = _new_signing_secret()
     App.objects.filter(pk=app.pk).update(signing_secrets=seal(f"{secret} {current[0]}"))
     audit.log(actor, clock.now(), "secret.rotate", app.name)
@@ -163,6 +166,6 @@ def cancel_rotation(actor: Actor) -> None:
     """Drops the new secret, for when nobody has it."""
     app = App.objects.select_for_update().get(pk=actor.app.pk)
     if len(current := signing_secrets(app)) < 2:
-        raise Conflict("No rotation is under way.")
+        raise Conflict(_("No rotation is under way."))
     App.objects.filter(pk=app.pk).update(signing_secrets=seal(current[-1]))
     audit.log(actor, clock.now(), "secret.cancel", app.name)

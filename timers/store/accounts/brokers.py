@@ -6,7 +6,9 @@ from rest_framework.exceptions import ValidationError
 
 from timers.definition.brokers import BrokerAddress
 from timers.definition.fields import Name
+from timers.definition.problems import message_of
 from timers.errors import Invalid, NotFound
+from timers.messages import Message as _
 from timers.models import App, Broker
 from timers.sealing import WrongSecretKey, seal, unseal
 from timers.store import audit, clock, sql
@@ -24,7 +26,7 @@ def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) 
     try:
         name = Name().run_validation(name)
     except ValidationError as error:
-        raise Invalid(str(*error.detail), "name") from None
+        raise Invalid(message_of(*error.detail), "name") from None
     broker = Broker.objects.select_for_update().filter(name=name).first() or Broker(name=name)
     try:
         before, old_url = _facts(broker), unseal(broker.url)
@@ -34,7 +36,7 @@ def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) 
         BrokerAddress.parse(url)
         broker.url = seal(url.strip())
     elif broker.pk is None:
-        raise Invalid("A new broker needs a URL.", "url")
+        raise Invalid(_("A new broker needs a URL."), "url")
     broker.save()
     if apps is not None:
         broker.apps.set(apps)
@@ -50,7 +52,7 @@ def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) 
 def delete_broker(name: str, by: str) -> None:
     """Timers that name it stay. Their attempts fail, as they do when a grant is withdrawn."""
     if not Broker.objects.filter(name=name).delete()[0]:
-        raise NotFound(f"There is no broker named '{name[:200]}'.")
+        raise NotFound(_("There is no broker named '{}'.").format(name[:200]))
     audit.log_outside_apps(by, clock.now(), "broker.delete", name)
 
 

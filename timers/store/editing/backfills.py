@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from timers import timing
 from timers.errors import Conflict, Invalid
+from timers.messages import Message as _
 from timers.models import FINISHED, Execution, Origin, Timer
 from timers.models.execution import (
     PART_NUMBERS,
@@ -38,10 +39,12 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     try:
         schedule = timing.Schedule.load(timer.schedule, timer.anchor, calendar)
     except timing.TimingError as error:
-        raise Invalid(f"This timer cannot be planned, so set its schedule again first. {error}") from None
+        raise Invalid(
+            _("This timer cannot be planned, so set its schedule again first. {}").format(error)
+        ) from None
     if schedule.manual or schedule.fixed_delay:
         kind = "manual" if schedule.manual else "fixed_delay"
-        raise Invalid(f"A {kind} schedule has no fixed due times to backfill. Use run instead.")
+        raise Invalid(_("A {} schedule has no fixed due times to backfill. Use run instead.").format(_(kind)))
     if schedule.max_runs and timer.next_due is None:  # its last run was its last due time
         planned = (
             Execution.objects.filter(timer=timer)
@@ -54,13 +57,19 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     while due is not None and due <= end:
         if len(times) == MAX_BACKFILL_TIMES:
             raise Invalid(
-                f"A backfill takes at most {MAX_BACKFILL_TIMES:,} due times. Shorten the span.", "start"
+                _("A backfill takes at most {} due times. Shorten the span.").format(
+                    f"{MAX_BACKFILL_TIMES:,}"
+                ),
+                "start",
             )
         times.append(due)
         due = schedule.next_after(due)
     if len(times) * len(planning.parts_of(timer.parts)) > MAX_BACKFILL_EXECUTIONS:
         raise Invalid(
-            f"With its parts, a backfill takes at most {MAX_BACKFILL_EXECUTIONS:,} executions.", "start"
+            _("With its parts, a backfill takes at most {} executions.").format(
+                f"{MAX_BACKFILL_EXECUTIONS:,}"
+            ),
+            "start",
         )
     return times
 
@@ -78,7 +87,7 @@ def _scheduled_parts(timer: Timer, first: int, last: int) -> dict[int, list[_Par
 def _unused_ids(run: str, first_number: int, stored: Sequence[_Part]) -> Iterator[str]:
     used = {part.id for part in stored}
     yield from (pk for number in PART_NUMBERS[first_number:] if (pk := execution_id(run, number)) not in used)
-    raise Conflict("A due time in this span has had too many different parts.")
+    raise Conflict(_("A due time in this span has had too many different parts."))
 
 
 def _ids_of_parts(timer: Timer, due: int, stored: Sequence[_Part]) -> list[str]:
@@ -131,6 +140,6 @@ def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> in
     Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1)
     _run_again(timer, times, now)
     reruns.reopen([timer.pk])
-    span_text = f"{timing.format_instant(times[0])} to {timing.format_instant(times[-1])}"
+    span_text = _("{} to {}").format(timing.format_instant(times[0]), timing.format_instant(times[-1]))
     audit.log(actor, now, "timer.backfill", name, f"{len(times)} due times, {span_text}")
     return len(times)

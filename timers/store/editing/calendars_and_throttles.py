@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from timers import timing
 from timers.errors import Conflict, NotFound
+from timers.messages import Message as _
 from timers.models import App, Calendar, Throttle, Timer
 from timers.models.app import NamedInApp
 from timers.store import audit, clock, sql
@@ -24,7 +25,7 @@ def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
         rows = sql.pinned(rows, f"{model._meta.model_name}_name").select_for_update()
     for row in rows:
         return row
-    raise NotFound(f"There is no {model._meta.verbose_name} named '{name[:200]}'.")
+    raise NotFound(_("There is no {} named '{}'.").format(_(str(model._meta.verbose_name)), name[:200]))
 
 
 def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Schedule:
@@ -53,7 +54,11 @@ def _require_fit(app: App, name: str, days: dict[str, Any]) -> None:
     if calendar is None or calendar.days == days:
         return
     for each in ambiguous.made_by(calendar, timing.Calendar.load(days), clock.now()):
-        raise Conflict(f"Change the timer '{each.timer.name}' first, which uses this calendar. {each.advice}")
+        raise Conflict(
+            _("Change the timer '{}' first, which uses this calendar. {}").format(
+                each.timer.name, each.advice
+            )
+        )
 
 
 def _by_urgency(app: App, name: str) -> QuerySet[Timer, int]:
@@ -103,6 +108,10 @@ def put_throttle(actor: Actor, name: str, limits: dict[str, Any]) -> tuple[Throt
 def delete(model: type[Calendar] | type[Throttle], actor: Actor, name: str) -> None:
     row: Any = get(model, actor.app, name, lock=True)
     if users := list(row.timers.values_list("name", flat=True)[:3]):
-        raise Conflict(f"Timers still use this {model._meta.verbose_name}, such as: {', '.join(users)}.")
+        raise Conflict(
+            _("Timers still use this {}, such as: {}.").format(
+                _(str(model._meta.verbose_name)), ", ".join(users)
+            )
+        )
     row.delete()
     audit.log(actor, clock.now(), f"{model._meta.model_name}.delete", name)

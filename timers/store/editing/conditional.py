@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from timers.definition.timer import Definition
 from timers.errors import InvalidBatch, NotFound, Outdated
+from timers.messages import Message as _
 from timers.models import Timer
 from timers.models.fields import to_json
 from timers.store import clock
@@ -26,7 +27,7 @@ def _lock(actor: Actor, name: str, tags: Collection[str]) -> Timer:
     except NotFound as error:
         raise Outdated(error.detail) from None
     if ANY not in tags and tag_of(timer) not in tags:
-        raise Outdated("This timer has changed since that ETag. Read it again.")
+        raise Outdated(_("This timer has changed since that ETag. Read it again."))
     return timer
 
 

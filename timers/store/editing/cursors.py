@@ -8,6 +8,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 from timers import timing
 from timers.errors import Busy
+from timers.messages import Message as _
 from timers.models import Origin, Phase, Timer
 from timers.models.execution import SERIES_NUMBERS, first_id_at, number_of
 from timers.store import clock, sql
@@ -43,14 +44,14 @@ def transaction(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        for _ in range(CATCH_UP_ROUNDS):
+        for _round in range(CATCH_UP_ROUNDS):
             try:
                 return attempt(*args, **kwargs)
             except Behind as behind:
                 now = clock.now()
                 while not _catch_up_a_step(behind.timer_ids, now):
                     pass
-        raise Busy("These timers come due faster than they can be planned. Change fewer of them at once.")
+        raise Busy(_("These timers come due faster than they can be planned. Change fewer of them at once."))
 
     return run
 

@@ -9,6 +9,7 @@ from timers import timing
 from timers.definition.changes import changed_paths
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Invalid, inside
+from timers.messages import Message as _
 from timers.models import App, Throttle, Timer
 from timers.models.fields import to_json
 from timers.models.timer import HOST_LENGTH
@@ -107,7 +108,10 @@ class References:
 
 
 def no_such(kind: str, name: str, attr: str) -> Invalid:
-    return Invalid(f"There is no {kind} named '{name}'. Create it first, with PUT /{kind}s/{name}.", attr)
+    return Invalid(
+        _("There is no {} named '{}'. Create it first, with PUT /{}s/{}.").format(_(kind), name, kind, name),
+        attr,
+    )
 
 
 def keeps_times(timer: Timer | None, schedule: dict[str, Any]) -> bool:

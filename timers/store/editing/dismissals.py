@@ -1,7 +1,10 @@
 """Giving up one execution by hand: cancelling it, or marking its failure as resolved."""
 
 from timers.errors import Conflict
+from timers.messages import Message as _
+from timers.messages import sentences
 from timers.models import FINISHED, Dismissal, Execution, State
+from timers.models.reasons import dump_reason
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
@@ -27,15 +30,15 @@ def cancel(actor: Actor, execution_id: str) -> str:
     if ticket.state == State.CANCELLED or execution.filter(dismissal=Dismissal.REPLAY_CANCELLED).exists():
         return ticket.state
     if ticket.state in FINISHED:
-        raise Conflict(f"This execution has already ended as {ticket.state}.")
+        raise Conflict(_("This execution has already ended as {}.").format(_(ticket.state)))
     if ticket.state == State.RUNNING and ticket.stop_reason:
         return ticket.state
     changes = Transitions(clock.now())
     if (error := _failure_before_replay(ticket)) is not None:
-        changes.end(ticket, State.FAILED, f"Its replay was cancelled by hand. {error}".strip())
+        changes.end(ticket, State.FAILED, sentences(_("Its replay was cancelled by hand."), error))
         execution.update(dismissal=Dismissal.REPLAY_CANCELLED)
     else:
-        changes.cancel(ticket, "Cancelled by hand.")
+        changes.cancel(ticket, _("Cancelled by hand."))
     changes.write()
     audit.log(actor, changes.now, "execution.cancel", timer.name, execution_id)
     return execution.values_list("state", flat=True).get()
@@ -46,8 +49,10 @@ def resolve(actor: Actor, execution_id: str) -> None:
     """Take a failed execution off the list of failures, because someone did its work another way."""
     timer, ticket = locks.lock_execution(actor.app, execution_id)
     if ticket.state != State.FAILED:
-        raise Conflict(f"This execution is {ticket.state}; only a failed one can be marked as resolved.")
-    reason = f"Resolved by hand by {actor.name}."
+        raise Conflict(
+            _("This execution is {}; only a failed one can be marked as resolved.").format(_(ticket.state))
+        )
+    reason = dump_reason(_("Resolved by hand by {}.").format(actor.name))
     transitions.update(
         [ticket.id], state=State.CANCELLED.value, dismissal=Dismissal.RESOLVED.value, reason=reason
     )

@@ -10,6 +10,7 @@ from timers import timing
 from timers.definition.changes import Path, changed_paths
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Invalid, InvalidBatch
+from timers.messages import Message as _
 from timers.models import SHARDS, Label, Phase, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
@@ -100,7 +101,9 @@ def _check_schedule(edit: _Edit, references: References, now: int) -> None:
     if edit.rearmed:
         edit.first_due = schedule.first_due(now)
         if edit.first_due is None and not schedule.manual:
-            raise Invalid(f"This schedule has no future time. {schedule.why_never(now)}", "schedule")
+            raise Invalid(
+                _("This schedule has no future time. {}").format(schedule.why_never(now)), "schedule"
+            )
 
 
 def _prepare(

@@ -6,6 +6,7 @@ from timers.definition import endpoints
 from timers.definition.changes import changed_paths
 from timers.definition.endpoints import Settings
 from timers.errors import Conflict
+from timers.messages import Message as _
 from timers.models import Endpoint, Timer
 from timers.models.app import HOST_LENGTH
 from timers.models.fields import to_json
@@ -47,6 +48,6 @@ def delete(actor: Actor, name: str) -> None:
     # An index of its own would slow the creation of every timer, so this walks through the app's.
     for ids in TimerSelection([actor.app.pk], endpoint=name).in_name_order().in_steps(3):
         users = Timer.objects.filter(pk__in=ids).order_by("name").values_list("name", flat=True)
-        raise Conflict(f"Timers still use this endpoint, such as: {', '.join(users)}.")
+        raise Conflict(_("Timers still use this endpoint, such as: {}.").format(", ".join(users)))
     row.delete()
     audit.log(actor, clock.now(), "endpoint.delete", name)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Conflict, Invalid, InvalidBatch
+from timers.messages import Message as _
 from timers.models import App, FollowUp, Timer
 from timers.store import sql
 from timers.store.queries import lookup
@@ -58,7 +59,7 @@ def _way_back(app: App, graph: Graph, name: str, follow_up: str, field: str) -> 
         }
         ways, front = ways | reached, list(reached)
         if len(ways) > MOST_REACHED:
-            raise Invalid(f"Leads on to more than {MOST_REACHED:,} follow-ups.", field)
+            raise Invalid(_("Leads on to more than {} follow-ups.").format(f"{MOST_REACHED:,}"), field)
     return ways.get(name)
 
 
@@ -84,7 +85,9 @@ def _cycles(app: App, given: Sequence[Definition], named: set[str]) -> dict[int,
                 if field not in graph[name] or graph[name][field] != each[field]:
                     if way := _way_back(app, graph, name, each[field], field):
                         cycle = " → ".join([name, *way] if len(way) < 10 else [name, way[0], "…", name])
-                        raise Invalid(f"These timers would run each other without end: {cycle}.", field)
+                        raise Invalid(
+                            _("These timers would run each other without end: {}.").format(cycle), field
+                        )
                     graph[name][field] = each[field]
         except Invalid as error:
             problems[position] = error
@@ -100,7 +103,7 @@ def checked(app: App, given: Sequence[Definition]) -> Iterator[None]:
     outside = named.difference(each.get("name") for each in given)
     missing = outside.difference(_hold(app, outside)) if outside else set()
     problems = {
-        position: Invalid(f"There is no timer named '{each[field]}'. Create it first.", field)
+        position: Invalid(_("There is no timer named '{}'. Create it first.").format(each[field]), field)
         for position, each in enumerate(given)
         for field in FOLLOW_UPS
         if each.get(field) in missing
@@ -142,7 +145,9 @@ def release(app: App, deleted: Sequence[Timer], saved_next: Sequence[Definition]
 
 def _in_use(name: str, field: str, user: str) -> Conflict:
     return Conflict(
-        f"The timer '{name}' is the {field} of '{user}', and maybe of others. Change or delete them first."
+        _("The timer '{}' is the {} of '{}', and maybe of others. Change or delete them first.").format(
+            name, _(field), user
+        )
     )
 
 

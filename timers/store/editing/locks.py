@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from timers.errors import NotFound
+from timers.messages import Message as _
 from timers.models import App, Timer
 from timers.store import sql
 from timers.store.editing import timer_rows
@@ -76,4 +77,4 @@ def lock_execution(app: App, execution_id: str) -> tuple[Timer, Ticket]:
     tickets.lock_timers({timer_id})
     for ticket in tickets.lock_and_load([execution_id]):
         return Timer.objects.get(pk=timer_id), ticket
-    raise NotFound("This execution was removed just now.")
+    raise NotFound(_("This execution was removed just now."))

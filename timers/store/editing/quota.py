@@ -7,6 +7,7 @@ a timer finishes without its row or its app's being touched, and processes of 1.
 from collections.abc import Sequence
 
 from timers.errors import Conflict
+from timers.messages import Message as _
 from timers.models import App, Phase, Timer
 from timers.store.queries import timers
 
@@ -25,4 +26,8 @@ def make_room(app: App, armed: Sequence[Timer | None]) -> None:
         return
     used = scheduled + timers.count_in_phase(app.pk, Phase.ENDING, timers.HAS_UNFINISHED)
     if used + count > app.max_timers:
-        raise Conflict(f"This app may have at most {app.max_timers:,} unfinished timers, and has {used:,}.")
+        raise Conflict(
+            _("This app may have at most {} unfinished timers, and has {}.").format(
+                f"{app.max_timers:,}", f"{used:,}"
+            )
+        )

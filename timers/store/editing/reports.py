@@ -3,8 +3,9 @@
 from django.db.models import F
 
 from timers.errors import Conflict
+from timers.messages import Message as _
+from timers.messages import sentences
 from timers.models import App, Execution, State
-from timers.models.execution import REASON_LENGTH
 from timers.store import clock, sql
 from timers.store.editing import locks
 from timers.store.firing import results
@@ -17,23 +18,26 @@ def _lock_for_report(app: App, execution_id: str, attempt: int) -> tuple[Ticket,
     timer, ticket = locks.lock_execution(app, execution_id)
     within = timer.target.get("complete_within")
     if within is None and ticket.state == State.RUNNING:
-        raise Conflict("This timer's target has no 'complete_within', so it takes no reports.")
+        raise Conflict(_("This timer's target has no 'complete_within', so it takes no reports."))
     if attempt != ticket.attempt_count:
         raise Conflict(
-            f"Attempt {attempt} is not the current one, which is {ticket.attempt_count}.", "attempt"
+            _("Attempt {} is not the current one, which is {}.").format(attempt, ticket.attempt_count),
+            "attempt",
         )
     return ticket, round((within or 0) * 1000)
 
 
 def _over(ticket: Ticket) -> Conflict:
-    return Conflict(f"Attempt {ticket.attempt_count} is over; the execution is {ticket.state}.", "attempt")
+    return Conflict(
+        _("Attempt {} is over; the execution is {}.").format(ticket.attempt_count, _(ticket.state)), "attempt"
+    )
 
 
 @sql.transaction
 def complete(app: App, execution_id: str, attempt: int, ok: bool, message: str) -> None:
-    ticket, _ = _lock_for_report(app, execution_id, attempt)
+    ticket, _within = _lock_for_report(app, execution_id, attempt)
     transitions = Transitions(clock.now())
-    error = "" if ok else f"The receiver reported a failure: {message or 'no message'}"[:REASON_LENGTH]
+    error = "" if ok else _("The receiver reported a failure: {}").format(message or _("no message"))
     outcome = Outcome(error, response=message)
     if ticket.state == State.RUNNING:
         transitions.log_attempt(ticket, outcome, ticket.started_at, None, reported_ok=ok)
@@ -58,7 +62,7 @@ def heartbeat(app: App, execution_id: str, attempt: int, message: str = "") -> N
     if ticket.state not in (State.RUNNING, State.WAITING):
         raise _over(ticket)
     if message:
-        reason = f"{WAITING} It last said: {message}"[:REASON_LENGTH]
+        reason = sentences(WAITING, _("It last said: {}").format(message))
         Execution.objects.filter(pk=ticket.id).update(reason=reason, version=F("version") + 1)
     if ticket.state == State.WAITING and within:
         transitions = Transitions(clock.now())

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from timers.definition.runs import clean_body
 from timers.errors import Conflict, Invalid
+from timers.messages import Message as _
 from timers.models import FINISHED, Origin, Phase, State, Timer
 from timers.models.execution import BY_HAND_NUMBERS
 from timers.models.fields import to_json
@@ -41,7 +42,9 @@ def _extras(timer: Timer, body: Target, trace: Mapping[str, str | None]) -> str 
     extras = to_json({"body": clean_body(timer.target, body), **trace})
     if len(extras.encode()) * len(planning.parts_of(timer.parts)) > MAX_RUN_BYTES:
         most = f"{MAX_RUN_BYTES >> 20} MiB"
-        raise Invalid(f"Each part gets a copy, and together they may have {most}.", next(iter(body)))
+        raise Invalid(
+            _("Each part gets a copy, and together they may have {}.").format(most), next(iter(body))
+        )
     return extras
 
 
@@ -70,7 +73,7 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     """With `or_sooner`, one that waits for a retry has it now, and keeps its count of failures."""
     timer, ticket = locks.lock_execution(actor.app, execution_id)
     if timer.tombstone:
-        raise Conflict("This execution's timer was deleted, so it cannot be sent again.")
+        raise Conflict(_("This execution's timer was deleted, so it cannot be sent again."))
     now = clock.now()
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
@@ -78,5 +81,5 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     elif or_sooner and waits_for_a_retry and not timer.paused:
         bring_forward([ticket], now)
     else:
-        raise Conflict(f"This execution is {ticket.state}; only a finished one can be retried.")
+        raise Conflict(_("This execution is {}; only a finished one can be retried.").format(_(ticket.state)))
     audit.log(actor, now, "execution.retry", timer.name, execution_id)

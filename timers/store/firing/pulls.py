@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from timers.messages import Message as _
 from timers.store import sql
 from timers.store.firing import claims, edited, rules, throttles, tickets
 from timers.store.firing.throttles import Allowance
@@ -66,7 +67,7 @@ def _choose(
     for ticket in filter(judge.admits, due):
         allowance = allowances.get(ticket.lane)
         if ticket.id not in opened:
-            changes.hold(ticket, "Held: a worker's XTIMER_SECRET_KEY cannot decrypt its secrets.", 2000)
+            changes.hold(ticket, _("Held: a worker's XTIMER_SECRET_KEY cannot decrypt its secrets."), 2000)
         elif allowance is None or allowance.count(lead):
             ticket.delay = allowance.spend() if allowance else 0
             judge.note_start(ticket)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from timers.messages import Message as _
 from timers.models import Attempt, Execution, State, Timer
 from timers.store import clock, homes, sql, uptime
 from timers.store.firing import rules, tickets
@@ -140,7 +141,7 @@ def reap(state: State, lane: str | None = None, by: float = math.inf) -> Transit
         elif time_left[ticket.id] > 0:
             transitions.wait_on(ticket, max(time_left[ticket.id], SOONEST_AGAIN))
         else:
-            error = "The receiver answered 202, but sent no report or heartbeat within complete_within."
+            error = _("The receiver answered 202, but sent no report or heartbeat within complete_within.")
             current_attempt(ticket).update(error=error)
             transitions.fail_attempt(ticket, Outcome(error, tried=tried_in(ticket)))
     for due, timers in cut_off.items():

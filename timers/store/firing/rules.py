@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from timers import timing
+from timers.messages import Message as _
 from timers.models import DeferredEdit, Origin, State
 from timers.models.execution import due_of, end_of, first_id_at, number_of, run_of
 from timers.store import sql
@@ -41,7 +42,7 @@ def _out_of_attempts(ticket: Ticket) -> bool:
 
 
 def _overlap_reason(running: str) -> str:
-    return f"Overlap: the run due at {timing.format_instant(due_of(running))} was still going."
+    return _("Overlap: the run due at {} was still going.").format(timing.format_instant(due_of(running)))
 
 
 def _lock_pending(ids: Sequence[str]) -> list[Ticket]:
@@ -106,10 +107,10 @@ class Judge:
         if ticket.is_expired(self.now):
             limit = timing.format_duration(ticket.expires_after or 0)
             tried = ticket.failures or ticket.lost
-            reason = f"Expired: no attempt may start more than {limit} after the due time."
+            reason = _("Expired: no attempt may start more than {} after the due time.").format(limit)
             self._end(ticket, State.FAILED if tried else State.SKIPPED, reason)
         elif _out_of_attempts(ticket):
-            self._end(ticket, State.FAILED, "No attempts are left under the changed retry.max_attempts.")
+            self._end(ticket, State.FAILED, _("No attempts are left under the changed retry.max_attempts."))
         elif ticket.paused:
             self.transitions.hold(ticket, PAUSED)
         else:
@@ -133,7 +134,7 @@ class Judge:
         elif not others:
             return True
         elif not (ticket.overlap == "skip" and self._skip(ticket, min(others))):
-            self.transitions.hold(ticket, "Held while another due time is running.")
+            self.transitions.hold(ticket, _("Held while another due time is running."))
         return False
 
     def _skip(self, ticket: Ticket, running: str) -> bool:
@@ -182,10 +183,12 @@ class Judge:
         ids += unfinished.among_next({pk: first_id_at(newest[pk]) for pk in behind}, LOOKED_AT, has_come)
         runs = {run.id: run for run in [*_lock_pending(ids), *latest] if run.timer_id in behind}
         places: dict[int, int] = {}
-        for _, run in sorted(runs.items()):
+        for _key, run in sorted(runs.items()):
             due, place = newest[run.timer_id], places.get(run.timer_id, run.wake_at)
             if run.scheduled_for < due:
-                reason = f"Superseded by the run due at {timing.format_instant(due)} (catch_up: latest)."
+                reason = _("Superseded by the run due at {} (catch_up: latest).").format(
+                    timing.format_instant(due)
+                )
                 self._end(run, State.SKIPPED, reason)
                 places[run.timer_id] = min(run.wake_at, place)
             elif place < run.wake_at:

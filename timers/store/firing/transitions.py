@@ -23,9 +23,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from timers import timing
+from timers.messages import Message as _
+from timers.messages import sentences
 from timers.models import Dismissal, Origin, State
-from timers.models.execution import CHANGE_BITS, REASON_LENGTH, column_of, end_of
-from timers.models.fields import to_json
+from timers.models.execution import CHANGE_BITS, column_of, end_of
+from timers.models.reasons import REASON_LENGTH, dump_reason, dump_tried, load_reason
 from timers.store import sql
 from timers.store.firing import lanes, unfinished, wakeups
 from timers.store.firing.endings import Endings
@@ -41,15 +43,15 @@ RECHECK_HELD = 300_000
 JITTER_STEPS = 8
 MANY_ALIKE = 100
 PROMPT_AFTER_LOSSES, MOST_LOSSES = 2, 8
-PAUSED = "Held while the timer is paused."
-QUEUED = "Queued behind an earlier due time."
+PAUSED = _("Held while the timer is paused.")
+QUEUED = _("Queued behind an earlier due time.")
 ATTEMPT_COLUMNS = (
     *("execution_id", "number", "started_at", "lateness_ms", "duration_ms"),
     *("status_code", "error", "response", "worker", "reported_ok", "tried", "may_have_acted"),
 )
 # The receiver took the work on, or a gateway had passed the call on to it.
 STATUSES_IN_DOUBT = (202, 502, 504)
-WAITING = "Waiting for the receiver's report."
+WAITING = _("Waiting for the receiver's report.")
 
 Values = tuple[tuple[str, Any], ...]
 
@@ -154,22 +156,22 @@ class Transitions:
 
     def end(self, ticket: Ticket, state: State, reason: str) -> None:
         """Without counting it, as when it goes back to an ending that was counted before."""
-        self._ended[state, reason].append(ticket.id)
+        self._ended[state, dump_reason(reason)].append(ticket.id)
         self._make_way(ticket)
         if ticket.on_success or ticket.on_failure or ticket.awaited_due:
             self._endings.add(ticket, state)
 
     def finish(self, ticket: Ticket, state: State, reason: str = "", host: str = "") -> None:
-        reason = reason[:REASON_LENGTH]
         self.end(ticket, state, reason)
         self._tallies.add(ticket.app_id, host or ticket.host, state)
         if state is State.FAILED:
-            self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason))
+            self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason[:REASON_LENGTH]))
 
     def hold(self, ticket: Ticket, reason: str, recheck: int = 0, **values: Any) -> None:
         # In powers of two, so that a backlog still needs few statements.
         recheck = recheck or RECHECK_HELD << (max(0, self.now - ticket.ready_at) // RECHECK_HELD).bit_length()
-        self._set(ticket, held=True, reason=reason, wake_at=self.now + recheck, announce_at=None, **values)
+        values |= {"reason": dump_reason(reason), "wake_at": self.now + recheck, "announce_at": None}
+        self._set(ticket, held=True, **values)
 
     def reroute(self, ticket: Ticket, route: Route, paused: bool, revision: int, queued: bool) -> None:
         """Its timer has changed, so it is judged again, unless it is clear that it must go on waiting."""
@@ -195,10 +197,10 @@ class Transitions:
         if ticket.state == State.PENDING or (ticket.state == State.WAITING and not await_report):
             self.finish(ticket, State.CANCELLED, reason)
         else:
-            self._set(ticket, stop_reason=reason)
+            self._set(ticket, stop_reason=dump_reason(reason))
 
     def wait(self, ticket: Ticket, within: int, keep_reason: bool = False) -> None:
-        reason = {} if keep_reason else {"reason": WAITING}
+        reason = {} if keep_reason else {"reason": dump_reason(WAITING)}
         self.wait_on(ticket, within, state="waiting", heard_at=self.now, report_within=within, **reason)
 
     def wait_on(self, ticket: Ticket, left: int, **values: Any) -> None:
@@ -206,10 +208,10 @@ class Transitions:
 
     def _pend(self, ticket: Ticket, at: int, reason: str, **values: Any) -> None:
         if ticket.stop_reason:
-            self.finish(ticket, State.CANCELLED, f"{ticket.stop_reason} {reason}".strip())
+            self.finish(ticket, State.CANCELLED, sentences(load_reason(ticket.stop_reason), reason))
             return
-        reason = reason[:REASON_LENGTH]
-        self._set(ticket, state="pending", reason=reason, ready_at=at, wake_at=at, announce_at=at, **values)
+        stored = dump_reason(reason)
+        self._set(ticket, state="pending", reason=stored, ready_at=at, wake_at=at, announce_at=at, **values)
         self._make_way(ticket)
 
     def fail_attempt(self, ticket: Ticket, outcome: Outcome) -> None:
@@ -220,21 +222,27 @@ class Transitions:
             failures, policy.backoff, policy.max_backoff, outcome.retry_after, chance
         )
         if ticket.stop_reason:
-            self.finish(ticket, State.CANCELLED, f"{ticket.stop_reason} {outcome.error}")
+            self.finish(ticket, State.CANCELLED, sentences(load_reason(ticket.stop_reason), outcome.error))
         elif outcome.status_code in policy.stop_on:
-            self.finish(ticket, State.FAILED, f"Not retried, as retry.stop_on asks. {outcome.error}")
+            self.finish(
+                ticket, State.FAILED, _("Not retried, as retry.stop_on asks. {}").format(outcome.error)
+            )
         elif failures >= policy.max_attempts:
             self.finish(
-                ticket, State.FAILED, f"Gave up after attempt {ticket.attempt_count}. {outcome.error}"
+                ticket,
+                State.FAILED,
+                _("Gave up after attempt {}. {}").format(ticket.attempt_count, outcome.error),
             )
         elif ticket.is_expired(at):
-            self.finish(ticket, State.FAILED, f"Expires before it could be tried again. {outcome.error}")
+            self.finish(
+                ticket, State.FAILED, _("Expires before it could be tried again. {}").format(outcome.error)
+            )
         else:
             self._pend(ticket, at, outcome.error, failures=failures, losses=0)
 
     def lose_attempt(self, ticket: Ticket) -> None:
         """Our own crash does not count against the retry budget. But a call may be what causes it."""
-        error = "The worker stopped answering during the attempt, so its result is unknown."
+        error = _("The worker stopped answering during the attempt, so its result is unknown.")
         self.log_attempt(ticket, Outcome(error, may_have_acted=True), ticket.started_at, None)
         self._tallies.add(ticket.app_id, ticket.host, "lost_attempts")
         losses, at = ticket.losses + 1, ticket.ready_at
@@ -242,7 +250,9 @@ class Transitions:
             # At random, so that those which merely ran beside the culprit part from it.
             at = self.now + random.randint(1, 2**losses) * 1000
         if losses >= MOST_LOSSES and not ticket.stop_reason:
-            reason = f"Gave up: its worker died in {losses} attempts in a row. The call may be the cause."
+            reason = _("Gave up: its worker died in {} attempts in a row. The call may be the cause.").format(
+                losses
+            )
             self.finish(ticket, State.FAILED, reason)
         else:
             self._pend(ticket, at, error, lost=True, losses=losses)
@@ -285,8 +295,8 @@ class Transitions:
         reported_ok: bool | None = None,
     ) -> None:
         lateness = max(0, started_at - ticket.ready_at)
-        error, response = outcome.error[:REASON_LENGTH], outcome.response[:1024]
-        tried = to_json([each._asdict() for each in outcome.tried]) if outcome.tried else None
+        error, response = dump_reason(outcome.error), outcome.response[:1024]
+        tried = dump_tried([each._asdict() for each in outcome.tried]) if outcome.tried else None
         got_through = not error or reported_ok is not None
         may_have_acted = got_through or outcome.may_have_acted or outcome.status_code in STATUSES_IN_DOUBT
         self._attempts.append(
@@ -307,7 +317,7 @@ class Transitions:
     def write(self) -> None:
         over = {"finished_at": self.now, "lane": "", "wake_at": None, "announce_at": None, "held": False}
         for (state, reason), ids in self._ended.items():
-            self._updates[("state", state.value), ("reason", reason[:REASON_LENGTH]), *over.items()] += ids
+            self._updates[("state", state.value), ("reason", reason), *over.items()] += ids
         _update_all(self._updates)
         for place, ids in self._places.items():  # unless it has been claimed, held or ended meanwhile
             sql.execute(
