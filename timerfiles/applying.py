@@ -12,9 +12,9 @@ from xtimer_client import ApiError, Client, Problem, Timer, TimerDefinition, Xti
 
 from timerfiles import linking
 from timerfiles.connecting import PAGE_SIZE, explain
-from timerfiles.doubting import warner
 from timerfiles.errors import CommandError, FileError
 from timerfiles.reading import Entry
+from timerfiles.schedule_warnings import warner
 from timers.timing import Schedule, clean_schedule, parse_instant
 
 BATCH_TIMERS = 1000

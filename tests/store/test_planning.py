@@ -153,7 +153,7 @@ def test_a_batch_is_bounded_in_size_and_in_time():
 
 
 def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all(api, clock, monkeypatch):
-    monkeypatch.setattr("timers.store.editing.calendars_and_throttles.REPLAN_BATCH", 2)
+    monkeypatch.setattr("timers.store.editing.calendars.REPLAN_BATCH", 2)
     api.put("/calendars/office", {})
     for number in range(5):
         api.set(f"t{number}", {"cron": "0 10 * * *", "calendar": "office"})

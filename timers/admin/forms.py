@@ -15,7 +15,7 @@ from timers import timing
 from timers.admin import refusals, zones
 from timers.admin.access import Access
 from timers.admin.language import translated
-from timers.admin.unseen import MergingForm
+from timers.admin.stale_forms import MergingForm
 from timers.errors import Refusal
 from timers.models import App
 
@@ -105,7 +105,7 @@ class Bound(forms.CharField):
 
 
 class Form(MergingForm):
-    """It saves nothing over a change that its page has not seen: see `unseen.py`."""
+    """It saves nothing over a change that its page has not seen: see `stale_forms.py`."""
 
     required_css_class = "required"
 

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.csrf import csrf_failure
 
-from timers.admin import once
+from timers.admin import repeated_forms
 from timers.store.accounts import people
 
 
@@ -37,7 +37,7 @@ def old_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def audited(change_password: Callable[[HttpRequest], HttpResponse]) -> Callable[..., HttpResponse]:
-    @once.guarded
+    @repeated_forms.guarded
     def view(request: HttpRequest) -> HttpResponse:
         response = change_password(request)
         if response.status_code == 302:

@@ -17,7 +17,7 @@ from django.urls import resolve
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 
-from timers.admin import once
+from timers.admin import repeated_forms
 from timers.admin.language import translated
 from timers.errors import Refusal
 from timers.store.queries.pages import PAGE, Cursor, Page
@@ -55,7 +55,7 @@ def confirm(
     `carried` is added to the POST.
     """
     names = [str(name) for name in names]
-    asked, again = once.digest(names, state), "confirmed" in request.POST
+    asked, again = repeated_forms.digest(names, state), "confirmed" in request.POST
     if again and request.POST.get("asked", asked) == asked:
         return None
     repeated = [item for item in request.POST.lists() if item[0] not in ("asked", "confirmed", *carried)]
@@ -111,9 +111,9 @@ def tell_overtaken(request: HttpRequest, rows: Iterable[object]) -> None:
 def _act_unless_overtaken(
     request: HttpRequest, row: M, act: Callable[[M], object], done_at: Callable[[M], int | None]
 ) -> object:
-    with once.alone(row._meta.label, row.pk):
+    with repeated_forms.alone(row._meta.label, row.pk):
         row.refresh_from_db()
-        return None if once.overtaken(request, done_at(row)) else act(row)
+        return None if repeated_forms.overtaken(request, done_at(row)) else act(row)
 
 
 def act_on_each(

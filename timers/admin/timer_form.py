@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy as _
 from timers.admin import timer_fields, zones
 from timers.admin.access import Access
 from timers.admin.forms import Form, app_field, choice, text
+from timers.admin.stale_forms import as_a_browser_returns
 from timers.admin.timer_fields import KINDS, Entry
-from timers.admin.unseen import as_a_browser_returns
 from timers.definition.changes import changed_paths
 from timers.definition.timer import DEFAULTS, Definition
 from timers.errors import Invalid

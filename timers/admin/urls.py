@@ -1,6 +1,6 @@
 """The console's pages, at the addresses that Django's admin would give them.
 
-Before adding one that changes something, read `once.py` and `unseen.py`.
+Before adding one that changes something, read `repeated_forms.py` and `stale_forms.py`.
 """
 
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 
 from django.urls import path, re_path
 
-from timers.admin import once
+from timers.admin import repeated_forms
 from timers.admin.views import (
     app_removal,
     apps,
@@ -71,7 +71,7 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
         ("django_celery_beat/periodictask/<int:pk>/change/", housekeeping.edit, "housekeeping-change"),
     ]
     return [
-        *(path(route, behind_login(once.guarded(view)), name=name) for route, view, name in pages),
+        *(path(route, behind_login(repeated_forms.guarded(view)), name=name) for route, view, name in pages),
         re_path(
             r"^timers/execution/(?P<pk>[0-9a-f]{32})/$", behind_login(executions.detail), name="execution"
         ),

@@ -21,7 +21,7 @@ from timers.definition.named import (
 )
 from timers.models import Calendar, Endpoint, Throttle
 from timers.models.app import NamedInApp
-from timers.store.editing import calendars_and_throttles, endpoints
+from timers.store.editing import calendars, endpoints, named, throttles
 from timers.store.queries.pages import by_name
 
 
@@ -50,10 +50,10 @@ class NamedDetail(Route):
         raise NotImplementedError
 
     def remove(self, name: str) -> None:
-        calendars_and_throttles.delete(self.model, self.actor, name)
+        named.delete(self.model, self.actor, name)
 
     def get(self, request: Request, name: str) -> Response:
-        return Response(_present(calendars_and_throttles.get(self.model, self.actor.app, name)))
+        return Response(_present(named.get(self.model, self.actor.app, name)))
 
     def put(self, request: Request, name: str) -> Response:
         row, created = self.save(clean_name(name))
@@ -94,7 +94,7 @@ class CalendarDetail(NamedDetail):
     model = Calendar
 
     def save(self, name: str) -> tuple[Calendar, bool]:
-        return calendars_and_throttles.put_calendar(self.actor, name, clean_calendar(self.body))
+        return calendars.put_calendar(self.actor, name, clean_calendar(self.body))
 
 
 @extend_schema_view(get=_list_schema("throttle", ThrottleSerializer))
@@ -109,7 +109,7 @@ class ThrottleDetail(NamedDetail):
     model = Throttle
 
     def save(self, name: str) -> tuple[Throttle, bool]:
-        return calendars_and_throttles.put_throttle(self.actor, name, clean_throttle(self.body))
+        return throttles.put_throttle(self.actor, name, clean_throttle(self.body))
 
 
 @extend_schema_view(get=_list_schema("endpoint", EndpointSerializer))

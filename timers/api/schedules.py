@@ -13,7 +13,7 @@ from timers.api.base import Route
 from timers.definition.fields import Instant, Strict
 from timers.definition.timer import ScheduleField, read_schedule
 from timers.store import clock
-from timers.store.editing import calendars_and_throttles, definitions
+from timers.store.editing import calendars, definitions
 
 
 class PreviewSerializer(Strict):
@@ -54,7 +54,7 @@ class Preview(Route):
         asked = PreviewSerializer().run_validation(self.body)
         start = asked["from"] if "from" in asked else clock.now()
         reading = read_schedule(asked["schedule"], start)
-        schedule = calendars_and_throttles.load_schedule(self.actor.app, reading.stored, start)
+        schedule = calendars.load_schedule(self.actor.app, reading.stored, start)
         definitions.require_unambiguous(reading, schedule, start)
         times = schedule.upcoming(start, asked["count"])
         return Response(

@@ -6,10 +6,10 @@ Every instant is an int of Unix milliseconds, and every duration an int of milli
 from .backoff import jitter_delay, retry_delay
 from .calendars import Calendar, clean_calendar, data_version
 from .cleaning import Reading, clean_schedule, read_schedule
-from .doubts import doubts
 from .durations import format_duration, parse_duration, to_seconds
 from .errors import TimingError
 from .instants import format_instant, parse_bound, parse_instant, to_datetime, to_ms
+from .likely_mistakes import doubts
 from .objections import objection
 from .schedule import Missed, Schedule
 from .zones import find_zone

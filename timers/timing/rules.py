@@ -62,7 +62,7 @@ class Rule:
             if begin > end:
                 return
             days = 0
-            for some, _ in self._days(year):
+            for some, _each in self._days(year):
                 days |= some
             for offset in each_day(days >> (begin - new_year(year))):
                 if begin + offset > end:

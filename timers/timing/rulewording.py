@@ -38,7 +38,8 @@ _UNITS = {
 
 def rule_in_words(rule: Rule) -> str:
     pattern, unit = rule.pattern, _UNITS[rule.pattern.frequency]
-    every = _("every {} {}s").format(pattern.interval, unit) if pattern.interval > 1 else _("every {}").format(unit)
+    count = pattern.interval
+    every = _("every {} {}s").format(count, unit) if count > 1 else _("every {}").format(unit)
     parts = [every, *_days(pattern), *_times(pattern)]
     if positions := listed([nth(position) for position in pattern.positions]):
         parts.append(_("only the {} of these times in each {}").format(positions, unit))

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
 from timers import timing
-from timers.admin import once, unseen, zones
+from timers.admin import repeated_forms, stale_forms, zones
 from timers.admin.language import translated
 from timers.models import Dismissal, Execution
 
@@ -37,10 +37,13 @@ NOTHING = "–"
 
 @register.simple_tag(takes_context=True)
 def guard(context: Any, form: Any = None) -> SafeString:
-    """Every form that posts has this in place of `csrf_token`: see `once.py` and `unseen.py`."""
-    hidden = {once.CSRF: context["csrf_token"], once.STAMP: once.stamp(context["request"])}
-    if isinstance(form := form or context.get("form"), unseen.MergingForm):
-        hidden[unseen.SEEN] = form.seen()
+    "Every form that posts has this in place of `csrf_token`: see `repeated_forms.py` and `stale_forms.py`."
+    hidden = {
+        repeated_forms.CSRF: context["csrf_token"],
+        repeated_forms.STAMP: repeated_forms.stamp(context["request"]),
+    }
+    if isinstance(form := form or context.get("form"), stale_forms.MergingForm):
+        hidden[stale_forms.SEEN] = form.seen()
     return format_html_join("", '<input type="hidden" name="{}" value="{}">', hidden.items())
 
 

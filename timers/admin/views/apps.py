@@ -14,7 +14,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import once, pages
+from timers.admin import pages, repeated_forms
 from timers.admin.access import Access, for_operators, for_superusers, for_viewers
 from timers.admin.forms import Form, text
 from timers.admin.language import translated
@@ -59,7 +59,7 @@ def _addresses() -> Any:
 
 def _shown_once(request: HttpRequest, app: App, if_missed: Any, *secrets: tuple[Any, str]) -> HttpResponse:
     page = pages.show(request, "secrets", _("App %s") % app.name, app=app, secrets=secrets)
-    return once.done(page, reverse("admin:app", args=[app.pk]), if_missed)
+    return repeated_forms.done(page, reverse("admin:app", args=[app.pk]), if_missed)
 
 
 @for_viewers
@@ -95,7 +95,7 @@ def _page(request: HttpRequest, app: App, **bound: Form) -> HttpResponse:
         app=app,
         read_only_start=apps.READ_ONLY,
         keys=app.keys.order_by("-pk"),
-        secrets=once.digest(apps.signing_secrets(app)),
+        secrets=repeated_forms.digest(apps.signing_secrets(app)),
         rotating=len(apps.signing_secrets(app)) > 1,
         alerts=_addresses().listed(app),
         forms={"key": KeyForm(), "caps": CapsForm(app), "alert": AlertForm(), **bound},
@@ -111,7 +111,7 @@ def _add_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
     if not (form := KeyForm(request.POST)).is_valid():
         return _page(request, actor.app, key=form)
     alike = actor.app.keys.filter(label=form.cleaned_data["label"], revoked_at=None).last()
-    if alike and once.overtaken(request, alike.created_at):
+    if alike and repeated_forms.overtaken(request, alike.created_at):
         raise Conflict(_("Nothing was done, as the key %s was added since you opened the page.") % alike)
     key = apps.add_key(actor, form.cleaned_data["label"], form.cleaned_data["read_only"])
     if_missed = _("If you did not copy the key %s…, revoke it and add another.") % key[: apps.PREFIX_LENGTH]
@@ -130,7 +130,7 @@ def _revoke_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
 
 
 def _require_secrets_as_shown(request: HttpRequest, app: App) -> None:
-    stored = once.digest(apps.signing_secrets(app))
+    stored = repeated_forms.digest(apps.signing_secrets(app))
     if request.POST.get("secrets", stored) != stored:
         raise Conflict(
             gettext("Nothing was done, as the signing secret has changed since you opened the page.")
@@ -193,7 +193,7 @@ def _remove_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
 
 def _test_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
     address = _listed_address(request, actor.app)
-    if once.overtaken(request, address.tried_at):
+    if repeated_forms.overtaken(request, address.tried_at):
         raise Conflict(gettext("Nothing was sent, as this address has been tried since you opened the page."))
     if _addresses().test(actor, address.digest):
         messages.success(request, _("%s took the test message.") % address.hint)

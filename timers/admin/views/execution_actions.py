@@ -10,7 +10,7 @@ from django.utils.html import strip_tags
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import once, pages, selected
+from timers.admin import pages, repeated_forms, selected
 from timers.admin.access import Access, for_operators
 from timers.admin.templatetags.console import STATES, instant, shown_state
 from timers.admin.views.executions import EXECUTION_ID, ExecutionFilters
@@ -96,7 +96,7 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
     ids = [pk for pk in given[:MOST_AT_ONCE] if EXECUTION_ID.fullmatch(pk)]
     rows = sorted((row for rows in access.tables(Execution) for row in rows.filter(pk__in=ids)), key=str)
     ended_at = _last_sent if action == "retry" else None
-    chosen = [row for row in rows if not (ended_at and once.overtaken(request, ended_at(row)))]
+    chosen = [row for row in rows if not (ended_at and repeated_forms.overtaken(request, ended_at(row)))]
     if chosen and (action == "retry" or selected.is_of_search(request)):
         title, warning = ACTIONS[action].title, _warning(action, chosen)
         if question := selected.confirm(

@@ -18,7 +18,9 @@ from timers.definition.named import clean_calendar, clean_name, clean_throttle
 from timers.models import Calendar, Throttle
 from timers.store import clock
 from timers.store.audit import Actor
-from timers.store.editing import calendars_and_throttles
+from timers.store.editing import named
+from timers.store.editing.calendars import put_calendar
+from timers.store.editing.throttles import put_throttle
 
 NO_WEEKEND = "-"
 
@@ -42,7 +44,7 @@ class NamedForm(Form):
         raise NotImplementedError
 
     def remove(self, actor: Actor, name: str) -> None:
-        calendars_and_throttles.delete(self.model, actor, name)
+        named.delete(self.model, actor, name)
 
     def clean(self) -> None:
         given = self.cleaned_data
@@ -81,7 +83,7 @@ class CalendarForm(NamedForm):
         if given["weekend"]:
             lists["weekend"] = [] if given["weekend"] == NO_WEEKEND else words(given["weekend"])
         days = clean_calendar({"country": given["country"], "subdivision": given["subdivision"], **lists})
-        calendars_and_throttles.put_calendar(actor, name, days)
+        put_calendar(actor, name, days)
         self.warnings = timing.Calendar.load(days).doubts(timing.to_datetime(clock.now()).year)
 
 
@@ -99,7 +101,7 @@ class ThrottleForm(NamedForm):
 
     def put(self, actor: Actor, name: str) -> None:
         limits = {key: self.cleaned_data[key] for key in self.base_fields if self.cleaned_data[key] != ""}
-        calendars_and_throttles.put_throttle(actor, name, clean_throttle(limits))
+        put_throttle(actor, name, clean_throttle(limits))
 
 
 def edit(request: HttpRequest, access: Access, kind: type[NamedForm], pk: int | None) -> HttpResponse:

@@ -8,10 +8,10 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from timers.admin import once, pages, timer_fields
+from timers.admin import pages, repeated_forms, timer_fields
 from timers.admin.access import Access, for_operators
 from timers.admin.forms import Form
-from timers.admin.unseen import as_a_browser_returns
+from timers.admin.stale_forms import as_a_browser_returns
 from timers.errors import Invalid
 from timers.models import Timer
 from timers.store.editing import reruns
@@ -48,7 +48,7 @@ def run(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     timer = access.find(Timer, pk)
     if timer.tombstone or not body_fields(timer):
         raise Http404
-    if once.overtaken(request, last_logged(timer, "timer.run")):
+    if repeated_forms.overtaken(request, last_logged(timer, "timer.run")):
         pages.tell_overtaken(request, [timer])
         return redirect("admin:timer", pk)
     form = RunForm(timer, request.POST or None)

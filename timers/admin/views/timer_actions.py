@@ -12,7 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import once, outlook, pages, selected
+from timers.admin import pages, repeated_forms, selected, upcoming_runs
 from timers.admin.access import Access, for_operators
 from timers.admin.language import translated
 from timers.admin.views.timers import TimerFilters
@@ -90,9 +90,9 @@ def _live(access: Access, ids: list[int]) -> list[Timer]:
 
 def _is_overtaken(request: HttpRequest, action: str, timer: Timer) -> bool:
     """An older page must not repeat a run, or lift a pause that it has not seen."""
-    if action == "resume" and once.overtaken(request, timer.updated_at):
-        return once.overtaken(request, last_logged(timer, "timer.pause"))
-    return action == "run" and once.overtaken(request, last_logged(timer, "timer.run"))
+    if action == "resume" and repeated_forms.overtaken(request, timer.updated_at):
+        return repeated_forms.overtaken(request, last_logged(timer, "timer.pause"))
+    return action == "run" and repeated_forms.overtaken(request, last_logged(timer, "timer.run"))
 
 
 def _waits(timer: Timer) -> bool:
@@ -103,14 +103,14 @@ def _described(action: str, timer: Timer, now: int) -> str:
     waits, overdue = _("waits, as its throttle is paused"), _("Overdue; fires on Resume")
     if action == "run" and _waits(timer):
         return f"{pages.named(timer)} ({waits})"
-    if action == "resume" and outlook.is_overdue(timer, now):
+    if action == "resume" and upcoming_runs.is_overdue(timer, now):
         return f"{pages.named(timer)} ({overdue})"
     return pages.named(timer)
 
 
 def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> HttpResponse | None:
     now = clock.now()
-    fires = action == "resume" and any(outlook.is_overdue(timer, now) for timer in chosen)
+    fires = action == "resume" and any(upcoming_runs.is_overdue(timer, now) for timer in chosen)
     if not chosen or not (selected.is_of_search(request) or fires or action in ("run", "delete")):
         return None
     title, warning = ACTIONS[action][:2]

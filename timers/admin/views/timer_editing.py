@@ -8,13 +8,13 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
 from timers import timing
-from timers.admin import outlook, pages
+from timers.admin import pages, upcoming_runs
 from timers.admin.access import Access, for_operators
 from timers.admin.timer_form import TimerForm
 from timers.definition.timer import clean_timer, read_schedule
 from timers.models import Timer
 from timers.store import clock
-from timers.store.editing import calendars_and_throttles, definitions, timers
+from timers.store.editing import calendars, definitions, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import progress
 
@@ -64,20 +64,24 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]
     counted = ("every", "cron", "fixed_delay")
     same_grid = timer and all(stored.get(key) == timer.schedule.get(key) for key in counted)
     anchor = timer.anchor if timer and same_grid else now
-    schedule = calendars_and_throttles.load_schedule(app, stored, anchor)
+    schedule = calendars.load_schedule(app, stored, anchor)
     definitions.require_unambiguous(reading, schedule, now, timer)
     kept = [str(objection)] if (objection := timing.objection(reading, schedule, now)) else []
     paused = [_("This timer is paused, and stays so when you save.")] if timer and timer.paused else []
     if timer and _stays(timer, stored) and (not paused or timer.next_due is None):
-        times, past = outlook.next_runs(timer, schedule, now), False
+        times, past = upcoming_runs.next_runs(timer, schedule, now), False
         ended = progress([timer])[timer.pk].state == "finished"
         why_none = [_("This timer has finished. It runs again only if you change its schedule.")] * ended
     elif timer and schedule.fixed_delay and (timer.awaited_due or timer.last_run_ended):
-        times, past, why_none = outlook.after_a_new_delay(timer, schedule, now), False, []
+        times, past, why_none = upcoming_runs.after_a_new_delay(timer, schedule, now), False, []
     else:
         first = schedule.first_due(now)
         times = (
-            [] if first is None else [first] if schedule.one_shot else schedule.upcoming(now, outlook.RUNS)
+            []
+            if first is None
+            else [first]
+            if schedule.one_shot
+            else schedule.upcoming(now, upcoming_runs.RUNS)
         )
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]

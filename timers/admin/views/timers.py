@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from timers import timing
-from timers.admin import once, outlook, pages
+from timers.admin import pages, repeated_forms, upcoming_runs
 from timers.admin.access import Access, for_operators, for_viewers
 from timers.admin.forms import Filters, Form, choice, text
 from timers.admin.language import translated
@@ -96,7 +96,7 @@ def _rows(access: Access, some: list[Timer]) -> list[dict[str, Any]]:
         rows.append(
             {"timer": timer, "app": access.apps[timer.app_id], "schedule": schedule, "words": words}
             | {"labels": list(timer.labels.items()), "state": state, "next_run_at": next_run_at}
-            | {"is_overdue": outlook.is_overdue(timer, now)}
+            | {"is_overdue": upcoming_runs.is_overdue(timer, now)}
         )
     return rows
 
@@ -133,8 +133,8 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     timer, now = access.find(Timer, pk), clock.now()
     row = _rows(access, [timer])[0]
     schedule = row["schedule"] if row["state"] == "active" else None
-    next_runs = outlook.next_runs(timer, schedule, now) if schedule else []
-    if row["state"] == "paused" and outlook.fires_once(timer) and timer.next_due is not None:
+    next_runs = upcoming_runs.next_runs(timer, schedule, now) if schedule else []
+    if row["state"] == "paused" and upcoming_runs.fires_once(timer) and timer.next_due is not None:
         next_runs = [timer.next_due]
     warnings = timing.doubts(timer.schedule, schedule, now) + schedule.warnings(next_runs) if schedule else []
     history = ExecutionSelection([timer.app_id], timer.pk, until=now).latest_first()
@@ -145,7 +145,7 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         "timer",
         _("Timer %s") % timer.name,
         **row,
-        obstacles=outlook.obstacles(timer, row["state"], now) + [translated(each) for each in warnings],
+        obstacles=upcoming_runs.obstacles(timer, row["state"], now) + [translated(each) for each in warnings],
         next_runs=next_runs,
         endpoint=_endpoint(timer),
         follow_ups=_follow_ups(timer),
@@ -164,11 +164,13 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     form, count = BackfillForm(timer, request.POST or None), None
     if timer.tombstone:
         raise Http404
-    if once.overtaken(request, last_logged(timer, "timer.backfill")):
+    if repeated_forms.overtaken(request, last_logged(timer, "timer.backfill")):
         messages.warning(request, _("Nothing was run, as it was backfilled since you opened the page."))
         return redirect("admin:timer", pk)
     # Only the span whose count was shown is run.
-    span = once.digest(request.POST.get("start"), request.POST.get("end"), timer.schedule, timer.parts)
+    span = repeated_forms.digest(
+        request.POST.get("start"), request.POST.get("end"), timer.schedule, timer.parts
+    )
     confirmed = request.POST.get("confirmed") == span
     if form.is_valid():
         with form.showing_refusals():

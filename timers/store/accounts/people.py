@@ -59,7 +59,7 @@ def locks(names: Sequence[str]) -> dict[str, list[str]]:
     # One row for each browser.
     counted = recent.values_list("username", "ip_address").annotate(failures=Sum("failures_since_start"))
     spelt, found = {name.casefold(): name for name in names}, defaultdict(list)
-    for name, address, _ in counted.filter(failures__gte=settings.AXES_FAILURE_LIMIT):
+    for name, address, _label in counted.filter(failures__gte=settings.AXES_FAILURE_LIMIT):
         found[name if name in names else spelt.get(name.casefold(), name)].append(address)
     return found
 

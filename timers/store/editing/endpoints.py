@@ -13,7 +13,7 @@ from timers.models.fields import to_json
 from timers.sealing import seal, unseal
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
-from timers.store.editing import calendars_and_throttles
+from timers.store.editing import named
 from timers.store.queries.timers import TimerSelection
 
 
@@ -44,7 +44,7 @@ def put(actor: Actor, name: str, given: Settings) -> tuple[Endpoint, bool]:
 
 @sql.transaction
 def delete(actor: Actor, name: str) -> None:
-    row = calendars_and_throttles.get(Endpoint, actor.app, name, lock=True)
+    row = named.get(Endpoint, actor.app, name, lock=True)
     # An index of its own would slow the creation of every timer, so this walks through the app's.
     for ids in TimerSelection([actor.app.pk], endpoint=name).in_name_order().in_steps(3):
         users = Timer.objects.filter(pk__in=ids).order_by("name").values_list("name", flat=True)

@@ -86,7 +86,7 @@ def update(ids: Sequence[str], **values: Any) -> None:
 def _update_each(rows: Sequence[tuple[str, Values]]) -> None:
     """One statement for rows that set the same columns to different values."""
     ids, assignments = [pk for pk, _ in rows], {}
-    for column in zip(*(values for _, values in rows), strict=True):
+    for column in zip(*(values for _field, values in rows), strict=True):
         field, value = column[0]
         if len(set(column)) == 1:
             expression, given = "%s", [value]

@@ -1,31 +1,19 @@
-"""Calendars and throttles: what an app's timers refer to by name."""
+"""Setting a calendar, and replanning the timers that use it."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db.models import QuerySet
 
 from timers import timing
-from timers.errors import Conflict, NotFound
+from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import App, Calendar, Throttle, Timer
-from timers.models.app import NamedInApp
+from timers.models import App, Calendar, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, definitions, locks
-from timers.store.firing import wakeups
 from timers.store.queries import ambiguous
 
-Named = TypeVar("Named", bound=NamedInApp)
 REPLAN_BATCH = 1000
-
-
-def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
-    rows = model._default_manager.filter(app=app, name=name)
-    if lock and sql.is_mysql():  # through the index in which those who are about to use it hold their locks
-        rows = sql.pinned(rows, f"{model._meta.model_name}_name").select_for_update()
-    for row in rows:
-        return row
-    raise NotFound(_("There is no {} named '{}'.").format(_(str(model._meta.verbose_name)), name[:200]))
 
 
 def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Schedule:
@@ -85,33 +73,3 @@ def _save_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calen
     calendar.save()
     audit.log(actor, clock.now(), "calendar.set", name, detail)
     return calendar, created, None if few else set(urgent)
-
-
-@sql.transaction
-def put_throttle(actor: Actor, name: str, limits: dict[str, Any]) -> tuple[Throttle, bool]:
-    """Returns the throttle, and whether it is new."""
-    throttle, created = Throttle.objects.select_for_update().get_or_create(app=actor.app, name=name)
-    if created or any(getattr(throttle, key) != value for key, value in limits.items()):
-        now, detail = clock.now(), audit.changes({key: getattr(throttle, key) for key in limits}, limits)
-        if limits["per_second"] != throttle.per_second:
-            # A raised rate must not wait out the old one's gap.
-            throttle.next_start_at = min(throttle.next_start_at, now + 1000 / (limits["per_second"] or 1000))
-        for key, value in limits.items():
-            setattr(throttle, key, value)
-        throttle.save()
-        wakeups.add_for_throttle(throttle.pk, actor.app.pk, now)
-        audit.log(actor, now, "throttle.set", name, detail)
-    return throttle, created
-
-
-@sql.transaction
-def delete(model: type[Calendar] | type[Throttle], actor: Actor, name: str) -> None:
-    row: Any = get(model, actor.app, name, lock=True)
-    if users := list(row.timers.values_list("name", flat=True)[:3]):
-        raise Conflict(
-            _("Timers still use this {}, such as: {}.").format(
-                _(str(model._meta.verbose_name)), ", ".join(users)
-            )
-        )
-    row.delete()
-    audit.log(actor, clock.now(), f"{model._meta.model_name}.delete", name)

@@ -1,4 +1,4 @@
-"""The second of the console's two guards: no page overwrites what it has not seen. `once.py` is the first.
+"""No page overwrites what it has not seen. The console's other guard is `repeated_forms.py`.
 
 Every `forms.Form` has it. Give the form the stored values as its `initial`, on a POST too, and put
 `{% guard %}` in the template, or `{% guard other_form %}` if it is not called `form`. The page then carries
@@ -17,7 +17,7 @@ from django import forms
 from django.http import QueryDict
 from django.utils.translation import gettext as _
 
-from timers.admin import once
+from timers.admin import repeated_forms
 
 SEEN = "seen"
 
@@ -39,7 +39,7 @@ def _as_sent(field: forms.Field, value: Any) -> list[str]:
 
 
 def _digest(value: object) -> str:
-    return once.digest(value)[:12]
+    return repeated_forms.digest(value)[:12]
 
 
 class MergingForm(forms.Form):

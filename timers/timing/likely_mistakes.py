@@ -198,7 +198,9 @@ def _of_working_weekends(series: Recurring, workdays: Workdays, days: list[date]
 
 def _of_short_months(workdays: Workdays, days: list[date]) -> Iterator[str]:
     own = sorted({day.replace(day=1) for day in days})
-    if short := [f"{month:%Y-%m}" for month in own for *_bounds, day in workdays.months(month, month) if not day]:
+    if short := [
+        f"{month:%Y-%m}" for month in own for *_bounds, day in workdays.months(month, month) if not day
+    ]:
         yield (
             _(
                 "Months with too few working days are passed over: {}. Count from the month's other end, "

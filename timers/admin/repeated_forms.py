@@ -1,4 +1,4 @@
-"""The first of the console's two guards: every action happens once. `unseen.py` is the second.
+"""Every action happens once. The console's other guard is `stale_forms.py`.
 
 To write a page that changes something:
 

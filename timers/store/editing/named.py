@@ -1,0 +1,34 @@
+"""Finding and deleting what an app's timers refer to by name."""
+
+from typing import Any, TypeVar
+
+from timers.errors import Conflict, NotFound
+from timers.messages import Message as _
+from timers.models import App, Calendar, Throttle
+from timers.models.app import NamedInApp
+from timers.store import audit, clock, sql
+from timers.store.audit import Actor
+
+Named = TypeVar("Named", bound=NamedInApp)
+
+
+def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
+    rows = model._default_manager.filter(app=app, name=name)
+    if lock and sql.is_mysql():  # through the index in which those who are about to use it hold their locks
+        rows = sql.pinned(rows, f"{model._meta.model_name}_name").select_for_update()
+    for row in rows:
+        return row
+    raise NotFound(_("There is no {} named '{}'.").format(_(str(model._meta.verbose_name)), name[:200]))
+
+
+@sql.transaction
+def delete(model: type[Calendar] | type[Throttle], actor: Actor, name: str) -> None:
+    row: Any = get(model, actor.app, name, lock=True)
+    if users := list(row.timers.values_list("name", flat=True)[:3]):
+        raise Conflict(
+            _("Timers still use this {}, such as: {}.").format(
+                _(str(model._meta.verbose_name)), ", ".join(users)
+            )
+        )
+    row.delete()
+    audit.log(actor, clock.now(), f"{model._meta.model_name}.delete", name)
