@@ -22,9 +22,9 @@ class Message(str):
         """So `str(error)` is still the message that the error was raised with."""
         return self
 
-    def format(self, *values: object) -> "Message":  # type: ignore[override]
+    def format(self, *values: object, **named: object) -> "Message":
         texts = tuple(map(str, values))
-        return Message(str.format(self, *texts), self.id, texts)
+        return Message(str.format(self, *texts, **named), self.id, texts)
 
     def capitalized(self) -> "Message":
         return Message(self[0].upper() + self[1:], self.id, self.values)
