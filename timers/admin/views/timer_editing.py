@@ -5,17 +5,16 @@ from typing import Any
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import translation
 from django.utils.translation import gettext as _
 
 from timers import timing
-from timers.admin import outlook, pages
+from timers.admin import pages, upcoming_runs
 from timers.admin.access import Access, for_operators
 from timers.admin.timer_form import TimerForm
 from timers.definition.timer import clean_timer, read_schedule
 from timers.models import Timer
 from timers.store import clock
-from timers.store.editing import calendars_and_throttles, definitions, timers
+from timers.store.editing import calendars, definitions, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import progress
 
@@ -58,32 +57,36 @@ def _stays(timer: Timer, schedule: dict[str, Any]) -> bool:
     return schedule == timer.schedule or ("at" in schedule and schedule["at"] == timer.schedule.get("at"))
 
 
-def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) -> dict[str, Any]:
+def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]:
     now, timer = clock.now(), form.timer
     reading = read_schedule(raw, now)
     stored = reading.stored
     counted = ("every", "cron", "fixed_delay")
     same_grid = timer and all(stored.get(key) == timer.schedule.get(key) for key in counted)
     anchor = timer.anchor if timer and same_grid else now
-    schedule = calendars_and_throttles.load_schedule(app, stored, anchor)
+    schedule = calendars.load_schedule(app, stored, anchor)
     definitions.require_unambiguous(reading, schedule, now, timer)
     kept = [str(objection)] if (objection := timing.objection(reading, schedule, now)) else []
     paused = [_("This timer is paused, and stays so when you save.")] if timer and timer.paused else []
     if timer and _stays(timer, stored) and (not paused or timer.next_due is None):
-        times, past = outlook.next_runs(timer, schedule, now), False
+        times, past = upcoming_runs.next_runs(timer, schedule, now), False
         ended = progress([timer])[timer.pk].state == "finished"
         why_none = [_("This timer has finished. It runs again only if you change its schedule.")] * ended
     elif timer and schedule.fixed_delay and (timer.awaited_due or timer.last_run_ended):
-        times, past, why_none = outlook.after_a_new_delay(timer, schedule, now), False, []
+        times, past, why_none = upcoming_runs.after_a_new_delay(timer, schedule, now), False, []
     else:
         first = schedule.first_due(now)
         times = (
-            [] if first is None else [first] if schedule.one_shot else schedule.upcoming(now, outlook.RUNS)
+            []
+            if first is None
+            else [first]
+            if schedule.one_shot
+            else schedule.upcoming(now, upcoming_runs.RUNS)
         )
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]
     return {
-        "words": schedule.describe(language),
+        "words": schedule.describe(),
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
         "past": past,
@@ -94,7 +97,7 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any, language: str) ->
 @for_operators
 def preview(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
     timer = access.find(Timer, pk) if pk else None
-    form, shown, language = TimerForm(access, timer, request.GET), {}, translation.get_language() or "en"
+    form, shown = TimerForm(access, timer, request.GET), {}
     form.full_clean()
     raw, app = form.schedule(), access.apps.get(timer.app_id if timer else form.cleaned_data.get("app", 0))
     if app:
@@ -104,6 +107,6 @@ def preview(request: HttpRequest, access: Access, pk: int | None = None) -> Http
         form.add_error(None, _("Choose the app first."))
     elif form.cleaned_data.get("kind") in raw:
         with form.showing_refusals():
-            shown = _previewed(form, raw, app, language)
+            shown = _previewed(form, raw, app)
     problems = [message for errors in form.errors.values() for message in errors]
     return render(request, "console/preview.html", {**shown, "problems": problems})

@@ -13,6 +13,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from timers.errors import Conflict
+from timers.messages import Message as _
 from timers.models import App
 from timers.store import audit, clock, sql
 
@@ -58,7 +59,7 @@ def locks(names: Sequence[str]) -> dict[str, list[str]]:
     # One row for each browser.
     counted = recent.values_list("username", "ip_address").annotate(failures=Sum("failures_since_start"))
     spelt, found = {name.casefold(): name for name in names}, defaultdict(list)
-    for name, address, _ in counted.filter(failures__gte=settings.AXES_FAILURE_LIMIT):
+    for name, address, _label in counted.filter(failures__gte=settings.AXES_FAILURE_LIMIT):
         found[name if name in names else spelt.get(name.casefold(), name)].append(address)
     return found
 
@@ -95,7 +96,7 @@ def save(user: User, role: Role, apps: Sequence[App], by: str, new_password: boo
     user.is_staff, user.is_superuser = True, role is Role.SUPERUSER
     renamed = not User.objects.filter(pk=user.pk, username=user.username).exists()
     if renamed and (other := namesake(user.username, user)):
-        raise Conflict(f"There is a person named '{other}' already.", "username")
+        raise Conflict(_("There is a person named '{}' already.").format(other), "username")
     was_disabled = User.objects.filter(pk=user.pk, is_active=False).exists()
     changed = ["username", "is_active", "is_staff", "is_superuser", *["password"] * new_password]
     user.save(update_fields=changed if user.pk else None)
