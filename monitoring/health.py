@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
-
 from timers.admin.phrases import translated
+
 from timers.models import SHARDS, Node
 from timers.store import clock, databases, nodes, reach, sql
 from timers.store.moving import owners

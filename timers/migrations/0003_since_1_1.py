@@ -2,6 +2,7 @@ from django.db import migrations, models
 from django.db.models import F, Q
 
 import timers.models.fields
+import timers.models.reasons
 
 NOT_SENT = ("Not called: ", "Not tried: ", "Could not connect to ", "The name of ", "The certificate of ", "The TLS handshake ")
 
@@ -85,6 +86,15 @@ class Migration(migrations.Migration):
             options={
                 'indexes': [models.Index(fields=['until'], name='uptime_by_end')],
             },
+        ),
+        migrations.AlterField('attempt', 'error', timers.models.reasons.Reason(max_length=2000)),
+        migrations.AlterField('execution', 'reason', timers.models.reasons.Reason(db_default='', max_length=2000)),
+        # These columns stay as they are, and SQLite would copy the table for each.
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterField('attempt', 'tried', timers.models.reasons.TriedList(null=True)),
+                migrations.AlterField('execution', 'stop_reason', timers.models.reasons.Reason(db_default='', max_length=100)),
+            ]
         ),
         migrations.RunPython(convert),
     ]

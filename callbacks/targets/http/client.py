@@ -16,7 +16,8 @@ from callbacks.targets.allowance import Allowance
 from callbacks.targets.http.answer import Answer, NotHttp
 from callbacks.targets.http.connection import Connection, Stale
 from callbacks.targets.http.expectation import Expectation, reads_body
-from callbacks.targets.http.pool import Pool, SlowLookup
+from callbacks.targets.http.pool import Pool
+from callbacks.targets.http.resolver import SlowLookup
 from callbacks.targets.http.urls import Place
 from timers import timing
 from timers.messages import Message as _

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from callbacks.targets.http import urls
 from callbacks.targets.http.client import Client
-from callbacks.targets.http.pool import tls_context
+from callbacks.targets.http.tls import tls_context
 from callbacks.targets.http.tokens import Tokens
 from callbacks.worker.database import DatabaseThread
 from timers.definition import certificates

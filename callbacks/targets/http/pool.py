@@ -12,12 +12,10 @@ from callbacks.targets.http.answer_memory import AnswerMemory
 from callbacks.targets.http.connection import Connection
 from callbacks.targets.http.idle_connections import IdleConnections
 from callbacks.targets.http.loop_budget import STEPS_IN_A_TICK, BudgetTaken, LoopBudget
-from callbacks.targets.http.resolver import Resolver, SlowLookup
+from callbacks.targets.http.resolver import Resolver
 from callbacks.targets.http.tls import tls_context
 from callbacks.targets.http.urls import Origin, Place
 from timers.targets import Shortage
-
-__all__ = ["Pool", "SlowLookup", "tls_context"]
 
 
 class Pool:

@@ -32,7 +32,7 @@ def is_read_only(key_or_prefix: str) -> bool:
 
 def digest_of(key: str) -> str:
     # Keys are long and random, so a fast hash is enough.
-    # A web process of release 1.0 would let a read-only key write. It knows only SHA-256, and answers 401.
+    # Read-only keys are stored under another digest, and a stored key cannot be hashed again.
     hashed = hashlib.sha3_256 if is_read_only(key) else hashlib.sha256
     return hashed(key.encode(errors="replace")).hexdigest()
 

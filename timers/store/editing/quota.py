@@ -1,7 +1,7 @@
 """The cap on how many unfinished timers an app may have.
 
 The timers are counted, which reads up to the cap's worth of an index. A stored count could not stay exact:
-a timer finishes without its row or its app's being touched, and processes of 1.0 would not keep the count.
+a timer finishes without its row or its app's being touched.
 """
 
 from collections.abc import Sequence
