@@ -73,6 +73,8 @@ class Execution:
     is_cancelled: bool = False
     is_replayed: bool = False
     is_overlapped: bool = False
+    # The throttle in which its call counts. One that an edit has cancelled stays where it was.
+    counts_in: str | None = None
 
     def __repr__(self):
         return f"<{self.run.timer.name} {self.origin} of {self.run.due} {self.part} {self.state} {self.id}>"
@@ -112,13 +114,17 @@ class Model:
 
     def set(self, name, fields):
         timer = self.timers.setdefault(name, Timer(name, {}))
-        old, timer.fields = timer.fields.get("schedule"), timer.fields | fields
+        before, timer.fields = timer.fields, timer.fields | fields
+        old = before.get("schedule")
         schedule, kind = timer["schedule"], timer.kind()
         if kind == "after" and "schedule" in fields and timer.start != self.now + schedule["after"]:
             timer.start = timer.next_due = self.now + schedule["after"]
             for execution in self.unfinished(timer):
                 self._cancel(execution)
-        elif kind == "every" and schedule != old:
+            return
+        if {**before, "schedule": schedule if kind == "after" else old} != timer.fields:
+            self._pass_on(timer)
+        if kind == "every" and schedule != old:
             every = schedule["every"]
             if not old or old["every"] != every:  # or it keeps its grid
                 timer.start = self.now + every
@@ -128,10 +134,15 @@ class Model:
             ended_at = self.now if timer.ended_at is None else timer.ended_at
             timer.next_due = max(self.now, ended_at + schedule["fixed_delay"])
 
+    def _pass_on(self, timer):
+        for execution in self.unfinished(timer):
+            execution.counts_in = timer["throttle"]
+
     def pause(self, timer, paused):
         if timer.paused == paused:
             return
         timer.paused = paused
+        self._pass_on(timer)
         for execution in self.unfinished(timer):
             execution.paused = paused
         while timer.kind() == "every" and timer.next_due is not None and timer.next_due <= self.now:
@@ -206,7 +217,7 @@ class Model:
     def waits_for_its_throttle(self, execution):
         if (name := execution.run.timer["throttle"]) is None:
             return False
-        calls = sum(e.state == "running" and e.run.timer["throttle"] == name for e in self.executions)
+        calls = sum(e.state == "running" and e.counts_in == name for e in self.executions)
         return self.throttles[name]["paused"] or calls >= (self.throttles[name]["max_in_flight"] or calls + 1)
 
     def waits_for_another_run(self, execution):
@@ -243,7 +254,7 @@ class Model:
         assert not self.waits(execution), f"{execution} had to wait"
         assert not self.is_expired(execution, self.now), f"{execution} had expired"
         assert not self.is_superseded(execution), f"{execution} was superseded"
-        execution.state = "running"
+        execution.state, execution.counts_in = "running", execution.run.timer["throttle"]
         execution.attempts += 1
 
     def finish_attempt(self, execution, result):
