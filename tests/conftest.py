@@ -2,6 +2,7 @@ import gc
 import os
 import uuid
 from contextlib import contextmanager
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,7 +14,9 @@ from rig import Missing
 from rig.cluster import Cluster, Embedded
 from rig.receiver import Receiver
 from rig.servers import Database, Redis
-from tests.stepping import Clock, LocalApi, Service
+from tests.local_api import LocalApi
+from tests.stepping import Clock, Service
+from timers.store import groups, sql
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -23,9 +26,20 @@ hypothesis_settings.load_profile("seeded")
 def pytest_runtest_makereport(item):
     """CI installs every server and the browser, so there a skip means that an install step is missing."""
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("shared_data"):
+    on_second_run = item.get_closest_marker("mysql_only") and os.environ.get("XTIMER_TEST_SQLITE")
+    may_skip = on_second_run or item.get_closest_marker("shared_data")
+    if report.skipped and os.environ.get("CI") and not may_skip:
         report.outcome = "failed"
     return report
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "mysql_only: about races that SQLite does not have")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mysql_only") and connection.vendor != "mysql":
+        pytest.skip("SQLite lets one transaction write at a time")
 
 
 def pytest_collection_modifyitems(items):
@@ -105,6 +119,17 @@ def chromium():
 def receiver():
     with Receiver() as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def shared_commits():
+    """The transaction around a test does not count, or every request would go alone, unlike in production."""
+
+    def in_own_transaction():
+        return not all(block._from_testcase for block in sql.connection().atomic_blocks)
+
+    with mock.patch.object(groups, "in_transaction", in_own_transaction):
+        yield
 
 
 @pytest.fixture

@@ -5,10 +5,9 @@ import json
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.test import Client
 
 from tests.api.support import TIMER, names, refusal, timer
-from tests.stepping import LocalApi
+from tests.local_api import ApiClient, LocalApi
 from timers.models import ApiKey, App, AuditEntry
 
 
@@ -17,7 +16,7 @@ def app(*arguments):
 
 
 def ask(authorization):
-    return Client().get("/api/v1/time", headers={"Authorization": authorization})
+    return ApiClient().get("/api/v1/time", headers={"Authorization": authorization})
 
 
 def test_an_app_has_several_keys_and_a_revoked_one_stops_at_once(db):

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.api.support import names, refusal, target, timer
-from tests.stepping import ERROR, LocalApi
+from tests.local_api import LocalApi
+from tests.stepping import ERROR
 from timers.models import AuditEntry
 from timers.store.editing import batches, bulk
 from timers.store.queries import pages

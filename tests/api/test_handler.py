@@ -2,20 +2,18 @@
 
 import json
 
-import httpx
 import pytest
+from django.test import Client
 
 from tests.api.support import timer
+from tests.local_api import ApiClient
 from timers.store.editing import timers
-from xtimer_project.wsgi import application
 
 
 def both_replies(api, method, path, body=None):
-    headers = {"Authorization": f"Bearer {api.key}"}
-    with httpx.Client(transport=httpx.WSGITransport(application), headers=headers) as client:
-        short = client.request(method, f"http://testserver/api/v1{path}", json=body)
-    api.client.raise_request_exception = False
-    return short, api.request(method, path, body)
+    options = {"headers": {"Authorization": f"Bearer {api.key}"}, "raise_request_exception": False}
+    sent = (method, f"/api/v1{path}", json.dumps(body) if body else "", "application/json")
+    return ApiClient(**options).generic(*sent), Client(**options).generic(*sent)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +37,7 @@ def test_it_gives_the_same_status_headers_and_body(api, clock, method, path, bod
     short, usual = both_replies(api, method, path, body)
 
     assert (short.status_code, short.json()) == (usual.status_code, json.loads(usual.content))
-    assert dict(short.headers) == {name.lower(): value for name, value in usual.items()}
+    assert dict(short.items()) == dict(usual.items())
 
 
 def test_a_fault_in_a_view_is_answered_alike(api, monkeypatch):
@@ -48,3 +46,9 @@ def test_a_fault_in_a_view_is_answered_alike(api, monkeypatch):
     short, usual = both_replies(api, "DELETE", "/timers/a")
 
     assert (short.status_code, short.json()) == (500, usual.json())
+
+
+def test_a_create_in_these_tests_takes_the_way_of_a_shared_commit(api, monkeypatch):
+    monkeypatch.setattr(timers._writes, "_alone", None)
+
+    assert api.post("/timers", timer()).status_code == 201

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
-from django.test import Client
 
 from tests.api.support import refusal
+from tests.local_api import ApiClient
 from timers.api.urls import ROUTES
 from timers.models import ApiKey, App, AuditEntry
 from timers.store.accounts import apps
@@ -26,7 +26,7 @@ def xtimer(line):
 
 
 def ask(key, method, path, body=""):
-    return Client().generic(method, f"/api/v1/{path}", body, headers={"Authorization": f"Bearer {key}"})
+    return ApiClient().generic(method, f"/api/v1/{path}", body, headers={"Authorization": f"Bearer {key}"})
 
 
 @pytest.fixture

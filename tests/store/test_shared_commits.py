@@ -8,24 +8,22 @@ from types import SimpleNamespace
 
 import pytest
 from django.db import connection
-from django.test import Client
 
 from rig.api import wait_for
 from tests.api.support import names, timer
-from tests.stepping import LocalApi
+from tests.local_api import ApiClient, LocalApi
 from timers.models import AuditEntry, Execution, Timer
 from timers.store import groups, pool, sql
 from timers.store.accounts import apps, callers
 from timers.store.editing import timers
 from timers.timing import parse_instant
 
-__test__ = connection.vendor == "mysql"
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.mysql_only, pytest.mark.django_db(transaction=True)]
 
 
 def send(key, method, path, body=None):
     """On a thread without a connection, as in a web process."""
-    client = Client(headers={"Authorization": f"Bearer {key}"}, raise_request_exception=False)
+    client = ApiClient(headers={"Authorization": f"Bearer {key}"}, raise_request_exception=False)
     return client.generic(method, f"/api/v1{path}", json.dumps(body) if body else "", "application/json")
 
 
@@ -226,23 +224,25 @@ def test_requests_that_share_their_admission_stay_within_the_cap(api, clock, thr
 
 def test_a_slow_commit_delays_no_other_app_and_its_own_only_briefly(api, threads, gate, monkeypatch):
     other = LocalApi("billing")
+    api.get("/time")  # the first request of a key would form a group of its own
     gate.line_up(threads, api.key, [])
     monkeypatch.setattr(timers._writes, "_together", gate.work)
 
     assert statuses([threads.submit(send, other.key, *post("a"))]) == [201]
     monkeypatch.setattr(groups, "PATIENCE_SECONDS", 0.01)
-    assert statuses([threads.submit(send, api.key, *post("a"))]) == [201]
+    assert threads.submit(send, api.key, *post("a")).result(15).status_code == 201
     assert not gate.first.done()
     gate.opened.set()
 
 
-def test_an_app_whose_requests_are_stuck_leaves_connections_and_threads(api, database_server, threads):
-    other, count = LocalApi("billing"), pool.LONG_FOR_ONE + pool.MOST_WAITING + 5
+def test_an_app_whose_requests_are_stuck_leaves_connections(api, database_server, threads, monkeypatch):
+    monkeypatch.setattr(pool, "WAIT_SECONDS", 0.5)
+    other = LocalApi("billing")
     api.set("held", {"every": "1h"})
 
     with holding(database_server, lock_of("held")):
-        stuck = [threads.submit(send, api.key, *put("held")) for _ in range(count)]
-        wait_for(lambda: sum(future.done() for future in stuck) >= 5, 30)
+        stuck = [threads.submit(send, api.key, *put("held")) for _ in range(30)]
+        wait_for(lambda: sum(future.done() for future in stuck) >= 30 - pool.CONNECTIONS // 2, 30)
         beside = [(other.key, "GET", "/timers"), (other.key, *post("a")), (api.key, *post("a"))]
         assert statuses([threads.submit(send, *request) for request in beside]) == [200, 201, 201]
         assert not all(future.done() for future in stuck)
@@ -299,6 +299,7 @@ def test_a_group_waits_for_as_many_as_were_just_asking_but_not_for_ever(api, thr
     waiting = gate.line_up(threads, api.key, [post(f"order-{n}") for n in range(4)])
     gate.opened.set()
     assert statuses([gate.first]) == [404]
+    assert not wait(waiting, 0.5).done
     assert statuses([threads.submit(send, api.key, *post("again")), *waiting]) == [201] * 5
 
     clock.now += 60

@@ -14,15 +14,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from timers.store import databases, pool, sql
+from timers.store.sql import in_transaction
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-LARGEST_GROUP = 64
-# After so many were asking at once, the next group waits for as many: twice as long as a group takes,
-# and no longer than this.
-SMALLEST_CROWD, GATHER_SECONDS = 4, 0.01
-# How long a request waits for the group before its own.
+# A group waits for those who shared the last one. It waits a multiple of the time that one took, since busy
+# clients need longer than that to come back, but never long enough to be felt.
+GATHER_TIMES_LAST, GATHER_SECONDS = 2, 0.01
+# How long a request waits for the group before its own, which may have met a lock after all.
 PATIENCE_SECONDS = 0.25
 # In place of an answer: this item is to be done by itself, on its own thread.
 ALONE: Any = object()
@@ -63,9 +63,9 @@ class Groups(Generic[Item, Answer]):
         self._crowds: dict[Hashable, _Crowd] = {}
 
     def ask(self, key: Hashable, item: Item, owner: Hashable) -> Answer:
-        """Going alone counts towards the `owner`'s share of connections."""
+        """Going alone counts towards the `owner`'s cap on connections."""
         # Others must not join a transaction that this thread has open, and may yet roll back.
-        answer = ALONE if sql.in_transaction() else self._join((databases.current(), key), _Member(item))
+        answer = ALONE if in_transaction() else self._join((databases.current(), key), _Member(item))
         if answer is ALONE:
             with pool.long(owner):
                 return self._alone(item)
@@ -94,8 +94,9 @@ class Groups(Generic[Item, Answer]):
     def _expect(self, key: Hashable, served: int, began: float) -> None:
         now, waiting = time.monotonic(), len(self._lines[key])
         self._crowds = {k: crowd for k, crowd in self._crowds.items() if k != key and crowd.until > now}
-        if (size := min(served + waiting, LARGEST_GROUP)) >= max(SMALLEST_CROWD, waiting + 1):
-            self._crowds[key] = _Crowd(size, now + min(2 * (now - began), GATHER_SECONDS), threading.Event())
+        if max(served, waiting) > 1:
+            until = now + min(GATHER_TIMES_LAST * (now - began), GATHER_SECONDS)
+            self._crowds[key] = _Crowd(served + waiting, until, threading.Event())
 
     def _lead(self, key: Hashable, me: _Member) -> None:
         if crowd := self._crowds.get(key):
@@ -104,9 +105,8 @@ class Groups(Generic[Item, Answer]):
         try:
             with pool.brief(self):
                 with self._lock:
-                    line = self._lines[key]
-                    group += line[: LARGEST_GROUP - 1]
-                    del line[: LARGEST_GROUP - 1]
+                    group += self._lines[key]
+                    self._lines[key].clear()
                 answers = self._together([member.item for member in group])
         except Exception as error:
             answers = [error] * len(group)
