@@ -6,56 +6,28 @@ Most threads only wait for a commit that they share, and need no connection of t
 import threading
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from django.db import OperationalError, connections
 
 from timers.errors import Busy
+from timers.sharing.places import Places
 from timers.store import databases, sql
 
+# One app's long work gets half, and all long work leaves one for brief work.
 CONNECTIONS = 8
-# For work that may wait for a lock or take long: in all, and for one app. The rest is for brief work.
-LONG_IN_ALL, LONG_FOR_ONE = 6, 4
-# An app whose requests get nowhere may keep this many more waiting, so that others still find a thread.
-MOST_WAITING, STUCK_SECONDS = 24, 1
+# For a turn at long work. That outlasts two requests which wait in vain for a lock.
+WAIT_SECONDS = 10
 # A connection that fails only after this long met a hung server, not a dead one.
 HUNG_SECONDS = 1
-
-
-class _Share:
-    """One app's places for long work."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._taken = self._waiting = 0
-        self._moved_at = 0.0
-
-    def __enter__(self) -> None:
-        with self._changed:
-            self._waiting += 1
-            try:
-                while self._taken == LONG_FOR_ONE:
-                    if self._waiting > MOST_WAITING and time.monotonic() - self._moved_at > STUCK_SECONDS:
-                        raise Busy("Too many of this app's requests are waiting. Send this one again.")
-                    self._changed.wait(STUCK_SECONDS / 4)
-            finally:
-                self._waiting -= 1
-            self._taken += 1
-            self._moved_at = time.monotonic()
-
-    def __exit__(self, *exception: object) -> None:
-        with self._changed:
-            self._taken -= 1
-            self._changed.notify()
 
 
 class _Pool:
     def __init__(self, name: str = databases.DEFAULT) -> None:
         self._name = name
         self._free = threading.Semaphore(CONNECTIONS)
-        self._long = threading.Semaphore(LONG_IN_ALL)
-        self._shares: dict[Hashable, _Share] = {}
+        self._long_work: Places[threading.Event] = Places(CONNECTIONS)
         self._lock = threading.Lock()
         # Each with what it last served. A connection opens when it is first used.
         self._idle: list[tuple[object, Any]] = [(None, None)] * CONNECTIONS
@@ -64,26 +36,36 @@ class _Pool:
     @contextmanager
     def brief(self, purpose: object = None, fresh: bool = False) -> Iterator[None]:
         """A connection for this thread, unless it has one. It may have died in the last two seconds."""
-        if _has_connection():
-            if fresh:
-                sql.disconnect()
-            yield
-            return
-        with self._lend(None if fresh else time.monotonic(), purpose):
+        asked_at = None if fresh else time.monotonic()
+        with nullcontext() if _has_connection() else self._lend(asked_at, purpose):
             if fresh:
                 sql.disconnect()
             yield
 
     @contextmanager
     def long(self, owner: Hashable, fail_fast: bool = True) -> Iterator[None]:
-        """Likewise, but checked, and within the owner's share. Raises Busy."""
+        """For work that may wait for a lock: a checked connection, within the owner's cap. Raises Busy."""
         if _has_connection():
             yield
             return
         asked_at = time.monotonic() if fail_fast else None
-        share = self._shares.get(owner) or self._shares.setdefault(owner, _Share())
-        with share, self._long, self._lend(asked_at, check=True):
-            yield
+        self._wait_for_turn(owner)
+        try:
+            with self._lend(asked_at, check=True):
+                yield
+        finally:
+            with self._lock:
+                for turn in self._long_work.leave(owner):
+                    turn.set()
+
+    def _wait_for_turn(self, owner: Hashable) -> None:
+        with self._lock:
+            if self._long_work.ask(owner, turn := threading.Event()):
+                return
+        turn.wait(WAIT_SECONDS)
+        with self._lock:
+            if self._long_work.withdraw(owner, turn):
+                raise Busy("Too many of this app's requests are waiting. Send this one again.")
 
     @contextmanager
     def _lend(self, asked_at: float | None, purpose: object = None, check: bool = False) -> Iterator[None]:
@@ -133,7 +115,10 @@ def _has_connection() -> bool:
 
 
 def _require_an_answer() -> None:
-    if sql.is_hung():
+    """A dead connection fails its check at once, and is replaced."""
+    began, current = time.monotonic(), sql.connection()
+    current.close_if_health_check_failed()
+    if current.connection is None and time.monotonic() - began > HUNG_SECONDS:
         raise OperationalError("The server does not answer.")
 
 
