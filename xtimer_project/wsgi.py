@@ -3,7 +3,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.http import request
 from django.urls import get_resolver
@@ -20,15 +19,6 @@ _api = import_string("timers.api.handler.ApiHandler")()
 import_string("timers.process.freeze_loaded_objects")()
 
 
-def _has_no_body(environ: Any) -> bool:
-    is_unframed = environ["SERVER_PROTOCOL"].startswith("HTTP/1") and "HTTP_TRANSFER_ENCODING" not in environ
-    return is_unframed and environ["REQUEST_METHOD"] == "DELETE"
-
-
 def application(environ: Any, start_response: Any) -> Iterable[bytes]:
-    if not environ["PATH_INFO"].startswith("/api/v1/"):
-        return _django(environ, start_response)
-    # Django takes a chunked body for an empty one. One byte past the limit is enough to refuse it.
-    if not environ.get("CONTENT_LENGTH") and not _has_no_body(environ):
-        environ.update({"CONTENT_LENGTH": str(settings.MAX_REQUEST_BYTES + 1), "xtimer.chunked": True})
-    return _api(environ, start_response)
+    handler = _api if environ["PATH_INFO"].startswith("/api/v1/") else _django
+    return handler(environ, start_response)

@@ -2,15 +2,21 @@
 
 import http.client
 import json
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+import httpx
+import psutil
 import pytest
 
+from rig.api import wait_for
 from rig.cluster import Embedded
 from rig.process import HOST, free_port
 from tests.api.support import refusal
+from xtimer_project.roles.cores import share_of
 
 MIB = 1 << 20
 SECONDS = 30  # the cap on time: a request that takes longer fails its test
@@ -20,7 +26,7 @@ SECONDS = 30  # the cap on time: a request that takes longer fails its test
 def deployment(tmp_path_factory):
     both, port = Embedded(tmp_path_factory.mktemp("data")), free_port()
     with both:
-        web = both.add("web", "--port", str(port), probe=f"http://{HOST}:{port}/healthz")
+        web = both.add("web", "--port", str(port), "--processes", "2", probe=f"http://{HOST}:{port}/healthz")
         web.start(wait=False)
         api = both.create_app("shop")
         web.wait_until(web.is_ready)
@@ -124,8 +130,35 @@ def test_the_api_answers_under_a_containers_name(server):
     assert page.json()["next"].startswith("http://shop_xtimer_1:8000/api/v1/throttles?")
 
 
+def test_the_console_gets_its_cookies_its_form_and_its_files(server):
+    with httpx.Client(base_url=f"http://{HOST}:{server[2]}", trust_env=False, timeout=SECONDS) as browser:
+        token = browser.get("/admin/login/").cookies["csrftoken"]
+        form = {"username": "nobody", "password": "wrong", "csrfmiddlewaretoken": token}
+        assert browser.post("/admin/login/", data=form).status_code == 200
+        assert browser.head("/static/console/icon.svg").content == b""
+        assert "<svg" in browser.get("/static/console/icon.svg").text
+
+
 def test_up_refuses_its_own_port(deployment):
     api, servers = deployment
     url = f"http://{HOST}:{servers['up'][1]}"
     response = api.post(f"{url}/api/v1/timers", {"schedule": {"after": "1d"}, "target": {"url": url}})
     assert "xtimer's own servers" in refusal(response)[1]
+
+
+def test_a_client_that_reads_only_after_sending_hears_that_it_sent_too_much(server):
+    api, _, port = server
+    with closing(http.client.HTTPConnection(HOST, port, timeout=SECONDS)) as connection:
+        connection.request("POST", "/api/v1/timers", b" " * 30 * MIB, {"Authorization": f"Bearer {api.key}"})
+        assert connection.getresponse().status == 413
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux binds a process to cores")
+def test_web_processes_divide_the_cores(deployment):
+    web, cores = psutil.Process(deployment[1]["web"][0].pid), sorted(os.sched_getaffinity(0))
+
+    def settled():
+        found = [each for each in web.children() if os.sched_getscheduler(each.pid) == os.SCHED_BATCH]
+        return len(found) == 2 and sorted(each.cpu_affinity() for each in found)
+
+    assert wait_for(settled) == [share_of(cores, number, 2) for number in range(2)]

@@ -16,6 +16,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from timers.api import reading
+from timers.api.sizes import LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES
 from timers.definition.fields import printable
 from timers.errors import Moving
 from timers.models.fields import to_json
@@ -23,15 +24,11 @@ from timers.store import homes, pool
 from timers.store.accounts import callers
 from timers.store.audit import Actor
 
-# A large request takes many times its size in memory, so a process works on one at a time.
-LARGE_REQUEST_BYTES = 1 << 20
 _one_large_request = threading.Lock()
-# Many small requests may wait for a shared commit. A larger one first takes its turn for a connection.
-SMALL_REQUEST_BYTES = 32 * 1024
 
 
-def _key_of(request: Request) -> str:
-    scheme, _, key = request._request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+def _key_of(request: HttpRequest | Request) -> str:
+    scheme, _, key = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     if scheme.lower() != "bearer":
         raise exceptions.NotAuthenticated("Send the app's key as 'Authorization: Bearer KEY'.")
     return key.strip()
@@ -106,6 +103,7 @@ class Route(APIView):
             return super().dispatch(request, *args, **kwargs)
 
     def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
+        self.sent = request  # DRF's wrapper is slow to pass on what it is asked
         return Request(request, authenticators=_AUTHENTICATORS, negotiator=_NEGOTIATOR)
 
     @property
@@ -114,11 +112,11 @@ class Route(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         """In place of DRF's, which also looks for formats, versions and permissions that no route has."""
-        self.format_kwarg, sent = None, request._request
+        self.format_kwarg, sent = None, self.sent
         request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type
         method = "GET" if sent.method == "HEAD" else sent.method or ""
-        will_share = method in self.shares_commit and reading.most_bytes(sent) <= SMALL_REQUEST_BYTES
-        if will_share and (presumed := callers.presume(_key_of(request))):
+        will_share = method in self.shares_commit and reading.size_of(sent) <= SMALL_REQUEST_BYTES
+        if will_share and (presumed := callers.presume(_key_of(sent))):
             self.caller = presumed
             homes.enter(presumed.actor.app)
         else:
@@ -129,14 +127,14 @@ class Route(APIView):
             raise exceptions.PermissionDenied("This key is read-only.", "read_only")
         if not will_share:
             self._until_answered.enter_context(pool.long(self.actor.app.pk))
-        raw = reading.read_body(request._request)
+        raw = reading.read_body(sent)
         # Granian hands on a chunked body that broke off as an empty one, and an empty replay means all.
-        if not raw and method in self.takes_body and "HTTP_TRANSFER_ENCODING" in request.META:
+        if not raw and method in self.takes_body and "HTTP_TRANSFER_ENCODING" in sent.META:
             raise exceptions.ParseError("The chunked body is empty or was cut off. For no fields, send {}.")
         if len(raw) > LARGE_REQUEST_BYTES:
             self._until_answered.enter_context(_one_large_request)
         self.body = {} if self.takes_null and raw == b"null" else reading.parse_body(raw)
-        self.query = reading.read_query(request._request)
+        self.query = reading.read_query(sent)
         if len(raw) > SMALL_REQUEST_BYTES:  # the view itself waits for the garbage collector
             self._until_answered.callback(self.body.clear)
         if method not in self.takes_query:

@@ -19,7 +19,7 @@ def etag(timer: Timer) -> dict[str, str]:
 
 def tags_asked_for(request: Request) -> list[str]:
     """Empty if the request has no condition."""
-    if (header := request._request.META.get("HTTP_IF_MATCH")) is None:
+    if (header := request.META.get("HTTP_IF_MATCH")) is None:
         return []
     # A proxy that compresses marks a tag as weak, and a shell drops its quotes.
     tags = [tag for each in header.split(",") if (tag := each.strip().removeprefix("W/").strip('"'))]

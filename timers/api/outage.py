@@ -17,7 +17,7 @@ AWAY = "The {} is not available, so nothing is confirmed. It is safe to send the
 LOCKED = "Others are changing the same things, and this request did not get its turn. Send it again."
 
 
-def _busy(detail: str) -> HttpResponse:
+def busy(detail: str) -> HttpResponse:
     # Not 409, which tells a program that creates a timer that it exists.
     response = plain_error(429, "busy", detail)
     response["Retry-After"] = "1"
@@ -72,9 +72,9 @@ class OutageMiddleware:
         if isinstance(error, WrongSecretKey | Moving):
             return _unavailable(str(error))
         if isinstance(error, Busy):
-            return _busy(error.detail)
+            return busy(error.detail)
         if sql.lost_a_race(error) or error.args == ("database is locked",):  # as SQLite says it
-            return _busy(LOCKED)
+            return busy(LOCKED)
         if not isinstance(error, sql.DatabaseAway):
             return None
         if not isinstance(error, reach.StillAway):

@@ -6,13 +6,11 @@ import re
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpRequest, UnreadablePostError
+from django.http import HttpRequest
 from rest_framework.exceptions import APIException, ParseError, ValidationError
 
 from timers.definition.fields import MAX_DEPTH, printable
 
-# Set in the WSGI environment of a body whose length was not declared.
-CHUNKED = "xtimer.chunked"
 # Two bytes of JSON can become a hundred in memory.
 MAX_CONTAINERS = 500_000
 # A query turns the + of an offset into a space.
@@ -44,21 +42,16 @@ def _finite(text: str) -> float:
 _decode = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite).decode
 
 
-def most_bytes(request: HttpRequest) -> int:
-    """Past the limit, if the length was not declared."""
+def size_of(request: HttpRequest) -> int:
+    """The server has received the body by now, so even a chunked one has a length."""
     return int(request.META.get("CONTENT_LENGTH") or 0)
 
 
 def read_body(request: HttpRequest) -> bytes:
-    limit = settings.MAX_REQUEST_BYTES
-    declared = 0 if request.META.get(CHUNKED) else most_bytes(request)
-    try:
-        if declared > limit or len(body := request.read(limit + 1)) > limit:
-            raise TooLarge(f"A request may have at most {limit >> 20} MiB.")
-        if len(body) < declared:
-            raise UnreadablePostError
-    except UnreadablePostError:
-        raise ParseError("The body was cut off.") from None
+    if (size := size_of(request)) > settings.MAX_REQUEST_BYTES:
+        raise TooLarge(f"A request may have at most {settings.MAX_REQUEST_BYTES >> 20} MiB.")
+    if len(body := request.read()) < size:
+        raise ParseError("The body was cut off.")
     return body
 
 

@@ -6,11 +6,11 @@ them between cores and lets each one that wakes interrupt the one that holds the
 
 import os
 import pkgutil
+import socket
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from granian.server.mp import MPServer
+import django
 
 
 def share_of(cores: list[int], number: int, processes: int) -> list[int]:
@@ -19,14 +19,22 @@ def share_of(cores: list[int], number: int, processes: int) -> list[int]:
     return cores[number * each : (number + 1) * each] if not over else cores
 
 
-def _settle_and_load(number: int, processes: int, target: str) -> Any:
+def _claim_number(processes: int) -> int:
+    """The first that no sibling has. The name of a socket is held until its process ends."""
+    claim = socket.socket(socket.AF_UNIX)
+    for number in range(processes):
+        with suppress(OSError):
+            claim.bind(f"\0xtimer-web-{os.getppid()}-{number}")
+            break
+    claim.detach()
+    return number
+
+
+def settle_and_load(processes: int, target: str) -> Any:
     """In the new process, before it starts the threads that inherit this."""
     with suppress(AttributeError, OSError):  # only Linux has these, and a sandbox may refuse them
-        os.sched_setaffinity(0, share_of(sorted(os.sched_getaffinity(0)), number, processes))
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, share_of(cores, _claim_number(processes), processes))
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    django.setup()
     return pkgutil.resolve_name(target)  # Granian's own loader would import from the current folder first
-
-
-class SettlingServer(MPServer):
-    def _spawn_worker(self, idx: int, target: Any, callback_loader: Any) -> Any:  # type: ignore[override]
-        return super()._spawn_worker(idx, target, partial(_settle_and_load, idx, self.workers, self.target))

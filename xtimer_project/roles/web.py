@@ -4,50 +4,33 @@ import asyncio
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
+from functools import partial
 
+from granian import Granian
 from granian.constants import Interfaces
-from tornado.wsgi import WSGIContainer
 
 from monitoring.alerts import watcher
-from timers import process
-from timers.store import clock, databases, nodes, pool, reach
-from xtimer_project.roles.bounded_server import BoundedServer
-from xtimer_project.roles.cores import SettlingServer
+from timers.store import pool
+from xtimer_project.roles.bounded_server import BoundedServer, pass_on
+from xtimer_project.roles.cores import settle_and_load
 from xtimer_project.roles.listening import listen, registered
+from xtimer_project.roles.reception import Reception
 
 log = logging.getLogger(__name__)
 
-# Most wait for a commit that they share. They borrow their connections from `timers.store.pool`.
-# Those that wait for a database that has just hung must leave some for the others.
-THREADS = 64 * min(len(databases.NAMES), 4)
 
-
-def _wait_for_older_processes(stop: threading.Event) -> None:
-    """The API must not accept a timer that a worker or dispatcher of an earlier release would misread."""
-    done = threading.Event()
-    said: list[str] = []
-
-    def look() -> float:
-        found = reach.ask_each(lambda: nodes.outdated(clock.now())).require_one()
-        if stop.is_set() or not (older := [name for names in found.values() for name in names]):
-            done.set()
-        elif older != said:
-            said[:] = older
-            log.warning(
-                "The web server waits for these processes of an older version to stop: %s. "
-                "Upgrade dispatchers and workers first.",
-                ", ".join(older),
-            )
-        return 0.25
-
-    process.run("Looking for older processes", look, done)
-    pool.close_all()
+def _most_connections() -> int:
+    """Granian counts idle connections too, and accepts none beyond. So only the system sets a limit."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS names a limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def run(host: str, port: int, processes: int) -> None:
@@ -58,44 +41,35 @@ def run(host: str, port: int, processes: int) -> None:
     for probe in probes:
         probe.close()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process would ignore it
-    _wait_for_older_processes(threading.Event())
     multiprocessing.set_start_method("spawn")  # this process has a thread and a connection of its own
     # Python's start of a child would import from the current folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
-    server = SettlingServer(
-        "xtimer_project.wsgi:application",
+    server = Granian(
+        "xtimer_project.roles.granian_app:application",
         address=address,
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.RSGI,
         workers=processes,
-        blocking_threads=THREADS,
-        backpressure=1024,
+        backpressure=_most_connections(),
         websockets=False,
         respawn_failed_workers=True,
-        workers_kill_timeout=10,
+        workers_kill_timeout=pool.WAIT_SECONDS,
         log_enabled=False,
     )
     with registered("web", address, port):
         log.info("The web server is ready on %s:%d", host, port)
         watcher.start(threading.Event())
-        server.serve()
+        server.serve(target_loader=partial(settle_and_load, processes))
 
 
 def run_embedded(sockets: list[socket.socket], stop: threading.Event) -> None:
-    """Granian serves WSGI only from processes of its own, so `up` uses the Tornado that Flower brings."""
+    """Granian serves from processes of its own, so `up` uses the Tornado that Flower brings."""
     from xtimer_project.wsgi import application
 
-    def trimmed(environ: Any, start_response: Any) -> Any:
-        # Django starts a Set-Cookie value with a space, which Tornado refuses to send.
-        return application(
-            environ, lambda status, headers: start_response(status, [(k, v.strip()) for k, v in headers])
-        )
-
     async def serve() -> None:
-        container = WSGIContainer(trimmed, ThreadPoolExecutor(THREADS, "Web"))
-        BoundedServer(container, max_body_size=sys.maxsize, body_timeout=60).add_sockets(sockets)
+        answer = partial(pass_on, Reception(application))
+        BoundedServer(answer, max_body_size=sys.maxsize).add_sockets(sockets)
         await asyncio.to_thread(stop.wait)
 
-    _wait_for_older_processes(stop)
     with registered("web", *sockets[0].getsockname()[:2]):
         asyncio.new_event_loop().run_until_complete(serve())
