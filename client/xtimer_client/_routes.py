@@ -11,7 +11,7 @@ from ._exchange import Exchange, Listing, T
 from ._values import definition, name_of, names_of
 from .callbacks import Callback
 from .errors import XtimerError
-from .records import DeleteOutcome, Difference, Execution, Preview, Replay, Timer
+from .records import Attempt, DeleteOutcome, Difference, Execution, Preview, Replay, Timer
 
 Json = dict[str, Any]
 
@@ -221,8 +221,13 @@ def executions(**filters: Unpack[d.ExecutionFilters]) -> Listing[Execution]:
 
 
 def execution(execution_id: str) -> Exchange[Execution]:
-    """One execution with its attempts."""
+    """One execution with its latest 100 attempts."""
     return Exchange("GET", _path("executions", execution_id), Execution.from_json)
+
+
+def attempts(execution_id: str, *, limit: int = 100) -> Listing[Attempt]:
+    """Every attempt of an execution, the first one first, fetched `limit` at a time."""
+    return Listing(_path("executions", execution_id, "attempts"), Attempt.from_json, {"limit": limit})
 
 
 def retry(execution_id: str) -> Exchange[Execution]:

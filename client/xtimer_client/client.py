@@ -56,6 +56,7 @@ class Client(BaseClient[httpx.Client]):
     timers = _list(_routes.timers)
     executions = _list(_routes.executions)
     execution = _call(_routes.execution)
+    attempts = _list(_routes.attempts)
     retry = _call(_routes.retry)
     cancel = _call(_routes.cancel)
     replay = _call(_routes.replay)

@@ -81,7 +81,7 @@ class Execution(_Record):
     attempt_count: int
     next_attempt_at: datetime | None
     lateness_ms: int | None
-    attempts: list[Attempt]  # empty in lists
+    attempts: list[Attempt]  # the latest 100; empty in lists
     part_index: int | None = None
     part_count: int | None = None
     part: str | None = None

@@ -1,10 +1,10 @@
 """Every route, tried by one app against another's data. A new route fails here until it is listed."""
 
 from django.apps import apps
-from django.test import Client
 
 from tests.api.support import TIMER, timer
-from tests.stepping import ERROR, LocalApi
+from tests.local_api import ApiClient, LocalApi
+from tests.stepping import ERROR
 from timers.api.urls import ROUTES
 from timers.targets import Outcome
 
@@ -34,6 +34,7 @@ WALK = [
     ("GET", "replays", None, {"results": []}),
     ("POST", "replays/<str:id>/stop", None, 404),
     ("GET", "executions/<str:id>", None, 404),
+    ("GET", "executions/<str:id>/attempts", None, 404),
     ("POST", "executions/<str:id>/retry", None, 404),
     ("POST", "executions/<str:id>/cancel", None, 404),
     ("POST", "executions/<str:id>/complete", REPORT, 404),
@@ -51,6 +52,7 @@ WALK = [
     ("PUT", "endpoints/<str:name>", {"url": "http://orders/", "headers": {"A": "********"}}, 400),
     ("PUT", "endpoints/<str:name>", {"url": "http://other/"}, 201),
     ("GET", "time", None, 200),
+    ("GET", "app", None, 200),
     ("PUT", "calendars/<str:name>", {"country": "US"}, 201),
     ("PUT", "throttles/<str:name>", {"paused": True}, 201),
     ("POST", "timers", timer(name="x"), 201),
@@ -90,7 +92,7 @@ def test_nothing_crosses_apps_and_nothing_opens_without_a_key(api, service):
         for path in {route.replace("<str:name>", "x").replace("<str:id>", each) for each in ids}:
             response = stranger.request(method, f"/{path}", body)
             assert expected in (response.status_code, response.json()), (method, path, response.json())
-            assert Client().generic(method, f"/api/v1/{path}").status_code == 401
+            assert ApiClient().generic(method, f"/api/v1/{path}").status_code == 401
 
     assert before <= every_row()
     assert api.states() == ["failed", "waiting"]

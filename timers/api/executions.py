@@ -8,9 +8,9 @@ from rest_framework.response import Response
 from timers.api.base import Route
 from timers.api.pages import PageQuery, filters_of, page, page_of
 from timers.definition.fields import Body, Instant, Strict, Text, Word
-from timers.models import App, Execution, State
+from timers.models import App, Attempt, Execution, State
 from timers.store.editing import dismissals, reports, reruns
-from timers.store.queries import lookup, shown
+from timers.store.queries import attempts, lookup, shown
 from timers.store.queries.executions import ExecutionSelection
 
 
@@ -54,7 +54,7 @@ class ExecutionSerializer(serializers.Serializer):
 
 
 class ExecutionDetailSerializer(ExecutionSerializer):
-    attempts = AttemptSerializer(many=True)
+    attempts = AttemptSerializer(many=True, help_text="The latest 100, or fewer once they hold 4 MiB.")
 
 
 class CountSerializer(serializers.Serializer):
@@ -62,7 +62,7 @@ class CountSerializer(serializers.Serializer):
 
 
 def reply(app: App, execution_id: str, status: int = 200) -> Response:
-    return Response(shown.with_attempts([lookup.execution(app, execution_id)])[0], status)
+    return Response(shown.in_full(lookup.execution(app, execution_id)), status)
 
 
 class Filters(Strict):
@@ -97,6 +97,18 @@ class ExecutionList(Route):
         query = ExecutionQuery().run_validation(self.query)
         chosen = ExecutionSelection([self.actor.app.pk], **filters_of(query))
         return page(request, query, Execution, chosen.latest_first(), shown.listed)
+
+
+@extend_schema(tags=["executions"], parameters=[PageQuery], responses=page_of(AttemptSerializer))
+class AttemptList(Route):
+    takes_query = ("GET",)
+
+    @extend_schema(operation_id="list_attempts")
+    def get(self, request: Request, id: str) -> Response:
+        """All attempts of an execution that have ended, the first one first."""
+        query = PageQuery().run_validation(self.query)
+        scan = attempts.oldest_first(lookup.execution(self.actor.app, id))
+        return page(request, query, Attempt, scan, shown.listed_attempts)
 
 
 one_execution = extend_schema(tags=["executions"], request=None, responses=ExecutionDetailSerializer)

@@ -13,8 +13,11 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from timers.definition.fields import Strict
-from timers.models import Execution
-from timers.store.queries.pages import Scan, full_page
+from timers.models import Attempt, Execution
+from timers.store.queries.pages import Scan, page_of_rows
+
+# The keys that are not names.
+_CURSORS: dict[type[Model], str] = {Execution: "[0-9a-f]{32}", Attempt: "[0-9]{1,9}"}
 
 
 class PageQuery(Strict):
@@ -39,13 +42,13 @@ def page(
     scan: Scan,
     present: Callable[[list[Any]], list[dict[str, Any]]],
 ) -> Response:
-    """A cursor is the name or id of the last row of the page before."""
-    if model is Execution and "cursor" in query and not re.fullmatch("[0-9a-f]{32}", query["cursor"]):
+    """A cursor is the key of the last row that the page before looked at."""
+    if model in _CURSORS and "cursor" in query and not re.fullmatch(_CURSORS[model], query["cursor"]):
         raise ValidationError({"cursor": ["This cursor belongs to another list."]})
-    rows, last = full_page(model, scan, query.get("cursor"), query["limit"])
+    rows, last = page_of_rows(model, scan, query.get("cursor"), query["limit"])
     following = None
     if last is not None:
-        cursor = base64.urlsafe_b64encode(last.encode()).decode().rstrip("=")
+        cursor = base64.urlsafe_b64encode(str(last).encode()).decode().rstrip("=")
         following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
     return Response({"results": present(rows), "next": following})
 

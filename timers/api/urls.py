@@ -17,6 +17,7 @@ ROUTES: dict[str, Any] = {
     "executions": executions.ExecutionList,
     "executions/replay": replays.Start,
     "executions/<str:id>": executions.ExecutionDetail,
+    "executions/<str:id>/attempts": executions.AttemptList,
     "executions/<str:id>/retry": executions.Retry,
     "executions/<str:id>/cancel": executions.Cancel,
     "executions/<str:id>/complete": executions.Complete,

@@ -56,6 +56,8 @@ def list_executions(client: Client, options: Namespace) -> None:
 
 def show_execution(client: Client, options: Namespace) -> None:
     execution = client.request("GET", path("executions", options.id.strip()))
+    if execution["attempts"] and execution["attempts"][0]["number"] > 1:
+        say("Only the latest attempts are shown. The API has them all.")
     show(options.json, execution, in_full(execution))
 
 

@@ -49,6 +49,8 @@ def answer(store: FakeStore, method: str, path: list[str], query: httpx.QueryPar
             return {"results": _executions(store, query)}
         case "GET", "executions", id:
             return store.execution(id).in_full()
+        case "GET", "executions", id, "attempts":
+            return {"results": store.execution(id).attempts}
         case "POST", "executions", id, "retry" | "cancel" as action:
             (store.retry if action == "retry" else store.cancel)(store.execution(id))
             return store.execution(id).in_full()

@@ -89,7 +89,7 @@ class FakeExecution:
         }
 
     def in_full(self) -> Json:
-        return self.shown() | {"attempts": list(self.attempts)}
+        return self.shown() | {"attempts": self.attempts[-100:]}
 
 
 @dataclass(eq=False)

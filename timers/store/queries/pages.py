@@ -22,10 +22,10 @@ from timers.store import databases, sql
 M = TypeVar("M", bound=Model)
 
 PAGE = 50
-# A quick page looks at the time after this many entries of an index.
+# A search looks at the time after this many entries of an index.
 WINDOW = 10_000
 SEARCH_SECONDS = 0.3
-# A full page ends early once its rows hold this much JSON.
+# A page of the API ends early once its rows hold this much JSON.
 PAGE_CHARACTERS = 2 << 20
 
 # SQL about the row `t`, followed by its parameters.
@@ -156,6 +156,8 @@ class Page(NamedTuple):
     next: Cursor | None
     # Time ran out before the page was full.
     cut_short: bool = False
+    # For each id, where to go on after it.
+    cursors: Sequence[Cursor] = ()
 
 
 def load(rows: QuerySet[M], ids: Sequence[Any]) -> list[M]:
@@ -164,22 +166,25 @@ def load(rows: QuerySet[M], ids: Sequence[Any]) -> list[M]:
 
 
 def quick_page(scans: Sequence[Scan | Interleaved], cursor: Cursor, size: int = PAGE) -> Page:
-    """For a person: one scan after another. If time runs out, the page says so and where to go on."""
+    """One scan after another. If time runs out, the page says so and where to go on."""
     deadline = time.monotonic() + SEARCH_SECONDS
-    found: list[tuple[Any, Cursor]] = []
+    ids: list[Any] = []
+    cursors: list[Cursor] = []
     while cursor.scan < len(scans):
         end = scans[cursor.scan].window_end(cursor.key)
-        matches = scans[cursor.scan].matches(cursor.key, size + 1 - len(found), end)
-        found += [(pk, Cursor(cursor.scan, key)) for key, pk in matches]
-        if len(found) > size:
-            return Page([pk for pk, _ in found[:size]], found[size - 1][1])
+        for key, pk in scans[cursor.scan].matches(cursor.key, size + 1 - len(ids), end):
+            if len(ids) == size:
+                return Page(ids, cursors[-1], cursors=cursors)
+            ids.append(pk)
+            cursors.append(Cursor(cursor.scan, key))
         cursor = Cursor(cursor.scan + 1) if end is None else Cursor(cursor.scan, end)
         if time.monotonic() > deadline and cursor.scan < len(scans):
-            return Page([pk for pk, _ in found], cursor, cut_short=True)
-    return Page([pk for pk, _ in found], None)
+            return Page(ids, cursor, cut_short=True, cursors=cursors)
+    return Page(ids, None, cursors=cursors)
 
 
-def _how_many_fit(model: type[Model], ids: list[Any]) -> int:
+def how_many_fit(model: type[Model], ids: Sequence[Any], characters: int) -> int:
+    """The row that reaches so many characters of JSON is the last."""
     columns = [Length(each.name) for each in model._meta.concrete_fields if isinstance(each, JsonText)]
     if not columns:
         return len(ids)
@@ -189,16 +194,15 @@ def _how_many_fit(model: type[Model], ids: list[Any]) -> int:
         sizes = {pk: lengths for pk, *lengths in rows}
         for pk in chunk:
             count, total = count + 1, total + sum(filter(None, sizes.get(pk, ())))
-            if total >= PAGE_CHARACTERS:
+            if total >= characters:
                 return count
     return count
 
 
-def full_page(model: type[M], scan: Scan, after: Any, size: int) -> tuple[list[M], Any]:
-    """For a program: the rows, without their secrets, and the key to go on after, if more follow."""
-    matches = scan.matches(after, size + 1)
-    ids = [pk for _, pk in matches[:size]]
-    ids = ids[: _how_many_fit(model, ids)]
+def page_of_rows(model: type[M], scan: Scan, after: Any, size: int) -> tuple[list[M], Any]:
+    """The rows, without their secrets, and the key to go on after, if more may follow."""
+    page = quick_page([scan], Cursor(key=after), size)
+    count = how_many_fit(model, page.ids, PAGE_CHARACTERS)
+    following = page.cursors[count - 1] if count < len(page.ids) else page.next
     secrets = [each.name for each in model._meta.concrete_fields if isinstance(each, Sealed)]
-    rows = load(model._default_manager.defer(*secrets), ids)
-    return rows, matches[len(ids) - 1][0] if len(matches) > len(ids) else None
+    return load(model._default_manager.defer(*secrets), page.ids[:count]), following and following.key

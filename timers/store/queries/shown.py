@@ -9,7 +9,7 @@ from django.db.models import F
 from timers import timing
 from timers.models import Attempt, Execution, State
 from timers.store import clock
-from timers.store.queries import durations, executions
+from timers.store.queries import attempts, durations, executions
 
 
 def listed(some: Sequence[Execution]) -> list[dict[str, Any]]:
@@ -39,23 +39,32 @@ def listed(some: Sequence[Execution]) -> list[dict[str, Any]]:
     ]
 
 
-def with_attempts(some: Sequence[Execution], latest: int | None = None) -> list[dict[str, Any]]:
-    """With all attempts of each, or with its `latest` few."""
+def listed_attempts(some: Sequence[Attempt]) -> list[dict[str, Any]]:
+    return [
+        {
+            "number": attempt.number,
+            "started_at": timing.format_instant(attempt.started_at),
+            "duration_ms": attempt.duration_ms,
+            "status_code": attempt.status_code,
+            "error": attempt.error or None,
+            "response": attempt.response,
+            "worker": attempt.worker,
+            "tried": [{**each, "error": each["error"] or None} for each in attempt.tried or ()],
+        }
+        for attempt in some
+    ]
+
+
+def in_full(execution: Execution) -> dict[str, Any]:
+    return {**listed([execution])[0], "attempts": listed_attempts(attempts.latest(execution)[::-1])}
+
+
+def with_attempts(some: Sequence[Execution], latest: int) -> list[dict[str, Any]]:
+    """Many at once, with the `latest` few attempts of each. The caller bounds their size."""
     found = Attempt.objects.filter(execution__in=[each.pk for each in some])
-    if latest is not None and any(each.attempt_count > latest for each in some):
+    if any(each.attempt_count > latest for each in some):
         found = found.filter(number__gt=F("execution__attempt_count") - latest)
-    attempts = defaultdict(list)
+    own = defaultdict(list)
     for attempt in found.order_by("execution_id", "number"):
-        attempts[attempt.execution_id].append(
-            {
-                "number": attempt.number,
-                "started_at": timing.format_instant(attempt.started_at),
-                "duration_ms": attempt.duration_ms,
-                "status_code": attempt.status_code,
-                "error": attempt.error or None,
-                "response": attempt.response,
-                "worker": attempt.worker,
-                "tried": [{**each, "error": each["error"] or None} for each in attempt.tried or ()],
-            }
-        )
-    return [{**each, "attempts": attempts[each["id"]]} for each in listed(some)]
+        own[attempt.execution_id].append(attempt)
+    return [{**each, "attempts": listed_attempts(own[each["id"]])} for each in listed(some)]
