@@ -10,7 +10,7 @@ from timers.api.pages import PageQuery, filters_of, page, page_of
 from timers.definition.fields import Body, Instant, Strict, Text, Word
 from timers.models import App, Attempt, Execution, State
 from timers.store.editing import dismissals, reports, reruns
-from timers.store.queries import attempts, lookup, shown
+from timers.store.queries import attempts, execution_json, lookup
 from timers.store.queries.executions import ExecutionSelection
 
 
@@ -62,7 +62,7 @@ class CountSerializer(serializers.Serializer):
 
 
 def reply(app: App, execution_id: str, status: int = 200) -> Response:
-    return Response(shown.in_full(lookup.execution(app, execution_id)), status)
+    return Response(execution_json.in_full(lookup.execution(app, execution_id)), status)
 
 
 class Filters(Strict):
@@ -96,7 +96,7 @@ class ExecutionList(Route):
         """Executions, the latest due time first. Those of the next few seconds are already there."""
         query = ExecutionQuery().run_validation(self.query)
         chosen = ExecutionSelection([self.actor.app.pk], **filters_of(query))
-        return page(request, query, Execution, chosen.latest_first(), shown.listed)
+        return page(request, query, Execution, chosen.latest_first(), execution_json.listed)
 
 
 @extend_schema(tags=["executions"], parameters=[PageQuery], responses=page_of(AttemptSerializer))
@@ -108,7 +108,7 @@ class AttemptList(Route):
         """All attempts of an execution that have ended, the first one first."""
         query = PageQuery().run_validation(self.query)
         scan = attempts.oldest_first(lookup.execution(self.actor.app, id))
-        return page(request, query, Attempt, scan, shown.listed_attempts)
+        return page(request, query, Attempt, scan, execution_json.listed_attempts)
 
 
 one_execution = extend_schema(tags=["executions"], request=None, responses=ExecutionDetailSerializer)

@@ -16,7 +16,7 @@ from timers.store import clock, homes, sql
 from timers.store.editing import cursors, timer_rows
 from timers.store.firing import announcing, endings, planning, tickets
 from timers.store.firing.announcing import Publish
-from timers.store.queries import lookup, shown
+from timers.store.queries import execution_json, lookup
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +186,9 @@ def _start(events: Sequence[_Event], followers: dict[str, Timer], publish: Publi
 
 def _extras(events: Sequence[_Event]) -> list[str]:
     ended = Execution.objects.defer("extras").in_bulk([event.told_of for event in events])
-    details = {each["id"]: each for each in shown.with_attempts(list(ended.values()), EVENT_ATTEMPTS)}
+    details = {
+        each["id"]: each for each in execution_json.with_attempts(list(ended.values()), EVENT_ATTEMPTS)
+    }
     timers = Timer.objects.filter(pk__in={event.ending.timer_id for event in events})
     labels = dict(timers.values_list("pk", "labels"))
     return [_event_text(each.state, details[each.told_of], labels[each.ending.timer_id]) for each in events]
