@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from django.conf import settings
@@ -7,6 +8,7 @@ from django.utils import translation
 
 import monitoring
 import timers
+from tests.api.test_lists import pages as api_pages
 from tests.console.support import Person, timer_page, words
 from tests.stepping import ERROR, LocalApi
 from timers import timing
@@ -47,8 +49,8 @@ def test_paging_finds_what_the_api_finds(api, service, superuser, small_windows)
     api.post("/timers/shop-1/run")
 
     def by_api(path, field, query):
-        replies = [app.client.get(f"/api/v1/{path}", {**query, "limit": 1000}).json() for app in (api, other)]
-        return sorted(each[field] for page in replies for each in page["results"])
+        first = f"/{path}?{urlencode({**query, 'limit': 1000})}"
+        return sorted(each[field] for app in (api, other) for page in api_pages(app, first) for each in page)
 
     def names(**query):
         return [row["timer"].name for row in every_page(superuser, "timers/timer/", **query)]

@@ -1,4 +1,4 @@
-from timers.sharing.places import Places
+from timers.sharing import Places
 
 
 def test_a_lone_owner_gets_half_and_a_newcomer_does_not_wait():

@@ -4,7 +4,8 @@ They are pure: no clock, no database and no thread. Every stage that has to shar
 """
 
 from timers.sharing.caps import Caps
+from timers.sharing.places import Places
 from timers.sharing.turns import AppTurns, FairQueue, Turns
 from timers.sharing.windows import Window
 
-__all__ = ["AppTurns", "Caps", "FairQueue", "Turns", "Window"]
+__all__ = ["AppTurns", "Caps", "FairQueue", "Places", "Turns", "Window"]

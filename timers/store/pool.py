@@ -12,7 +12,7 @@ from typing import Any
 from django.db import OperationalError, connections
 
 from timers.errors import Busy
-from timers.sharing.places import Places
+from timers.sharing import Places
 from timers.store import databases, sql
 
 # One app's long work gets half, and all long work leaves one for brief work.

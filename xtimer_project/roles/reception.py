@@ -16,7 +16,7 @@ from django.http import HttpResponse
 
 from timers.api.errors import plain_error
 from timers.api.outage import busy
-from timers.sharing.places import Places
+from timers.sharing import Places
 from xtimer_project.roles.bodies import BODY_SECONDS, Body
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from timers.admin.forms import Bound, Filters, choice, text
 from timers.admin.templatetags.console import EXECUTION_STATES
 from timers.models import Execution, Origin, State
 from timers.store import clock
-from timers.store.queries import durations, executions, timers
+from timers.store.queries import attempts, durations, executions, timers
 from timers.store.queries.executions import ExecutionSelection
 from timers.store.queries.pages import Interleaved, Page, load, quick_page
 
@@ -110,7 +110,7 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
 @for_viewers
 def detail(request: HttpRequest, access: Access, pk: str) -> HttpResponse:
     execution = access.find(Execution, pk)
-    attempts = list(execution.attempts.order_by("-number")[:200])
+    latest = attempts.latest(execution)
     return pages.show(
-        request, "execution", _("Execution %s") % pk, attempts=attempts, **_rows(access, [execution])[0]
+        request, "execution", _("Execution %s") % pk, attempts=latest, **_rows(access, [execution])[0]
     )

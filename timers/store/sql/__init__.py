@@ -15,7 +15,6 @@ from timers.store.sql.sessions import (
     connection,
     disconnect,
     in_transaction,
-    is_hung,
     is_mariadb,
     is_mysql,
     is_read_only,

@@ -1,7 +1,6 @@
 """This thread's connection to the database in use."""
 
 import functools
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -50,10 +49,3 @@ def require_writer() -> None:
     connection().ensure_connection()
     if is_read_only():
         raise OperationalError(READ_ONLY, "the server's read_only is on")
-
-
-def is_hung() -> bool:
-    """Checks this thread's connection. A dead one fails at once and is replaced; a hung one is slow."""
-    began = time.monotonic()
-    connection().close_if_health_check_failed()
-    return connection().connection is None and time.monotonic() - began > 1
