@@ -1,4 +1,4 @@
-"""Whether timers can fire right now: whether work passes through planning, claiming and recording."""
+"""Whether timers can fire right now: whether work passes through every stage."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,17 +9,23 @@ from django.utils.translation import gettext_noop as _
 from timers.admin.phrases import translated
 from timers.models import SHARDS, Node
 from timers.store import clock, databases, nodes, reach, sql
+from timers.store.housekeeping import chores
 from timers.store.moving import owners
 
 # What has not started this many milliseconds after its time is counted as overdue.
 OVERDUE = 1000
 # Each stage with its role, how many of those must be stuck in it, and what that means. Others take over a
-# process's planning and claiming, but nobody else has its results.
+# process's other work, but nobody else has its results.
 STAGES = [
     ("planning", "dispatcher", all, _("Planning is stuck: due times do not become executions.")),
     ("claiming", "worker", all, _("Claiming is stuck: executions that are due do not start.")),
     ("recording", "worker", any, _("Recording is stuck: the results of calls are not written.")),
+    ("delays", "dispatcher", all, _("Fixed delays are stuck: some timers get no next due time.")),
+    ("follow-ups", "dispatcher", all, _("Follow-ups are stuck: some do not start.")),
+    ("edits", "dispatcher", all, _("Edits are stuck: some waiting executions do not follow their timers.")),
+    ("replays", "dispatcher", all, _("Replays are stuck: some release nothing.")),
 ]
+HOUSEKEEPING_IS_STUCK = _("Housekeeping is stuck: some old rows or removed apps are not deleted.")
 UNOWNED_SHARDS = _("%(number)d of %(all)d shards have no dispatcher.")
 
 
@@ -48,7 +54,7 @@ def first_stuck_stage(alive: list[Node]) -> list[str]:
         stuck = [stage in node.stuck.split() for node in alive if node.role == role]
         if stuck and enough(stuck):
             return [problem]
-    return []
+    return [HOUSEKEEPING_IS_STUCK] if chores.are_stuck() else []
 
 
 def status() -> Status:

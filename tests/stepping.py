@@ -5,12 +5,13 @@ import json
 from django.test import Client
 
 from timers import timing
+from timers.background import step
+from timers.dispatcher.stages import Stages
 from timers.models import Execution, State, Uptime
 from timers.store import sql
 from timers.store.accounts import apps
 from timers.store.audit import Actor
-from timers.store.editing import replays, sequels
-from timers.store.firing import announcing, claims, edited, horizon, planning, pulls, results
+from timers.store.firing import announcing, claims, horizon, pulls, results
 from timers.targets import Outcome
 
 START = "2027-01-01T00:00:00Z"
@@ -20,11 +21,12 @@ ERROR = Outcome("orders:8000 answered 500.", 500)
 
 
 class Clock:
-    """Stands in for the database's clock, which is the only one that the store reads."""
+    """Stands in for the database's clock, and for the one by which steps time themselves."""
 
     def __init__(self, monkeypatch):
         self.set(START)
         monkeypatch.setattr(sql, "now_sql", lambda: str(self.now))
+        monkeypatch.setattr(step, "monotonic", lambda: self.now / 1000)
 
     def set(self, instant):
         self.now = timing.parse_instant(instant)
@@ -76,6 +78,16 @@ class LocalApi:
         return [execution["state"] for execution in self.executions(query)]
 
 
+def _raise(error):
+    raise error
+
+
+def finish(*stages):
+    for stage in stages:
+        while stage.step():
+            pass
+
+
 class Service:
     """A dispatcher and a worker, without the threads, the broker or the network."""
 
@@ -85,27 +97,20 @@ class Service:
     def sight(self, lookahead=10_000):
         return horizon.Sight(range(64), self.clock.now, self.clock.now + lookahead)
 
+    def stages(self, lookahead=10_000, publish=lambda *_: None):
+        """A dispatcher's, but they raise what a dispatcher would set aside."""
+        return Stages(lambda: self.sight(lookahead), publish, check=_raise)
+
     def follow(self):
-        while any(sequels.step(line, lambda *_: None) for line in sequels.lines()):
-            pass
+        stages = self.stages()
+        finish(stages.delays, stages.follow_ups)
 
     def plan(self, lookahead=10_000):
-        """All that a dispatcher has to do. Returns what it would announce."""
+        """All that a dispatcher has to do. Returns what it would announce, but for follow-ups."""
         sight, announced = self.sight(lookahead), []
         self.follow()
-        while True:
-            few, behind = horizon.timers_to_plan(sight, ())
-            batches = (
-                [few] if few else [each for app in behind for each in horizon.backlog_to_plan(sight, app)]
-            )
-            if not batches:
-                break
-            for batch in batches:
-                announced += planning.plan(batch, sight.now, sight.horizon).announcements
-        while any(map(edited.follow_further, edited.deferred_timers().values())):
-            pass
-        while replays.step_each_app(sight.now) == sight.now:
-            pass
+        stages = self.stages(lookahead, lambda announcements, _: announced.extend(announcements))
+        finish(stages.planning, stages.edits, stages.replays)
         while taken := announcing.take(sight):
             announced += taken
         return announced

@@ -1,15 +1,16 @@
 """Housekeeping that beat schedules and workers run. No firing depends on it."""
 
+import time
 from contextlib import suppress
+from functools import partial
 
 from celery import shared_task
 from django.conf import settings
 
-from timers.errors import Moving
-from timers.store import clock, databases, homes, sql
+from timers.store import clock, databases, sql
 from timers.store.accounts import directory
 from timers.store.editing import removals
-from timers.store.housekeeping import retention, time_data
+from timers.store.housekeeping import chores, retention, time_data
 
 # Half of the task's usual period, so that other apps' retention goes on.
 REMOVAL_SECONDS = 30
@@ -17,9 +18,8 @@ REMOVAL_SECONDS = 30
 
 @shared_task(name="xtimer.retention")
 def apply_retention() -> dict[str, int]:
-    for app in removals.unfinished():
-        with suppress(Moving), homes.at(app):
-            removals.go_on(app, REMOVAL_SECONDS)
+    remove = partial(removals.delete_timers, deadline=time.monotonic() + REMOVAL_SECONDS)
+    chores.work_off("removals", remove, [removals.find()])
     counts = {"settled": retention.settle(), **retention.purge(clock.now(), settings.RETENTION)}
     if databases.current() != databases.DEFAULT:
         _catch_up_with_the_directory()

@@ -12,6 +12,7 @@ from callbacks.guard import Guard, Refused
 from monitoring.alerts import channels
 from monitoring.alerts.messages import Message
 from monitoring.models import Notice
+from timers.sharing import Caps, FairQueue
 from timers.store import databases
 from timers.timing.durations import MINUTE, SECOND
 
@@ -46,6 +47,7 @@ class Sender:
         self._threads = ThreadPoolExecutor(MOST_UNDER_WAY + len(settings.ALERT_URLS), "Sending an alert")
         self._guard = Guard()
         self._under_way: dict[Future[bool], Delivery] = {}
+        self._ready = FairQueue[str]()
         # By address, and by the recipient that several addresses may stand for.
         self._free_at = Counter[str]()
         self._failures = Counter[str]()
@@ -68,23 +70,21 @@ class Sender:
             yield delivery, taken
 
     def whose_turn(self, waiting: dict[str, int | None], now: int) -> list[str]:
-        """Of these addresses, each with its app. Apps take turns for the places.
-
-        None gets more than remain free, so an app that comes later still finds one.
-        """
-        places = Counter(each.app_id for each in self._under_way.values())
+        """Of these addresses, each with its app."""
+        places = Caps(MOST_UNDER_WAY)
+        for each in self._under_way.values():
+            places.take(each.app_id)
         busy = {channels.recipient(each.url) for each in self._under_way.values()}
-        turns: dict[str, int] = {}
         for url in sorted(waiting, key=lambda url: self._free_at[url]):
             recipient = channels.recipient(url)
             if recipient not in busy and now >= max(self._free_at[url], self._free_at[recipient]):
                 busy.add(recipient)
-                turns[url] = places[waiting[url]]
-                places[waiting[url]] += 1
+                self._ready.add(waiting[url] or 0, "", url)
         chosen: list[str] = []
-        for url in sorted(turns, key=lambda url: turns[url]):
-            if waiting[url] is None or turns[url] < MOST_UNDER_WAY - len(self._under_way) - len(chosen):
-                chosen.append(url)
+        while ready := self._ready.pop():
+            if waiting[ready] is None or places.left_for(waiting[ready]) > 0:
+                places.take(waiting[ready])
+                chosen.append(ready)
         if any(waiting[url] for url in chosen):
             self._guard.refresh()
         return chosen

@@ -3,11 +3,10 @@
 import pytest
 from django.db import connection
 
-from tests.stepping import ERROR, OK, URL, LocalApi
+from tests.stepping import ERROR, OK, URL, LocalApi, finish
 from tests.store.test_queries import Statements, put_many, steps_taken
-from timers.dispatcher.backlogs import Backlogs
 from timers.models import DeferredEdit, Execution, Wakeup
-from timers.store.firing import announcing, claims, edited, horizon, planning, pulls, results, wakeups
+from timers.store.firing import announcing, claims, edited, horizon, pulls, results, wakeups
 from timers.targets import Outcome
 
 
@@ -110,7 +109,7 @@ def test_a_request_costs_the_same_with_any_backlog(api, clock, service, method, 
 class TestDeferredEdits:
     @pytest.fixture(autouse=True)
     def small_steps(self, monkeypatch):
-        for name, rows in (("FEWEST_AT_ONCE", 2), ("ROWS_OF_ONE_TIMER", 2), ("STEP_ROWS", 3)):
+        for name, rows in (("FEWEST_AT_ONCE", 2), ("ROWS_OF_ONE_TIMER", 2), ("BATCH", 3)):
             monkeypatch.setattr(edited, name, rows)
 
     @pytest.fixture
@@ -131,9 +130,7 @@ class TestDeferredEdits:
 
     def test_the_rows_follow_without_a_worker(self, api, service, read_ahead):
         api.delete("/timers/big")
-        backlogs = Backlogs(service.sight, lambda *_: None)
-        while backlogs.step():
-            pass
+        finish(service.stages().edits)
 
         assert api.states() == ["cancelled"] * 10
         assert not DeferredEdit.objects.exists()
@@ -172,15 +169,14 @@ class TestDeferredEdits:
 
     @pytest.mark.parametrize("edits", [["patch"], ["pause", "resume"]])
     def test_an_edit_wakes_only_the_front_of_a_queue(self, api, clock, service, monkeypatch, edits):
-        monkeypatch.setattr(edited, "STEP_ROWS", 100)
+        monkeypatch.setattr(edited, "BATCH", 100)
         pile_up(api, clock, service, "line", 20, overlap="queue", parts=2)
         for edit in edits:
             if edit == "patch":
                 api.patch("/timers/line", {"target": {"url": "http://other/"}})
             else:
                 api.post(f"/timers/line/{edit}")
-            while Backlogs(service.sight, lambda *_: None).step():
-                pass
+            finish(service.stages().edits)
 
         assert len(announcing.take(service.sight())) == 2
         called = [ticket.scheduled_for for ticket in service.fire()]
@@ -197,11 +193,10 @@ class TestDeferredEdits:
     def test_an_edit_that_ends_the_waiting_reaches_the_whole_queue(
         self, api, clock, service, monkeypatch, change, called, skipped
     ):
-        monkeypatch.setattr(edited, "STEP_ROWS", 100)
+        monkeypatch.setattr(edited, "BATCH", 100)
         pile_up(api, clock, service, "line", 20, overlap="queue")
         api.patch("/timers/line", change)
-        while Backlogs(service.sight, lambda *_: None).step():
-            pass
+        finish(service.stages().edits)
 
         assert (len(service.claim()), api.states().count("skipped")) == (called, skipped)
 
@@ -215,10 +210,10 @@ class TestDeferredEdits:
 
 class TestPlanningInTurns:
     def first_round(self, service):
-        sight = service.sight()
-        few, behind = horizon.timers_to_plan(sight, ())
-        made = planning.plan(few, sight.now, sight.horizon)
-        return {each.app_id for each in made.announcements}, behind | made.behind
+        announced = []
+        planning = service.stages(publish=lambda announcements, _: announced.extend(announcements)).planning
+        planning.step()
+        return {each.lane for each in announced}, planning.has_work()
 
     @pytest.mark.parametrize(("timers", "parts"), [(1000, None), (20, 1000)])
     def test_an_app_is_planned_at_once_beside_anothers_backlog(self, api, clock, service, timers, parts):
@@ -227,19 +222,15 @@ class TestPlanningInTurns:
         (other := LocalApi("other")).set("tick", {"after": 0})
 
         planned, behind = self.first_round(service)
-        assert other.app.pk in planned and behind == {api.app.pk}
+        assert f"{other.app.pk}:orders:8000" in planned and behind
 
     def test_so_is_another_destination_of_the_same_app(self, api, clock, service, monkeypatch):
-        monkeypatch.setattr(horizon, "BATCH_TIMERS", 5)
+        monkeypatch.setattr(horizon, "BATCH", 5)
         put_many(api, 20, "behind", {"after": 0}, parts=1000)
         clock.advance("1m")
         api.set("tick", {"after": 0}, target={"url": "http://other/"})
-        sight = service.sight()
-        first = horizon.backlog_to_plan(sight, api.app.pk)[0]
 
-        assert [each.lane for each in planning.plan(first, sight.now, sight.horizon).announcements] == [
-            f"{api.app.pk}:other"
-        ]
+        assert f"{api.app.pk}:other" in self.first_round(service)[0]
 
     def test_a_retry_is_announced_before_an_older_backlog_is_through(self, api, clock, service, monkeypatch):
         monkeypatch.setattr(announcing, "BATCH", 10)

@@ -5,13 +5,12 @@ from django.utils import translation
 
 from monitoring import health
 from monitoring.alerts import tally_changes
-from tests.stepping import ERROR
+from tests.stepping import ERROR, finish
 from timers.errors import Conflict
 from timers.models import App, Home, Marker, Stay, Timer
 from timers.store import clock as store_clock
 from timers.store import databases
-from timers.store.editing import sequels
-from timers.store.firing import claims, edited, horizon, tickets
+from timers.store.firing import claims, edited, tickets
 from timers.store.housekeeping import retention, time_data
 from timers.store.housekeeping.retention import DAY
 from timers.store.moving import handover, identity, move, owners, strides, tables
@@ -72,8 +71,8 @@ def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving
 
     steps = [
         retention.settle,
-        lambda: [sequels.step(line, lambda *_: None) for line in sequels.lines()],
-        lambda: [edited.follow_further(timer_id) for timer_id in edited.deferred_timers().values()],
+        service.follow,
+        lambda: finish(service.stages().edits),
         service.reap,
         lambda: retention.purge(clock.now, DAY // 24),
         lambda: (time_data.adopt(), Marker.objects.filter(name="time data").delete()),
@@ -116,14 +115,25 @@ def test_a_copy_that_adoption_passed_over_follows_the_new_data_once_it_is_here(a
     assert api.get("/timers/notice").json()["next_run_at"] == right
 
 
-def test_the_due_timers_of_a_copy_are_no_backlog(api, service, leaving, monkeypatch):
-    monkeypatch.setattr(horizon, "FEW_TIMERS", 0)
+def test_the_due_timers_of_a_copy_are_not_planned_and_keep_no_stage_busy(api, service, leaving):
     api.set("due", {"after": 0})
-    assert horizon.timers_to_plan(service.sight(), ()) == ([], {leaving.app_id})
-
     Home.objects.update(state=Stay.ARRIVING)
+    planning = service.stages().planning
 
-    assert horizon.timers_to_plan(service.sight(), ()) == ([], set())
+    assert (planning.step(), planning.has_work(), api.app.executions.count()) == (False, False, 0)
+    Home.objects.update(state=Stay.FILLING)
+    assert planning.step()
+
+
+def test_history_stays_while_its_app_moves(api, clock, service, leaving):
+    api.set("old", {"after": 0})
+    service.fire()
+    retention.settle()
+    clock.advance("2d")
+
+    assert retention.purge(clock.now, DAY) == {"executions": 0, "timers": 0}
+    Home.objects.update(state=Stay.HERE)
+    assert retention.purge(clock.now, DAY) == {"executions": 1, "timers": 1}
 
 
 @pytest.mark.parametrize("ahead", [-5000, 5000])

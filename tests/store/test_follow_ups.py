@@ -9,9 +9,8 @@ from django.test.utils import CaptureQueriesContext
 from callbacks.targets.celery import CeleryTarget
 from callbacks.worker.attempts import _call
 from tests.stepping import ERROR, OK, URL, LocalApi
-from timers.dispatcher.sequels import Sequels
 from timers.models import Ending, Execution, FollowUp
-from timers.store.editing import removals, sequels
+from timers.store.editing import follow_up_runs, removals
 from timers.store.firing import wakeups
 from timers.store.housekeeping import retention
 
@@ -116,9 +115,9 @@ def test_parts_are_followed_together_even_after_their_retention(shop, service, c
 def test_a_step_that_is_cut_off_is_done_again_whole(shop, service, monkeypatch):
     refund(shop)
     service.fire(ERROR)
-    start = sequels._start
+    start = follow_up_runs._insert
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(sequels, "_start", lambda *args: (start(*args), 1 / 0))
+        patch.setattr(follow_up_runs, "_insert", lambda *args: (start(*args), 1 / 0))
         service.plan()
 
     assert [name for name, _ in sent(service)] == ["alarm"]
@@ -169,30 +168,14 @@ def test_a_flood_of_failures_is_followed_in_steps_beside_other_work(shop, servic
     shop.post("/batch", {"put": flood})
     service.fire(ERROR)
 
-    Sequels(lambda *_: None).step()
+    stages = service.stages()
+    stages.delays.step()
+    stages.follow_ups.step()
 
     assert len(other.executions("timer=alarm")) == 1
     assert shop.get("/timers/sync").json()["next_run_at"]
-    assert len(shop.executions("timer=alarm")) == sequels.STEP_ENDINGS
+    assert 0 < len(shop.executions("timer=alarm")) <= 128
     assert len({event["execution"]["id"] for _, event in sent(service)}) == 251
-
-
-def test_another_apps_follow_up_does_not_wait_for_the_next_step_of_a_flood(shop, service):
-    (other := LocalApi("other")).set("alarm", MANUAL)
-    flood = [timer(f"r{n}", schedule=NOW, retry=ONCE, on_failure="alarm") for n in range(250)]
-    shop.post("/batch", {"put": flood})
-    other.set("refund", NOW, retry=ONCE, on_failure="alarm")
-    *first, last = sorted(claimed(service), key=lambda ticket: ticket.name == "refund")
-    service.record(first, ERROR)
-    (following := Sequels(lambda *_: None)).step()
-    service.record([last], ERROR)
-    assert Ending.objects.values("app_id").distinct().count() == 2
-
-    with CaptureQueriesContext(connection) as statements:
-        following.step()
-
-    steps = [each["sql"] for each in statements if "AND moves_cursor =" in each["sql"]]
-    assert [f"app_id = {other.app.pk} " in each for each in steps] == [True, False]
 
 
 def test_timers_that_use_none_of_it_touch_none_of_its_tables(shop, service):
@@ -351,18 +334,18 @@ def test_tracestate_goes_with_its_traceparent(api, service, clock, parent, heade
     assert [_call(ticket, 0).tracestate for ticket in service.fire()] == [passed_on] * 2
 
 
-def test_a_follow_up_is_published_as_soon_as_it_is_committed(
-    shop, clock, service, django_capture_on_commit_callbacks
-):
+def test_a_follow_up_is_published_as_soon_as_it_is_committed(shop, clock, service):
     refund(shop)
     service.record(claimed(service), OK)
     clock.advance("1s")
     wakeups.overdue(clock.now)
-    published = []
+    published, outside = [], len(connection.atomic_blocks)
 
-    with django_capture_on_commit_callbacks(execute=True):
-        Sequels(lambda announcements, now: published.extend(announcements)).step()
-        assert published == []
+    def publish(announcements, now):
+        assert len(connection.atomic_blocks) == outside
+        published.extend(announcements)
+
+    service.stages(publish=publish).follow_ups.step()
 
     assert [each.id for each in published] == [Execution.objects.get(timer__name="done").id]
     assert [head.lane for head in wakeups.overdue(clock.now + 1000)[0]] == [published[0].lane]

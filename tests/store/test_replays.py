@@ -111,7 +111,7 @@ def test_asking_again_finds_only_what_no_running_replay_will_send(api, service):
 
 
 def test_a_large_replay_goes_in_steps_and_apps_take_turns(api, service, clock, monkeypatch):
-    monkeypatch.setattr(replays, "STEP_ROWS", 3)
+    monkeypatch.setattr(replays, "BATCH", 3)
     monkeypatch.setattr("timers.store.queries.pages.WINDOW", 5)
     other = LocalApi("billing")
     large, _ = fail(api, service, 20), fail(other, service, 5)
@@ -120,7 +120,7 @@ def test_a_large_replay_goes_in_steps_and_apps_take_turns(api, service, clock, m
     assert api.states().count("pending") == 3
     for _ in range(5):
         before = api.states().count("pending")
-        replays.step_each_app(clock.now)
+        service.stages().replays.step()
         assert api.states().count("pending") <= before + 3
     assert set(other.states()) == {"pending"} and "failed" in api.states()
 

@@ -1,78 +1,90 @@
+"""A dispatcher's threads. The first only sends heartbeats and looks for work, and three others do it."""
+
 import logging
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from timers import process, progress
-from timers.dispatcher.backlogs import Backlogs
-from timers.dispatcher.sequels import Sequels
+from timers.background import step
+from timers.background.stage import Stage
+from timers.dispatcher.stages import Stages
 from timers.store import nodes, sql
 from timers.store.clock import LocalClock
-from timers.store.firing import announcing, horizon
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
 
 log = logging.getLogger(__name__)
 
-# Long enough to plan a large burst before it is due, and to outlast a dead dispatcher's leases.
+# Milliseconds: enough to plan a large burst before it is due, and to outlast a dead dispatcher's leases.
 LOOKAHEAD = 10_000
-# The horizon moves in steps, so that a steady load makes two batches a second and not ten.
+# The horizon moves by this many milliseconds, so that a steady load makes two batches a second and not ten.
 HORIZON_STEP = 500
-POLL = 100
+# New work waits no longer to be seen than for a step to end.
+POLL = round(step.SECONDS * 1000)
+# Several may be missed before the leases run out.
 HEARTBEAT_SECONDS = 1
 
 
 class Dispatcher:
     def __init__(self, publish: Publish) -> None:
         self.name = nodes.new_name("dispatcher")
-        self.publish = publish
         self.clock = LocalClock()
         self.shards: list[int] = []
-        self.backlogs = Backlogs(self._look, publish)
-        self.sequels = Sequels(publish)
+        self.stages = Stages(self._look, publish)
+        self._polled = threading.Condition()
         self._heartbeat_due = 0.0
+        self._said_stuck: list[str] = []
 
     def _look(self) -> Sight:
         now = self.clock.now()
         return Sight(self.shards, now, (now + LOOKAHEAD) // HORIZON_STEP * HORIZON_STEP)
 
     def tick(self) -> float:
-        """Its work is bounded: an app that has more is handed to `backlogs`."""
-        if time.monotonic() >= self._heartbeat_due:
-            self._heartbeat()
-        sight = self._look()
-        there_are = horizon.glance(sight)
-        if there_are.endings:
-            self.sequels.wake()
-        if there_are.timers:
-            self._plan(sight)
-        self.backlogs.progress.probe_if_idle()
-        if there_are.timers or there_are.announcements:  # planning can leave some
-            self.publish(announced := announcing.take(sight), sight.now)
-            if len(announced) >= announcing.BATCH:
-                return 0
+        stuck = {stage.name for stage in self.stages.all if stage.seconds_stuck() > progress.STUCK_SECONDS}
+        names = sorted(stuck.union(progress.stuck(self.stages.progress)))
+        if time.monotonic() >= self._heartbeat_due or names != self._said_stuck:
+            self._heartbeat(names)
+        self.stages.wake()
+        with self._polled:
+            self._polled.notify_all()
         return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
 
-    def _plan(self, sight: Sight) -> None:
-        timer_ids, behind = horizon.timers_to_plan(sight, self.backlogs.apps())
-        self.backlogs.add(behind)
-        if timer_ids:
-            self.backlogs.add(self.backlogs.plan(timer_ids, sight).behind)
-
-    def _heartbeat(self) -> None:
+    def _heartbeat(self, stuck: list[str]) -> None:
         self.clock.sync()
-        stuck = progress.stuck(self.backlogs.progress)
         nodes.heartbeat(self.name, self.clock.now(), stuck=stuck)
         shards = nodes.share_shards(self.name, self.clock.now())
         if shards != self.shards:
             log.info("%s is ready with %d shards", self.name, len(shards))
-        self.shards = shards
-        self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS / (4 if stuck else 1)
+        self.shards, self._said_stuck = shards, stuck
+        self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
+
+    def _step_each(self, stages: Sequence[Stage]) -> float:
+        plans = self.stages.planning in stages
+        with self._polled:
+            if not (any(stage.has_work() for stage in stages) or (plans and self.stages.may_announce)):
+                self._polled.wait(HEARTBEAT_SECONDS)
+        with ExitStack() as each:  # runs them all, the last first, even if one raises
+            if plans:
+                each.callback(self.stages.progress.probe_if_idle)
+            if plans and self.stages.may_announce:
+                each.callback(self.stages.announce)
+            for stage in reversed(stages):
+                if stage.has_work():
+                    each.callback(stage.step)
+        return 0
 
     def run(self, stop: threading.Event) -> None:
         process.freeze_loaded_objects()
-        process.start("Working off backlogs", self.backlogs.tick, stop)
-        process.start("Following ended executions", self.sequels.tick, stop)
+        stages = self.stages
+        planning, backlogs = [stages.delays, stages.planning], [stages.edits, stages.replays]
+        # One end of a burst is computed while the database writes the other. SQLite has one writer.
+        (backlogs if sql.is_mysql() else planning).append(stages.planning_ahead)
+        process.start("Planning", partial(self._step_each, planning), stop)
+        process.start("Working off backlogs", partial(self._step_each, backlogs), stop)
+        process.start("Starting follow-ups", partial(self._step_each, [stages.follow_ups]), stop)
         process.run("Dispatching", self.tick, stop)
         with suppress(*sql.DatabaseAway):  # then the leases run out by themselves
             nodes.leave(self.name)

@@ -17,7 +17,7 @@ class Node(models.Model):
     # Which release's data it understands: see `nodes.GENERATION`. Processes of 1.0 leave it out.
     generation = models.PositiveSmallIntegerField(db_default=0)
     # The stages that no work passes through in this process, with spaces between them.
-    stuck = AsciiText(max_length=40, db_default="")
+    stuck = AsciiText(max_length=100, db_default="")
     # When a worker last set out to renew all its claims, and did. Processes of 1.0 leave it out.
     renewed_at = Instant(null=True)
     # Stands for the names of the databases that it was started with. Processes of 1.0 leave it out.

@@ -1,42 +1,61 @@
 """Which apps a database owns. With one database it owns all, and none of this makes a query."""
 
-from collections.abc import Collection
-from contextlib import AbstractContextManager
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import partial, wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from django.db.models import QuerySet
 
+from timers.background.step import Step
 from timers.errors import Moving
 from timers.models import ELSEWHERE, App, Home, Stay
 from timers.store import databases, sql
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MOVING = "This app is moving to another database, so nothing was changed. Send the request again."
 FILLING = "This app has just moved, and its history is still following. Send the request again later."
 
 
-def _lock(app_id: int) -> str:
+def _hold(app_id: int) -> None:
     """No move changes the answer until the transaction ends."""
     stays = sql.column(f"SELECT state FROM timers_home WHERE app_id = {app_id:d} {sql.for_share()}")
-    return stays[0] if stays else Stay.HERE
-
-
-def _hold(app_id: int) -> None:
-    if _lock(app_id) in (Stay.PAUSED, *ELSEWHERE):
+    if stays and stays[0] in (Stay.PAUSED, *ELSEWHERE):
         raise Moving(MOVING)
 
 
-def hold_if_settled(app_id: int) -> bool:
-    return not databases.SEVERAL or _lock(app_id) == Stay.HERE
+def step_transaction(
+    work: Callable[Concatenate[Step, P], T], settled: bool = False
+) -> Callable[Concatenate[Step, P], T]:
+    """Makes background work one transaction, which never sees the items of an app that is only a copy.
+
+    Work that needs `settled` apps sees none that is moving either, and no move begins until it has ended.
+    """
+
+    @wraps(work)
+    @sql.transaction
+    def run(step: Step, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        barred = _hold_settled({item.app_id for item in step.items}) if settled else elsewhere()
+        step.begin([item for item in step.items if item.app_id not in barred])
+        return work(step, *args, **kwargs)
+
+    return run
+
+
+settled_step_transaction = partial(step_transaction, settled=True)
+
+
+def _hold_settled(app_ids: Collection[int]) -> list[int]:
+    """Returns the others."""
+    query = f"SELECT app_id, state FROM timers_home WHERE app_id IN {sql.numbers(app_ids)} {sql.for_share()}"
+    return [app_id for app_id, state in sql.fetch(query) if state != Stay.HERE] if databases.SEVERAL else []
 
 
 def enter(app: App) -> None:
     """For the rest of the request or command. `app` was read from the database that owns it."""
     if databases.SEVERAL:
         databases.enter(app.database, partial(_hold, app.pk))
-
-
-def at(app: App) -> AbstractContextManager[None]:
-    return databases.use(app.database, partial(_hold, app.pk) if databases.SEVERAL else None)
 
 
 def _in(states: Collection[Stay]) -> list[int]:
@@ -51,19 +70,9 @@ def elsewhere() -> list[int]:
     return _in(ELSEWHERE)
 
 
-def here(app_ids: Collection[int]) -> set[int]:
-    """Without those whose rows are only a copy."""
-    return set(app_ids).difference(elsewhere()) if app_ids else set()
-
-
 def owned(column: str = "app_id") -> str:
     """A condition that leaves out the rows which are only a copy."""
     return f"{column} NOT IN {sql.numbers(copies)}" if (copies := elsewhere()) else "TRUE"
-
-
-def unsettled() -> list[int]:
-    """Those that are not simply here."""
-    return _in([state for state in Stay if state != Stay.HERE])
 
 
 def own_apps() -> QuerySet[App]:

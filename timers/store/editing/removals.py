@@ -4,9 +4,11 @@ Its row stays under another name, so that its history, which retention takes lat
 """
 
 import time
+from collections.abc import Iterator
 
 from django.db.models import Exists, OuterRef, QuerySet
 
+from timers.background.step import Item, Step
 from timers.errors import NotFound
 from timers.models import App, Phase, Timer
 from timers.models.app import NAME_LENGTH, NamedInApp
@@ -51,18 +53,33 @@ def unfinished() -> QuerySet[App]:
     return homes.own_apps().filter(left, removed_at__isnull=False)
 
 
-def _next_ids(app: App) -> list[int]:
-    return list(live_timers(app).values_list("pk", flat=True)[: bulk.STEP])
+def _delete_some(app: App) -> int:
+    """Returns how many timers it has deleted. Once none is left, what they could name goes too."""
+    if ids := list(live_timers(app).values_list("pk", flat=True)[: bulk.STEP]):
+        follow_ups.forget(app, ids)
+        bulk.apply_to(Actor(app, BY), "delete", ids)
+    if not live_timers(app).exists():
+        for model in NamedInApp.__subclasses__():
+            model._default_manager.filter(app=app).delete()
+    return len(ids)
 
 
 def go_on(app: App, seconds: float) -> bool:
-    """Takes at least one step, and returns whether nothing is left."""
+    """For the request that began it. Takes at least one step, and returns whether nothing is left."""
     deadline = time.monotonic() + seconds
-    while ids := _next_ids(app):
-        follow_ups.forget(app, ids)
-        bulk.apply_to(Actor(app, BY), "delete", ids)
-        if time.monotonic() > deadline and _next_ids(app):
-            return False
-    for model in NamedInApp.__subclasses__():
-        model._default_manager.filter(app=app).delete()
-    return True
+    while _delete_some(app) and time.monotonic() < deadline:
+        pass
+    return not live_timers(app).exists()
+
+
+def find() -> Iterator[list[Item]]:
+    yield [Item(pk, pk) for pk in unfinished().values_list("pk", flat=True)]
+
+
+@homes.settled_step_transaction
+def delete_timers(step: Step, deadline: float) -> None:
+    apps = App.objects.in_bulk(step.ids)
+    for item in step.in_turns(step.items):
+        step.spend(deleted := _delete_some(apps[item.id]))
+        if deleted and time.monotonic() < deadline:
+            step.left.add(item.id)

@@ -4,10 +4,12 @@ Starting a replay only notes what it is to send. Dispatchers then release those 
 before its turn. So stopping loses nothing, and no downtime can pile up calls that would start at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from timers.background.stage import Found
+from timers.background.step import BATCH, Item, Step
 from timers.errors import Conflict, NotFound
 from timers.models import App, Execution, Origin, Replay, State, Throttle
 from timers.store import audit, clock, homes, sql
@@ -15,14 +17,14 @@ from timers.store.audit import Actor
 from timers.store.editing import reruns
 from timers.store.firing import lanes, tickets
 from timers.store.firing.tickets import Ticket
+from timers.store.firing.wakeups import SHARED_SPAN
 from timers.store.queries import replays
 from timers.store.queries.executions import ExecutionSelection
 
-STEP_ROWS = 1000
-# With a rate, a step releases the calls of this many milliseconds. Those this close share a time.
-STEP_SPAN, SHARED_SPAN = 500, 100
-# How soon a replay that waits for a call, or for a lock, is looked at again.
-LOOK_AGAIN = 50
+# With a rate, a step releases the calls of this many milliseconds: several polls, so that none comes late.
+STEP_SPAN = 500
+# Milliseconds of calls that can be released and not started: the last step's and this one's.
+RELEASED_SPAN = 2 * STEP_SPAN
 
 
 def start(actor: Actor, chosen: ExecutionSelection, per_second: int | None = None) -> Replay | None:
@@ -34,7 +36,7 @@ def start(actor: Actor, chosen: ExecutionSelection, per_second: int | None = Non
             return None
         own = replace(own, since=found.since, until=found.until)
         if replay := _note(actor, own, found.number, per_second, latest):
-            step(replay.pk)
+            sql.transaction(_advance)(replay.pk)
             replay.refresh_from_db()
             return replay
 
@@ -77,37 +79,35 @@ def stop(actor: Actor, replay_id: int) -> Replay:
     return replay
 
 
-def step_each_app(now: int) -> int | None:
-    """One step for each app that has one due. Returns when more is to do, if any replay is running."""
-    running = sql.fetch(
-        f"SELECT step_at, id, app_id FROM timers_replay {sql.using('replay_to_step')} WHERE step_at >= 0"
+def find(without: Collection[int]) -> Found:
+    due = sql.fetch(
+        f"SELECT app_id, id FROM timers_replay {sql.using('replay_to_step')} "
+        f"WHERE step_at <= {sql.now_sql()} ORDER BY step_at"
     )
-    longest_waiting = {app_id: pk for at, pk, app_id in sorted(running, reverse=True) if at <= now}
-    # A step would pass over the executions that have yet to arrive.
-    moving = homes.unsettled() if longest_waiting else []
-    moved = [step(pk) for app_id, pk in longest_waiting.items() if app_id not in moving]
-    if any(moved):
-        return now
-    return max(min(running)[0], now + LOOK_AGAIN) if running else None
+    return Found([Item(app_id, pk) for app_id, pk in due if pk not in without], is_cut=True)
 
 
-@sql.transaction
-def step(replay_id: int) -> bool:
-    """Returns whether it got anywhere. It waits for no lock."""
+@homes.settled_step_transaction  # or it would pass over the executions that have yet to arrive
+def release(step: Step) -> None:
+    for item in step.in_turns(step.items):
+        step.spend(_advance(item.id))
+
+
+def _advance(replay_id: int) -> int:
+    """Returns how many rows it has changed, or 0 if it got nowhere. It waits for no lock."""
     free = Replay.objects.select_for_update(skip_locked=True).filter(pk=replay_id, ended_at=None)
     now = clock.now()
     if not (replay := free.first()) or (replay.step_at or 0) > now:
-        return False
-    began = replay.done_through
-    replay.step_at = now + LOOK_AGAIN
+        return 0
+    began, sent, replay.step_at = replay.done_through, replay.sent, now
     if (first_at := _next_start(replay, now)) is not None:
         _release_some(replay, first_at, now)
     replay.save()
-    return replay.done_through != began or replay.ended_at is not None
+    return 1 + replay.sent - sent if replay.done_through != began or replay.ended_at is not None else 0
 
 
 def _step_size(per_second: int | None) -> int:
-    return max(1, min(STEP_ROWS, per_second * STEP_SPAN // 1000)) if per_second else STEP_ROWS
+    return max(1, min(BATCH, per_second * STEP_SPAN // 1000)) if per_second else BATCH
 
 
 def _next_start(replay: Replay, now: int) -> float | None:
@@ -120,9 +120,9 @@ def _next_start(replay: Replay, now: int) -> float | None:
         is_paused = throttle is not None and Throttle.objects.filter(pk=throttle, paused=True).exists()
         return planned if leader.held or leader.paused or is_paused else None
     # After a standstill, all that was released is overdue and starts at once. That must have its time.
-    if leader.started_at > replay.next_start_at and _step_size(replay.per_second) < STEP_ROWS:
-        return max(planned, leader.started_at + 2 * STEP_SPAN)
-    return planned + STEP_SPAN if now > replay.next_start_at + 2 * STEP_SPAN else planned
+    if leader.started_at > replay.next_start_at and _step_size(replay.per_second) < BATCH:
+        return max(planned, leader.started_at + RELEASED_SPAN)
+    return planned + STEP_SPAN if now > replay.next_start_at + RELEASED_SPAN else planned
 
 
 def _release_some(replay: Replay, first_at: float, now: int) -> None:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from timers.background.step import BATCH
 from timers.models import State
 from timers.store import sql
 from timers.store.firing import tickets, wakeups
 from timers.store.firing.horizon import Sight
-
-BATCH = 1000
 
 
 class Announcement(NamedTuple):

@@ -6,10 +6,12 @@ old fence and one that is read after is `outdated`. Such a row follows when its 
 dispatcher comes to it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from timers.background.stage import Found
+from timers.background.step import BATCH, FEW, ROWS, Item, Step
 from timers.models import UNFINISHED, App, DeferredEdit
 from timers.models.execution import CHANGE_BITS
 from timers.store import clock, homes, sql
@@ -17,10 +19,9 @@ from timers.store.firing import lanes, tickets, unfinished
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
 
-# An edit takes along this many rows in all, and this many of one timer; a dispatcher, a step's worth.
-ROWS_AT_ONCE, ROWS_OF_ONE_TIMER = 2000, 200
-FEWEST_AT_ONCE = 12
-STEP_ROWS = 500
+# Rows of one timer that an edit takes along: more would keep its request waiting.
+ROWS_OF_ONE_TIMER = 200
+FEWEST_AT_ONCE = FEW
 
 
 class Edit(NamedTuple):
@@ -99,7 +100,7 @@ def pass_on(app_id: int, edits: Mapping[int, Edit], now: int) -> Passed:
     """Make the saved changes of these locked timers apply to every attempt that has not started."""
     if not edits:
         return Passed([], {})
-    most = max(FEWEST_AT_ONCE, min(ROWS_OF_ONE_TIMER, ROWS_AT_ONCE // len(edits)))
+    most = max(FEWEST_AT_ONCE, min(ROWS_OF_ONE_TIMER, ROWS // len(edits)))
     found = unfinished.oldest(edits, most + 1)
     deferred = {pk: rows[0] for pk, rows in found.items() if len(rows) > most}
     few = tickets.lock_and_load([row.id for pk in found.keys() - deferred for row in found[pk]])
@@ -124,26 +125,28 @@ def _defer(app_id: int, edits: Mapping[int, Edit]) -> None:
     sql.insert("timers_deferrededit", columns, rows, key=columns[:1], replace=columns[2:])
 
 
-def deferred_timers() -> dict[int, int]:
-    """By app, one timer whose edit is deferred."""
-    found = dict(sql.fetch("SELECT app_id, MIN(timer_id) FROM timers_deferrededit GROUP BY app_id"))
-    return {app_id: found[app_id] for app_id in homes.here(found)}
+def find(without: Collection[int]) -> Found:
+    """Of each app, one timer whose edit is deferred."""
+    others = f"timers_deferrededit WHERE timer_id NOT IN {sql.numbers(without or [0])}"
+    firsts = sql.fetch(f"SELECT app_id, MIN(timer_id) FROM {others} GROUP BY app_id")
+    return Found([Item(*row) for row in firsts], is_cut=True)
 
 
-@sql.transaction
-def follow_further(timer_id: int) -> bool:
-    """One step through a deferred edit's executions. Returns whether it got anywhere."""
-    noted = DeferredEdit.objects.filter(pk=timer_id)
-    if not tickets.lock_timers({timer_id}, skip_locked=True) or not (edit := noted.first()):
-        return False
-    ids = unfinished.among_next({timer_id: edit.done_through}, STEP_ROWS)
-    locked = tickets.lock_and_load(ids, skip_locked=True)
+@homes.step_transaction
+def follow_further(step: Step) -> None:
+    """Takes the next executions of each timer through its deferred edit."""
+    noted = DeferredEdit.objects.in_bulk(tickets.lock_timers(set(step.ids), skip_locked=True))
+    locked: list[Ticket] = []
+    finished = []
+    for item in step.in_turns(item for item in step.items if item.id in noted):
+        ids = unfinished.among_next({item.id: noted[item.id].done_through}, BATCH)
+        locked += (own := tickets.lock_and_load(ids, skip_locked=True))
+        done = list(takewhile({ticket.id for ticket in own}.__contains__, ids))
+        step.spend(len(own) if done else int(not ids))
+        if len(done) == len(ids) < BATCH:
+            finished.append(item.id)
+        elif done:
+            DeferredEdit.objects.filter(pk=item.id).update(done_through=done[-1])
     follow(locked, changes := Transitions(clock.now()))
     changes.write()
-    reached = {ticket.id for ticket in locked}
-    done = list(takewhile(reached.__contains__, ids))
-    if len(done) == len(ids) < STEP_ROWS:
-        noted.delete()
-    elif done:
-        noted.update(done_through=done[-1])
-    return bool(done or not ids)
+    DeferredEdit.objects.filter(pk__in=finished).delete()

@@ -1,14 +1,19 @@
-"""Noting that an execution has ended, for the timers to which that matters.
+"""Notes that an execution has ended, for the `fixed_delay` or the follow-up to which that matters.
 
 The note is inserted by the transaction that ends the execution, so no crash parts the two, and it takes no
-lock that anyone else wants. A dispatcher acts on it later (`store/editing/sequels.py`).
+lock that anyone else wants. A dispatcher acts on it and deletes it in one transaction, and so only once.
 """
 
+import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from timers.models import Origin, State
+from timers.background.stage import Found
+from timers.background.step import Item
+from timers.models import Origin, State, Timer
 from timers.models.execution import end_of, run_of, timer_of
 from timers.store import sql
+from timers.store.firing import tickets
 from timers.store.firing.tickets import Ticket
 
 COLUMNS = ("app_id", "timer_id", "run", "state", "at", "moves_cursor", "on_success", "on_failure")
@@ -31,6 +36,54 @@ class Endings:
 
     def write(self) -> None:
         sql.insert("timers_ending", COLUMNS, list(self._rows.values()))
+
+
+class Note(NamedTuple):
+    id: int
+    app_id: int
+    timer_id: int
+    run: str
+    state: str
+    on_success: str | None
+    on_failure: str | None
+
+
+def find(moves_cursor: bool, most: int, without: Collection[int]) -> Found:
+    """Each app's oldest notes of one kind."""
+    table = f"timers_ending {sql.using('ending_in_line')}"
+    lines = sql.fetch(f"SELECT DISTINCT app_id, moves_cursor FROM {table}")
+    apps = [app_id for app_id, kind in lines if kind == moves_cursor]
+    query = (
+        f"SELECT app_id, id FROM {table} WHERE app_id IN {{keys}} AND moves_cursor = {moves_cursor:d} "
+        f"AND id NOT IN {sql.numbers(without or [0])} ORDER BY app_id, id"
+    )
+    share = math.ceil(most / max(len(apps), 1))
+    found = sql.first_of_each(query, apps, share).values()
+    return Found([Item(*row) for rows in found for row in rows], share in map(len, found))
+
+
+def lock(ids: Sequence[int]) -> list[Note]:
+    """With their timers. It waits for nothing: what someone else holds stays for a later step."""
+    rows = sql.fetch(
+        f"SELECT {', '.join(Note._fields)} FROM timers_ending {sql.using()} WHERE id IN {sql.numbers(ids)} "
+        f"ORDER BY id {sql.for_update(skip_locked=True)}"
+    )
+    notes = list(map(Note._make, rows))
+    timer_ids = {note.timer_id for note in notes}
+    missed = timer_ids - tickets.lock_timers(timer_ids, skip_locked=True)
+    busy = set(Timer.objects.filter(pk__in=missed).values_list("pk", flat=True))
+    return [note for note in notes if note.timer_id not in busy]
+
+
+def delete(ids: Sequence[int]) -> None:
+    if ids:
+        sql.execute(f"DELETE FROM timers_ending WHERE id IN {sql.numbers(ids)}")
+
+
+def attempt_bytes(timer_ids: Collection[int]) -> dict[int, int]:
+    """By timer, about how large an attempt can be, since it lists the URLs that it tried."""
+    query = f"SELECT id, LENGTH(target) FROM timers_timer {sql.using()} WHERE id IN {sql.numbers(timer_ids)}"
+    return dict(sql.fetch(query))
 
 
 def still_going(runs: Collection[str], condition: str = "TRUE") -> set[str]:

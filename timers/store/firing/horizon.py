@@ -1,16 +1,16 @@
 """Finding what has come within a dispatcher's sight, so that no app's backlog hides another's work."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from timers.background.stage import Found
+from timers.background.step import BATCH, FEW, Item
 from timers.models import SHARDS
-from timers.store import homes, sql
+from timers.store import sql
 
-BATCH_TIMERS = 1000
-# An app with more timers to plan than this has a backlog.
-FEW_TIMERS = 250
-# What is less overdue than this can still be on time, near enough.
+# What is fewer milliseconds overdue than this can still be on time.
 RECENT = 1000
 
 
@@ -43,6 +43,8 @@ class Glance(NamedTuple):
     timers: bool
     announcements: bool
     endings: bool
+    edits: bool
+    replays: bool
 
 
 def glance(sight: Sight) -> Glance:
@@ -51,63 +53,81 @@ def glance(sight: Sight) -> Glance:
         f"timers_timer {sql.using('timer_to_plan')} WHERE {sight.covers('plan_at')}",
         f"timers_execution {sql.using('execution_to_announce')} WHERE {sight.covers('announce_at')}",
         "timers_ending",
+        "timers_deferrededit",
+        f"timers_replay {sql.using('replay_to_step')} WHERE step_at <= {sight.now:d}",
     )
     (found,) = sql.fetch("SELECT " + ", ".join(f"EXISTS (SELECT 1 FROM {place})" for place in places))
     return Glance(*map(bool, found))
 
 
-def timers_to_plan(sight: Sight, backlogged: Collection[int]) -> tuple[list[int], set[int]]:
-    """One batch of the timers of apps without a backlog, and the apps that turn out to have one."""
-    by_app: dict[int, list[int]] = defaultdict(list)
-    rows = (
-        []
-        if backlogged
-        else sql.fetch(
-            f"SELECT app_id, id FROM timers_timer {sql.using('timer_to_plan')} "
-            f"WHERE {sight.covers('plan_at')} ORDER BY plan_at LIMIT {BATCH_TIMERS}"
-        )
-    )
-    if backlogged or len(rows) == BATCH_TIMERS:
-        query = (
-            f"SELECT app_id, id FROM timers_timer {sql.using('timer_of_app_to_plan')} "
-            f"WHERE app_id IN {{keys}} AND {sight.covers('plan_at')} ORDER BY app_id, plan_at"
-        )
-        apps = set(sql.column("SELECT id FROM timers_app")).difference(backlogged)
-        rows = [row for some in sql.first_of_each(query, apps, FEW_TIMERS + 1).values() for row in some]
-    for app_id, timer_id in rows:
-        by_app[app_id].append(timer_id)
-    batch: list[int] = []
-    behind = set()
-    for app_id, timer_ids in sorted(by_app.items(), key=lambda each: len(each[1])):
-        if len(timer_ids) <= min(FEW_TIMERS, BATCH_TIMERS - len(batch)):
-            batch += timer_ids
-        else:
-            behind.add(app_id)
-    return batch, homes.here(behind)
+def _select(index: str, without: Collection[int]) -> str:
+    others = f"id NOT IN {sql.numbers(without)}" if without else "TRUE"
+    return f"SELECT app_id, id, plan_at FROM timers_timer {sql.using(index)} WHERE {others}"
 
 
-def _adjacent(of_app: str, sight: Sight, at: int, from_the_end: bool) -> list[int]:
+class DueTimers:
+    """Finds the timers to plan."""
+
+    def __init__(self, look: Callable[[], Sight]) -> None:
+        self._look = look
+        # The apps that had more than their share at the last search.
+        self.crowded: list[int] = []
+
+    def nearest(self, without: Collection[int]) -> Found:
+        """All of them, or else all of the small apps, and of the others what is due next and overdue."""
+        sight, of_app = self._look(), _select("timer_of_app_to_plan", without)
+        covered = sight.covers("plan_at")
+        if not self.crowded:
+            rows = sql.fetch(
+                f"{_select('timer_to_plan', without)} AND {covered} ORDER BY plan_at LIMIT {BATCH}"
+            )
+            if len(rows) < BATCH:
+                return Found([Item(app_id, pk) for app_id, pk, _ in rows])
+        query = f"{of_app} AND app_id IN {{keys}} AND {covered} ORDER BY app_id, plan_at"
+        heads = sql.first_of_each(query, sql.column("SELECT id FROM timers_app"), FEW + 1)
+        small = [Item(app_id, pk) for rows in heads.values() if len(rows) <= FEW for app_id, pk, _ in rows]
+        large = [app_id for app_id, rows in heads.items() if len(rows) > FEW]
+        items, self.crowded = _from_fronts(of_app, sight, large, from_the_end=False)
+        return Found(small + items, bool(self.crowded))
+
+    def farthest(self, without: Collection[int]) -> Found:
+        """Of the crowded apps, what has just come into sight."""
+        of_app = _select("timer_of_app_to_plan", without)
+        items, crowded = _from_fronts(of_app, self._look(), self.crowded, from_the_end=True)
+        return Found(items, bool(crowded))
+
+
+def _from_fronts(
+    of_app: str, sight: Sight, apps: list[int], from_the_end: bool
+) -> tuple[list[Item], list[int]]:
+    """An equal share of each app's timers, and the apps that have more."""
+    share = math.ceil(BATCH / max(len(apps), 1))
+    overdue, next_due, newest = sight.fronts("plan_at", share)
+    fronts = [newest] if from_the_end else [next_due, overdue]
+    batches = defaultdict(list)
+    queries = [(f"{of_app} AND app_id = %s AND {front}", [app_id]) for app_id in apps for front in fronts]
+    for app_id, pk, at in sql.fetch_together(queries):
+        batches[app_id, at < sight.now - RECENT].append((at, pk))
+    items, crowded = [], set()
+    for (app_id, _), rows in batches.items():
+        ids, adjacent = [pk for _, pk in rows], []
+        if len(rows) == share:
+            crowded.add(app_id)
+            if rows[0][0] == rows[-1][0] and len(apps) <= FEW:
+                adjacent = _adjacent(
+                    f"{of_app} AND app_id = {app_id:d}", sight, rows[0][0], share, from_the_end
+                )
+        items += [Item(app_id, pk) for pk in (adjacent if len(adjacent) == share else ids)]
+    return items, sorted(crowded)
+
+
+def _adjacent(of_app: str, sight: Sight, at: int, most: int, from_the_end: bool) -> list[int]:
     """Of very many timers that are due at one instant, a batch whose ids follow each other.
 
     The index gives them shard by shard. Planning, claiming and recording would then each touch a page for
     every row, where these share a few.
     """
     shards = range(SHARDS) if at < sight.now else sight.shards
-    head = f"ORDER BY id {'DESC' * from_the_end} LIMIT {BATCH_TIMERS * 3 // 2 // len(shards)}"
+    head = f"ORDER BY id {'DESC' * from_the_end} LIMIT {most // len(shards) + FEW}"
     rows = sql.fetch_together([(f"{of_app} AND plan_at = %s AND shard = %s {head}", (at, n)) for n in shards])
-    return sorted((pk for pk, _ in rows), reverse=from_the_end)[:BATCH_TIMERS]
-
-
-def backlog_to_plan(sight: Sight, app_id: int) -> list[list[int]]:
-    """A batch of an app's timers from each front, the most urgent first."""
-    index = sql.using("timer_of_app_to_plan")
-    of_app = f"SELECT id, plan_at FROM timers_timer {index} WHERE app_id = {app_id:d}"
-
-    def batch_at(front: str, from_the_end: bool) -> list[int]:
-        rows = sql.fetch(f"{of_app} AND {front}")
-        is_one_instant = len(rows) == BATCH_TIMERS and rows[0][1] == rows[-1][1]
-        adjacent = _adjacent(of_app, sight, rows[0][1], from_the_end) if is_one_instant else []
-        return adjacent if len(adjacent) == BATCH_TIMERS else [pk for pk, _ in rows]
-
-    overdue, next_due, newest = map(batch_at, sight.fronts("plan_at", BATCH_TIMERS), (False, False, True))
-    return [batch for batch in (next_due, sorted(set(newest) - set(next_due)), overdue) if batch]
+    return sorted((pk for _, pk, _ in rows), reverse=from_the_end)[:most]

@@ -4,31 +4,30 @@ One transaction holds the timers' locks, inserts their executions and moves thei
 is planned exactly once, whoever crashes.
 """
 
-import heapq
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from timers import timing
+from timers.background.stage import LONGEST_REST_SECONDS
+from timers.background.step import ROW_BYTES, Step
 from timers.models import Calendar, Origin, Phase, State, Timer
 from timers.models.execution import CHANGE_BITS, DEPENDS_ON_OTHERS, execution_id, run_id
 from timers.store import homes, sql
 from timers.store.firing import announcing, lanes, tickets
 from timers.store.firing.announcing import Announcement
+from timers.store.firing.horizon import RECENT
 from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
 # Of the due times that were missed and never planned, only the newest get executions.
 CATCH_UP_LIMIT = 1000
-BATCH_EXECUTIONS = 2000
-RETRY_UNPLANNABLE = 60_000
-# A longer list of parts is read only when its timer's turn has come.
-SHORT_PARTS = 4096
+RETRY_UNPLANNABLE = LONGEST_REST_SECONDS * 1000
 
 COLUMNS = (
     *("id", "app_id", "timer_id", "shard", "origin", "scheduled_for", "turn"),
@@ -56,16 +55,11 @@ class Planned(NamedTuple):
     throttle_id: int | None
     overlap: str
     catch_up: str
+    paused: bool
 
     @property
     def route(self) -> lanes.Route:
         return lanes.route_of(self.app_id, self.host, self.throttle_id, self.overlap, self.catch_up)
-
-
-class Plan(NamedTuple):
-    announcements: list[Announcement]
-    # The apps that have more to plan than one transaction took.
-    behind: set[int]
 
 
 def load_calendars(ids: Iterable[int | None]) -> dict[int | None, timing.Calendar]:
@@ -75,11 +69,11 @@ def load_calendars(ids: Iterable[int | None]) -> dict[int | None, timing.Calenda
 
 
 def read(timer_ids: Sequence[int], condition: str = "1 = 1", lock: str = "") -> list[Planned]:
-    short_parts = f"CASE WHEN LENGTH(parts) > {SHORT_PARTS} THEN '' ELSE parts END"
+    # A long list of parts is read only when its timer's turn has come.
+    short_parts = f"CASE WHEN LENGTH(parts) > {ROW_BYTES} THEN '' ELSE parts END"
     rows = sql.fetch(
         f"SELECT {', '.join(Planned._fields).replace('parts', short_parts)} FROM timers_timer {sql.using()} "
-        f"WHERE id IN {sql.marks(timer_ids)} AND {condition} {lock}",
-        timer_ids,
+        f"WHERE id IN {sql.numbers(timer_ids)} AND {condition} {lock}"
     )
     return [Planned._make(row) for row in rows]
 
@@ -88,15 +82,18 @@ def parts_of(parts: int | list[str] | None) -> Sequence[str | None]:
     return [str(index) for index in range(parts)] if isinstance(parts, int) else parts or [None]
 
 
+def parts(timer: Planned) -> Sequence[str | None]:
+    if (stored := timer.parts) == "":
+        (stored,) = sql.column("SELECT parts FROM timers_timer WHERE id = %s", [timer.id])
+    return parts_of(json.loads(stored)) if stored else [None]
+
+
 def rows_for(
     timer: Planned, due: int, due_at: int, turn: int, origin: str, number: int, announce: bool
 ) -> list[tuple[Any, ...]]:
     """The executions of one run, as values for COLUMNS."""
-    stored = timer.parts
-    if stored == "":
-        (stored,) = sql.column("SELECT parts FROM timers_timer WHERE id = %s", [timer.id])
-    parts = parts_of(json.loads(stored) if stored else None)
-    count, route = len(parts) if stored else None, timer.route
+    names = parts(timer)
+    count, route = None if timer.parts is None else len(names), timer.route
     # A rewind deletes rows that come back under the same ids. They must not match a reading of the old ones.
     version, run = timer.revision << CHANGE_BITS, run_id(due, timer.id, number)
     return [
@@ -105,7 +102,7 @@ def rows_for(
             *(due, turn, index, count, part, *route),
             *("pending", version, due_at, due_at, due_at, due_at if announce else None),
         )
-        for index, part in enumerate(parts)
+        for index, part in enumerate(names)
     ]
 
 
@@ -122,13 +119,13 @@ def insert(rows: Sequence[tuple[Any, ...]], *more_columns: str) -> None:
 class _Plan:
     """The writes of one transaction."""
 
+    step: Step
     now: int
     horizon: int
     # Whether the caller publishes `announcements`. If not, a dispatcher announces the new rows later.
     publishing: bool
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     announcements: list[Announcement] = field(default_factory=list)
-    behind: set[int] = field(default_factory=set)
     # The executions that stand for missed due times which do not run, and what they say.
     dropped: dict[str, str] = field(default_factory=dict)
     # Timers by how far their cursor moves and how many runs that takes, so that most share a statement.
@@ -158,11 +155,12 @@ class _Plan:
         if not just_one and self.now - timer.next_due >= CATCH_UP_LIMIT * 1000:
             missed = schedule.missed(timer.next_due, self.now, CATCH_UP_LIMIT, runs_left)
             due, runs = missed.resume_at, missed.dropped
-        while due is not None and due <= self.horizon and len(rows) < BATCH_EXECUTIONS:
+        while due is not None and due <= self.horizon and not (rows and self.step.is_full()):
             publish = self.publishing and due + delay <= self.horizon
             turn = timer.runs + runs
             new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, timer.series, not publish)
             rows += new
+            self.step.spend(len(new))
             if publish:
                 announcements += announcements_of(new)
             runs += 1
@@ -179,7 +177,7 @@ class _Plan:
         self.rows += rows
         self.announcements += announcements
         if due is not None and due <= self.horizon:
-            self.behind.add(timer.app_id)
+            self.step.left.add(timer.id)
         if schedule.fixed_delay and runs:
             self.awaiting[Phase.ENDING if runs == runs_left else Phase.SCHEDULED].append(timer.id)
         else:
@@ -188,12 +186,18 @@ class _Plan:
     def write(self) -> None:
         insert(self.rows)
         announcing.add_wakeups(self.announcements, self.now)
-        for (step, runs), ids in self.moves.items():
+        for (distance, runs), ids in self.moves.items():
             # plan_at comes first: MySQL would let it see the new next_due, and SQLite would not.
             sql.execute(
                 f"UPDATE timers_timer {sql.using()} SET plan_at = next_due + %s, next_due = next_due + %s, "
                 f"runs = runs + %s, phase = %s, plan_error = '' WHERE id IN {sql.marks(ids)}",
-                [step, step, runs, (Phase.ENDING if step is None else Phase.SCHEDULED).value, *ids],
+                [
+                    distance,
+                    distance,
+                    runs,
+                    (Phase.ENDING if distance is None else Phase.SCHEDULED).value,
+                    *ids,
+                ],
             )
         for phase, ids in self.awaiting.items():
             sql.execute(
@@ -207,54 +211,44 @@ class _Plan:
         transitions.write()
 
 
-def _in_turns(timers: list[Planned], rows: Sized) -> Iterator[Planned]:
-    """Always the most urgent timer of the lane that has added the fewest rows so far."""
-    by_lane: dict[object, list[Planned]] = defaultdict(list)
-    for timer in sorted(timers, key=lambda timer: timer.next_due)[::-1]:
-        by_lane[timer.app_id, timer.throttle_id or timer.host].append(timer)
-    turns = [(0, number, line) for number, line in enumerate(by_lane.values())]
-    while turns:
-        added, number, line = heapq.heappop(turns)
-        before = len(rows)
-        yield line.pop()
-        if line:
-            heapq.heappush(turns, (added + len(rows) - before, number, line))
+def _plan(step: Step, timers: list[Planned], now: int, horizon: int, publishing: bool) -> list[Announcement]:
+    def lane(timer: Planned) -> object:
+        """So that an app's backlog holds up neither its other destinations nor what can still be on time."""
+        return timer.throttle_id or timer.host, timer.next_due < now - RECENT
 
-
-def _plan(timers: list[Planned], now: int, horizon: int, publishing: bool) -> Plan:
-    plan = _Plan(now, horizon, publishing)
+    plan = _Plan(step, now, horizon, publishing)
     calendars = load_calendars(timer.calendar_id for timer in timers)
-    for timer in _in_turns(timers, plan.rows):
-        if len(plan.rows) >= BATCH_EXECUTIONS:
-            plan.behind.add(timer.app_id)
-            continue
+    for timer in step.in_turns(sorted(timers, key=attrgetter("next_due")), lane):
         try:
             plan.add(timer, calendars.get(timer.calendar_id))
         except sql.DatabaseAway:
             raise
-        except Exception as error:  # one timer that cannot be planned must not hold up its shard
+        except Exception as error:  # it is set aside in its own row, where its app can see why
             log.exception("Timer %s cannot be planned", timer.id)
+            step.spend(1)
             Timer.objects.filter(pk=timer.id).update(
                 plan_at=horizon + RETRY_UNPLANNABLE, plan_error=(str(error) or repr(error))[:300]
             )
     plan.write()
-    return Plan(plan.announcements, plan.behind)
+    return plan.announcements
 
 
-@sql.transaction
-def plan(timer_ids: Sequence[int], now: int, horizon: int) -> Plan:
-    """Plan a batch of these timers up to `horizon`, passing over those that someone else has locked."""
-    timers = read(timer_ids, f"plan_at <= {horizon:d} AND {homes.owned()}", sql.for_update(skip_locked=True))
-    return _plan(timers, now, horizon, publishing=True)
+@homes.step_transaction
+def plan(step: Step, now: int, horizon: int) -> list[Announcement]:
+    """Plan the step's timers up to `horizon`, passing over those that someone else has locked."""
+    timers = read(step.ids, f"plan_at <= {horizon:d}", sql.for_update(skip_locked=True))
+    return _plan(step, timers, now, horizon, publishing=True)
 
 
 def plan_some_overdue(timer_ids: Sequence[int], now: int) -> bool:
     """One step of `plan_overdue`. Returns whether that was all."""
-    timers = read(timer_ids, f"plan_at <= {now:d}")
-    return not timers or not _plan(timers, now, now, publishing=False).behind
+    step = Step()
+    if timers := read(timer_ids, f"plan_at <= {now:d}"):
+        _plan(step, timers, now, now, publishing=False)
+    return not step.left
 
 
 def plan_overdue(timer_ids: Sequence[int], now: int) -> None:
     """Plan all that these locked timers already owe, so that changing them loses none of it."""
-    while timers := read(timer_ids, f"plan_at <= {now:d}"):
-        _plan(timers, now, now, publishing=False)
+    while not plan_some_overdue(timer_ids, now):
+        pass

@@ -41,6 +41,13 @@ def plan() -> None:
     sql.roll_back_at_the_end()
 
 
+def check(error: Exception) -> None:
+    """After a step has failed. Raises if the database fails a probe too, so that no item gets the blame."""
+    if isinstance(error, sql.DatabaseAway) and not sql.in_transaction():
+        sql.disconnect()
+    plan()
+
+
 @sql.transaction
 def claim() -> None:
     execution = _insert(State.PENDING)

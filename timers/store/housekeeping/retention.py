@@ -1,19 +1,22 @@
-"""Keeping history from slowing the present. All of it works in small batches, beside the firing path."""
+"""Keeping history from slowing the present. All of it works in bounded steps, beside the firing path."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from timers.background.step import BATCH, BYTES, ROW_BYTES, Item, Step
 from timers.models import FINISHED, App, AuditEntry, Node, Phase, Replay, State, Tally, Timer, Uptime
-from timers.models.execution import first_id_at
+from timers.models.execution import first_id_at, timer_of
 from timers.models.history import ALL_TIME
 from timers.store import clock, homes, sql
 from timers.store.editing import follow_ups
-from timers.store.firing import endings, tickets
+from timers.store.firing import endings, shared_events, tickets
+from timers.store.housekeeping import chores
 from timers.store.queries.executions import in_state
 from timers.store.queries.pages import Condition, Scan, among
 from timers.store.queries.timers import HAS_UNFINISHED
 
-BATCH = 500
 FAILED_ARE_KEPT_LONGER = 4
 NOT_FAILED = [state for state in FINISHED if state != State.FAILED]
 DAY = 24 * 3600 * 1000
@@ -21,37 +24,45 @@ AUDIT_KEPT_AT_LEAST = 90 * DAY
 NODES_KEPT = 600_000
 # Longer than any long job may be silent.
 UPTIME_KEPT = 400 * DAY
+HAS_NOTHING_LEFT = f"t.phase = 'ending' AND NOT {HAS_UNFINISHED}"
 
 
 def _delete(table: str, column: str, values: Sequence[Any]) -> int:
-    return sql.execute(f"DELETE FROM {table} WHERE {column} IN {sql.marks(values)}", values)
+    return sql.execute(f"DELETE FROM {table} WHERE {column} IN {sql.marks(values)}", values) if values else 0
 
 
-def _batches(scan: Scan, after: Any = None) -> Iterator[list[Any]]:
-    """A window of the index at a time, so that no statement grows with the rows that it passes over."""
-    while True:
-        end = scan.window_end(after)
-        while found := scan.matches(after, BATCH, end):
-            yield [pk for _, pk in found]
-            after = found[-1][0]
-        if (after := end) is None:
-            return
+def _items(app_id: int, batches: Iterator[list[int]]) -> Iterator[list[Item]]:
+    return ([Item(app_id, pk) for pk in ids] for ids in batches)
 
 
 def settle() -> int:
     """Mark the timers that have nothing left to do, which starts their retention."""
-    # Asked before locking too, so that timers whose retries wait are not locked again on every run.
-    done = f"t.phase = 'ending' AND NOT {HAS_UNFINISHED}"
-    ids = sql.column(f"SELECT id FROM timers_timer t {sql.using('timer_by_phase')} WHERE {done}")
-    return sum(_settle(chunk, done) for chunk in sql.chunks(ids, BATCH))
+    table, counts = f"timers_timer t {sql.using('timer_by_phase')}", Counter[str]()
+    sources = []
+    for app_id, paused in sql.fetch(f"SELECT DISTINCT app_id, paused FROM {table} WHERE phase = 'ending'"):
+        ending = [("t.phase = 'ending' AND t.app_id = %s AND t.paused = %s", app_id, paused)]
+        # Asked before locking too, so that timers whose retries wait are not locked again on every run.
+        scan = Scan(table, [ending], [(HAS_NOTHING_LEFT,)], key="t.name", ascending=True)
+        sources.append(_items(app_id, scan.in_steps(BATCH)))
+    chores.work_off("settling", partial(_settle, counts=counts), sources)
+    return counts.total()
 
 
-@sql.transaction
-def _settle(timer_ids: Sequence[int], done: str) -> int:
-    locked = list(tickets.lock_timers(set(timer_ids), skip_locked=True))
-    query = f"SELECT id FROM timers_timer t {sql.using()} WHERE id IN {sql.marks(locked)} AND {done}"
-    settled = Timer.objects.filter(pk__in=sql.column(f"{query} AND {homes.owned()}", locked))
-    return settled.update(phase=Phase.FINISHED, ended_at=clock.now())
+def _lock_timers(step: Step, condition: str) -> list[int]:
+    """Those whose turn it is, among the step's timers that meet the condition under their locks."""
+    locked = sql.numbers(tickets.lock_timers(set(step.ids), skip_locked=True))
+    rows = sql.fetch(
+        f"SELECT app_id, id FROM timers_timer t {sql.using()} WHERE id IN {locked} AND {condition}"
+    )
+    for _ in step.in_turns(Item(*row) for row in rows):
+        step.spend(1)
+    return step.taken
+
+
+@homes.step_transaction
+def _settle(step: Step, counts: Counter[str]) -> None:
+    settled = Timer.objects.filter(pk__in=_lock_timers(step, HAS_NOTHING_LEFT))
+    counts["timers"] += settled.update(phase=Phase.FINISHED, ended_at=clock.now())
 
 
 def ended_between(app_id: int, since: int, cutoff: int) -> Iterator[list[int]]:
@@ -62,15 +73,18 @@ def ended_between(app_id: int, since: int, cutoff: int) -> Iterator[list[int]]:
         yield [pk for _, pk in rows]
         at, last = rows[-1]
         same = [("t.app_id = %s", app_id), ("t.ended_at = %s", at)]
-        yield from _batches(Scan(table, [same], ascending=True), last)
+        yield from Scan(table, [[*same, ("t.id > %s", last)]], ascending=True).in_steps(BATCH)
 
 
-def _purge_history(now: int, retention: int, app_id: int | None = None) -> int:
+def _cutoff(now: int, retention: int, state: str) -> int:
+    return now - retention * (FAILED_ARE_KEPT_LONGER if state == State.FAILED else 1)
+
+
+def _old_executions(now: int, retention: int, app_id: int | None = None) -> Iterator[list[Item]]:
     """Of one app, or of all. Only the index for all has the state, and need not pass over failures."""
-    count = 0
     kinds: list[list[State]] = [[s] for s in FINISHED] if app_id is None else [[*NOT_FAILED], [State.FAILED]]
     for states in kinds:
-        cutoff = now - retention * (FAILED_ARE_KEPT_LONGER if State.FAILED in states else 1)
+        cutoff = _cutoff(now, retention, states[0])
         served: Condition = (in_state(states[0]),) if app_id is None else ("t.app_id = %s", app_id)
         old = Scan(
             f"timers_execution t {sql.using('execution_by_state' if app_id is None else 'execution_of_app')}",
@@ -78,22 +92,31 @@ def _purge_history(now: int, retention: int, app_id: int | None = None) -> int:
             [among("t.state", [state.value for state in states]), ("t.finished_at < %s", cutoff)],
             ascending=True,
         )
-        count += sum(_purge_executions(ids, cutoff) for ids in _batches(old))
-    return count
+        for ids in old.in_steps(BATCH):
+            sizes = endings.attempt_bytes(set(map(timer_of, ids)))
+            rows = sql.fetch(
+                f"SELECT app_id, id FROM timers_execution {sql.using()} WHERE id IN {sql.ids(ids)}"
+            )
+            if rows:
+                yield [Item(app, pk, max(sizes.get(timer_of(pk), 0), ROW_BYTES)) for app, pk in rows]
 
 
 def purge(now: int, retention: int) -> dict[str, int]:
     """`retention` is for the apps that have none of their own."""
     kept = {pk: own or retention for pk, own in App.objects.values_list("pk", "retention")}
-    longest = max(kept.values(), default=retention)
-    counts = {"executions": _purge_history(now, longest), "timers": 0}
-    for app_id in homes.unsettled():
-        kept.pop(app_id, None)
-    for app_id, duration in kept.items():
-        if duration < longest:
-            counts["executions"] += _purge_history(now, duration, app_id)
-        for ids in ended_between(app_id, 0, now - duration):
-            counts["timers"] += _purge_timers(app_id, ids, now - duration)
+    longest, counts = max(kept.values(), default=retention), Counter(executions=0, timers=0)
+    briefer = [_old_executions(now, own, app_id) for app_id, own in kept.items() if own < longest]
+    purge_executions = partial(_purge_executions, now=now, kept=kept, counts=counts)
+    chores.work_off("history", purge_executions, [_old_executions(now, longest), *briefer])
+    ended = [_items(app_id, ended_between(app_id, 0, now - own)) for app_id, own in kept.items()]
+    chores.work_off("timers", partial(_purge_timers, now=now, kept=kept, counts=counts), ended)
+    with chores.watched("logs"):
+        _purge_logs(now, retention)
+    return dict(counts)
+
+
+def _purge_logs(now: int, retention: int) -> None:
+    """Small rows, of which nothing depends on any."""
     for ids in sql.id_batches(
         Tally.objects.filter(minute__gt=ALL_TIME, minute__lt=now - max(retention, DAY)), BATCH
     ):
@@ -103,36 +126,44 @@ def purge(now: int, retention: int) -> dict[str, int]:
         _delete("timers_replay", "id", ids)
     Node.objects.filter(alive_until__lt=now - NODES_KEPT).delete()
     Uptime.objects.filter(until__lt=now - UPTIME_KEPT).delete()
-    return counts
 
 
-@sql.transaction
-def _purge_executions(ids: list[str], cutoff: int) -> int:
-    # Checked again under the locks: one may have been retried meanwhile.
-    old = sql.column(
-        f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {sql.marks(ids)} AND finished_at < %s "
-        f"AND {homes.owned()} {sql.for_update(skip_locked=True)}",
-        [*ids, cutoff],
+@homes.settled_step_transaction
+def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counter[str]) -> None:
+    rows = sql.fetch(
+        f"SELECT id, attempt_count, app_id, state, finished_at FROM timers_execution {sql.using()} "
+        f"WHERE id IN {sql.ids(step.ids)} AND finished_at IS NOT NULL {sql.for_update(skip_locked=True)}"
     )
-    old = endings.no_longer_needed(old)
-    _delete("timers_attempt", "execution_id", old)
-    return _delete("timers_execution", "id", old)
+    # Checked again under the locks: one may have been retried meanwhile.
+    attempts = {pk: n for pk, n, app, state, at in rows if at < _cutoff(now, kept.get(app, 0), state)}
+    free = set(endings.no_longer_needed(list(attempts))) - shared_events.kept_for_others(attempts)
+    for item in step.in_turns(item for item in step.items if item.id in free):
+        most = max(BYTES // item.row_bytes, 1)
+        count = min(attempts[item.id], most)
+        step.spend(max(count, 1), count * item.row_bytes)
+        if attempts[item.id] > most:  # too many for one step, so they go first, the oldest first
+            query = f"SELECT id FROM timers_attempt WHERE execution_id = %s ORDER BY number LIMIT {most}"
+            if _delete("timers_attempt", "id", sql.column(query, [item.id])) == most:
+                step.left.add(item.id)
+    gone = [pk for pk in step.taken if pk not in step.left]
+    _delete("timers_attempt", "execution_id", gone)
+    counts["executions"] += _delete("timers_execution", "id", gone)
 
 
-@sql.transaction
-def _purge_timers(app_id: int, ids: list[int], cutoff: int) -> int:
-    if not homes.hold_if_settled(app_id):  # a move may have copied the timer, and not yet its history
-        return 0
-    locked = list(tickets.lock_timers(set(ids), skip_locked=True))
-    gone = sql.column(
-        f"SELECT id FROM timers_timer t {sql.using()} WHERE id IN {sql.marks(locked)} "
-        f"AND phase IN ('finished', 'deleted') AND ended_at < %s AND NOT {follow_ups.IS_IN_USE} "
+@homes.settled_step_transaction  # a move may have copied the timer, and not yet its history
+def _purge_timers(step: Step, now: int, kept: dict[int, int], counts: Counter[str]) -> None:
+    cutoffs = " ".join(
+        f"WHEN {app:d} THEN {now - kept[app]:d}" for app in {item.app_id for item in step.items}
+    )
+    gone = _lock_timers(
+        step,
+        f"phase IN ('finished', 'deleted') AND ended_at < CASE app_id WHEN 0 THEN 0 {cutoffs} END "
+        f"AND NOT {follow_ups.IS_IN_USE} "
         "AND NOT EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)",
-        [*locked, cutoff],
     )
     _delete("timers_label", "timer_id", gone)
     follow_ups.unlink(gone)
-    return _delete("timers_timer", "id", gone)
+    counts["timers"] += _delete("timers_timer", "id", gone)
 
 
 def _purge_audit(cutoff: int) -> None:

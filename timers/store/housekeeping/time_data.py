@@ -3,11 +3,11 @@
 from django.db.models import Q, QuerySet
 
 from timers import timing
+from timers.background.step import BATCH
 from timers.models import Marker, Phase, Timer
 from timers.store import homes, sql
 from timers.store.editing import cursors
 
-BATCH = 500
 # The data that a database's next times were computed with. An app that arrives brings its own, with its id.
 MARKER, OF_APP = "time data", "time data:"
 
@@ -41,7 +41,7 @@ def adopt_for_arrivals() -> int:
     version, count = timing.data_version(), 0
     noted = Marker.objects.filter(name__startswith=OF_APP)
     arrivals = {int(marker.name.removeprefix(OF_APP)): marker for marker in noted}
-    for app_id in homes.here(arrivals) if arrivals and _stored() == version else ():
+    for app_id in arrivals.keys() - homes.elsewhere() if arrivals and _stored() == version else ():
         if arrivals[app_id].value != version:
             count += _replan(Timer.objects.filter(app=app_id))
         arrivals[app_id].delete()

@@ -1,0 +1,36 @@
+"""Giving a `fixed_delay` its next due time, once the run that it waited for has ended."""
+
+from collections.abc import Collection
+
+from timers.background.stage import Found
+from timers.background.step import BATCH, Step
+from timers.models.execution import due_of
+from timers.store import homes, sql
+from timers.store.editing import cursors, timer_rows
+from timers.store.firing import endings
+
+
+def find(without: Collection[int]) -> Found:
+    return endings.find(moves_cursor=True, most=BATCH, without=without)
+
+
+@homes.step_transaction
+def move_on(step: Step) -> None:
+    notes = endings.lock(step.ids)
+    timers = {t.pk: t for t in timer_rows.load_without_content({note.timer_id for note in notes})[0]}
+    awaited = {
+        n.run for n in notes if n.timer_id in timers and timers[n.timer_id].awaited_due == due_of(n.run)
+    }
+    # A part that was sent again by hand has ended once already.
+    ended = awaited - endings.still_going(awaited, "origin = 'schedule'")
+    # Other parts may have ended later, with notes that are not among these.
+    query = "SELECT MIN(run), MAX(at) FROM timers_ending WHERE run = %s AND moves_cursor"
+    ended_at = dict(sql.fetch_together([(query, [run]) for run in ended]))
+    moved = []
+    for note in step.in_turns(notes):
+        step.spend(1)
+        if note.run in ended_at:
+            moved.append(timer := timers[note.timer_id])
+            cursors.run_has_ended(timer, ended_at.pop(note.run))
+    timer_rows.save(moved, cursors.CURSOR_COLUMNS)
+    endings.delete(step.taken)

@@ -1,0 +1,51 @@
+"""The event that tells a follow-up how a run has ended."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+from django.db.models import F
+from django.db.models.functions import Coalesce, Length
+
+from timers.models import Attempt, Execution, Timer
+from timers.models.fields import to_json
+from timers.store.queries import shown
+
+# The manual's limits. An event leaves out its oldest attempts to keep within them.
+MOST_CHARACTERS, MOST_ATTEMPTS = 16 * 1024, 30
+
+
+def _attempts_that_may_fit(ids: list[str]) -> dict[str, int]:
+    """One attempt at many URLs can be far larger than an event, so they are measured before they are read."""
+    latest = Attempt.objects.filter(
+        execution__in=ids, number__gt=F("execution__attempt_count") - MOST_ATTEMPTS
+    )
+    size = Length("error") + Length("response") + Coalesce(Length("tried"), 0)
+    sizes = defaultdict(list)
+    for pk, characters in latest.order_by("-number").values_list("execution_id", size):
+        sizes[pk].append(characters)
+    return {
+        pk: sum(total <= MOST_CHARACTERS for total in accumulate(own))
+        for pk, own in sizes.items()
+        if sum(own) > MOST_CHARACTERS
+    }
+
+
+def texts(outcomes: list[tuple[str, str]]) -> list[str]:
+    """For each execution's id and the outcome of its run, what its follow-up keeps in `extras`."""
+    ended = Execution.objects.defer("extras").in_bulk([pk for pk, _ in outcomes])
+    fitting, by_attempts = _attempts_that_may_fit(list(ended)), defaultdict(list)
+    for pk, execution in ended.items():
+        by_attempts[fitting.get(pk, MOST_ATTEMPTS)].append(execution)
+    details = {e["id"]: e for latest, some in by_attempts.items() for e in shown.with_attempts(some, latest)}
+    timers = Timer.objects.filter(pk__in={execution.timer_id for execution in ended.values()})
+    labels = dict(timers.values_list("pk", "labels"))
+    return [_text(state, details[pk], labels[ended[pk].timer_id]) for pk, state in outcomes]
+
+
+def _text(state: str, execution: dict[str, Any], labels: Mapping[str, str]) -> str:
+    event = {"event": {"event": state, "execution": execution, "labels": labels}}
+    while len(text := to_json(event)) > MOST_CHARACTERS and execution["attempts"]:
+        del execution["attempts"][0]
+    return text
