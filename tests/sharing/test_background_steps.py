@@ -126,6 +126,30 @@ def test_a_backlog_is_worked_off_in_short_steps_without_a_rest(monkeypatch, cost
     assert world.longest_step < 0.2 and world.served[1] > 4.8
 
 
+def test_an_item_that_gets_nowhere_beside_one_that_is_set_aside_keeps_no_thread_busy(monkeypatch):
+    def do(step):
+        assert 1 not in step.ids
+
+    World(monkeypatch)
+    stage = Stage(
+        "test", do, lambda _: None, lambda out: Found([Item(1, n) for n in (1, 2) if n not in out], True)
+    )
+    for _ in range(6):
+        stage.step()
+
+    assert list(stage.set_aside) == [1] and not stage.has_work()
+
+
+def test_cheap_items_take_their_turns_a_few_at_a_time(monkeypatch):
+    World(monkeypatch)
+    step, order = steps.Step([Item(app, (app, n)) for app in (1, 2) for n in range(24)]), []
+    for item in step.in_turns(step.items):
+        step.spend(1)
+        order.append(item.app_id)
+
+    assert order == ([1] * 12 + [2] * 12) * 2
+
+
 @pytest.mark.parametrize(("fails_at", "others_wait"), [("turn", 1), ("commit", 5)])
 def test_an_item_that_fails_is_kept_and_tried_ever_more_rarely(monkeypatch, caplog, fails_at, others_wait):
     world = World(monkeypatch, round_trip=0.015)
@@ -146,6 +170,7 @@ def test_an_item_that_fails_is_kept_and_tried_ever_more_rarely(monkeypatch, capl
 def test_an_app_whose_items_all_fail_spoils_no_step_of_the_others(monkeypatch):
     world = World(monkeypatch, round_trip=0.015)
     world.add(1, Cost(fails_at="commit"), 5000)
+    world.add(2)
     world.run(1)
 
     world.run(30, [(1 + n / 2, app) for n in range(50) for app in range(2, 30)])

@@ -6,7 +6,7 @@ from django.db import connection
 from tests.stepping import ERROR, OK, URL, LocalApi, finish
 from tests.store.test_queries import Statements, put_many, steps_taken
 from timers.models import DeferredEdit, Execution, Wakeup
-from timers.store.firing import announcing, claims, edited, horizon, pulls, results, wakeups
+from timers.store.firing import announcing, claims, edited, planning, pulls, results, wakeups
 from timers.targets import Outcome
 
 
@@ -224,13 +224,27 @@ class TestPlanningInTurns:
         planned, behind = self.first_round(service)
         assert f"{other.app.pk}:orders:8000" in planned and behind
 
-    def test_so_is_another_destination_of_the_same_app(self, api, clock, service, monkeypatch):
-        monkeypatch.setattr(horizon, "BATCH", 5)
+    def test_so_is_another_destination_of_the_same_app(self, api, clock, service):
         put_many(api, 20, "behind", {"after": 0}, parts=1000)
         clock.advance("1m")
         api.set("tick", {"after": 0}, target={"url": "http://other/"})
+        clock.advance("1m")
 
         assert f"{api.app.pk}:other" in self.first_round(service)[0]
+
+    def test_so_is_what_can_still_be_on_time_at_the_same_destination(self, api, clock, service):
+        put_many(api, 20, "behind", {"after": 0}, parts=1000)
+        clock.advance("1m")
+        api.set("tick", {"after": 0})
+        self.first_round(service)
+
+        assert api.states("timer=tick") == ["pending"]
+
+    def test_a_long_list_of_parts_is_not_read_before_its_turn(self, api):
+        api.set("wide", {"after": 0}, parts=[f"shop-{n}" for n in range(1000)])
+        (timer,) = planning.read([api.app.timers.get().pk])
+
+        assert (timer.parts, len(planning.parts(timer))) == ("", 1000)
 
     def test_a_retry_is_announced_before_an_older_backlog_is_through(self, api, clock, service, monkeypatch):
         monkeypatch.setattr(announcing, "BATCH", 10)

@@ -132,7 +132,7 @@ class Stage:
                 self.set_aside.pop(item.id, None)
             if left := [item for item in group if item.id in step.left]:
                 self._keep_apart(left)
-        return True
+        return bool(error or step.rows)
 
     def _attempt(self, step: Step) -> Exception | None:
         try:

@@ -48,9 +48,12 @@ class Dispatcher:
         if time.monotonic() >= self._heartbeat_due or names != self._said_stuck:
             self._heartbeat(names)
         self.stages.wake()
+        self._wake_threads()
+        return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
+
+    def _wake_threads(self) -> None:
         with self._polled:
             self._polled.notify_all()
-        return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
 
     def _heartbeat(self, stuck: list[str]) -> None:
         self.clock.sync()
@@ -82,10 +85,12 @@ class Dispatcher:
         planning, backlogs = [stages.delays, stages.planning], [stages.edits, stages.replays]
         # One end of a burst is computed while the database writes the other. SQLite has one writer.
         (backlogs if sql.is_mysql() else planning).append(stages.planning_ahead)
-        process.start("Planning", partial(self._step_each, planning), stop)
+        planner = process.start("Planning", partial(self._step_each, planning), stop)
         process.start("Working off backlogs", partial(self._step_each, backlogs), stop)
         process.start("Starting follow-ups", partial(self._step_each, [stages.follow_ups]), stop)
         process.run("Dispatching", self.tick, stop)
+        self._wake_threads()
+        planner.join(HEARTBEAT_SECONDS)  # so that what it has just planned is published
         with suppress(*sql.DatabaseAway):  # then the leases run out by themselves
             nodes.leave(self.name)
             nodes.share_shards(self.name, self.clock.now())

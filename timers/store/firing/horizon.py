@@ -1,8 +1,9 @@
 """Finding what has come within a dispatcher's sight, so that no app's backlog hides another's work."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from timers.background.stage import Found
@@ -60,9 +61,9 @@ def glance(sight: Sight) -> Glance:
     return Glance(*map(bool, found))
 
 
-def _select(index: str, without: Collection[int]) -> str:
+def _timers(index: str, without: Collection[int]) -> str:
     others = f"id NOT IN {sql.numbers(without)}" if without else "TRUE"
-    return f"SELECT app_id, id, plan_at FROM timers_timer {sql.using(index)} WHERE {others}"
+    return f"timers_timer {sql.using(index)} WHERE {others}"
 
 
 class DueTimers:
@@ -75,53 +76,53 @@ class DueTimers:
 
     def nearest(self, without: Collection[int]) -> Found:
         """All of them, or else all of the small apps, and of the others what is due next and overdue."""
-        sight, of_app = self._look(), _select("timer_of_app_to_plan", without)
+        sight, by_app = self._look(), _timers("timer_of_app_to_plan", without)
         covered = sight.covers("plan_at")
         if not self.crowded:
-            rows = sql.fetch(
-                f"{_select('timer_to_plan', without)} AND {covered} ORDER BY plan_at LIMIT {BATCH}"
-            )
+            by_time = _timers("timer_to_plan", without)
+            rows = sql.fetch(f"SELECT app_id, id FROM {by_time} AND {covered} ORDER BY plan_at LIMIT {BATCH}")
             if len(rows) < BATCH:
-                return Found([Item(app_id, pk) for app_id, pk, _ in rows])
-        query = f"{of_app} AND app_id IN {{keys}} AND {covered} ORDER BY app_id, plan_at"
-        heads = sql.first_of_each(query, sql.column("SELECT id FROM timers_app"), FEW + 1)
-        small = [Item(app_id, pk) for rows in heads.values() if len(rows) <= FEW for app_id, pk, _ in rows]
-        large = [app_id for app_id, rows in heads.items() if len(rows) > FEW]
-        items, self.crowded = _from_fronts(of_app, sight, large, from_the_end=False)
+                return Found([Item(*row) for row in rows])
+        query = (
+            f"SELECT app_id, id FROM {by_app} AND app_id IN {{keys}} AND {covered} ORDER BY app_id, plan_at"
+        )
+        others = set(sql.column("SELECT id FROM timers_app")).difference(self.crowded)
+        heads = sql.first_of_each(query, others, FEW + 1)
+        small = [Item(*row) for rows in heads.values() if len(rows) <= FEW for row in rows]
+        large = self.crowded + [app_id for app_id, rows in heads.items() if len(rows) > FEW]
+        items, self.crowded = _from_fronts(by_app, sight, large, from_the_end=False)
         return Found(small + items, bool(self.crowded))
 
     def farthest(self, without: Collection[int]) -> Found:
         """Of the crowded apps, what has just come into sight."""
-        of_app = _select("timer_of_app_to_plan", without)
-        items, crowded = _from_fronts(of_app, self._look(), self.crowded, from_the_end=True)
+        by_app = _timers("timer_of_app_to_plan", without)
+        items, crowded = _from_fronts(by_app, self._look(), self.crowded, from_the_end=True)
         return Found(items, bool(crowded))
 
 
 def _from_fronts(
-    of_app: str, sight: Sight, apps: list[int], from_the_end: bool
+    timers: str, sight: Sight, apps: list[int], from_the_end: bool
 ) -> tuple[list[Item], list[int]]:
     """An equal share of each app's timers, and the apps that have more."""
     share = math.ceil(BATCH / max(len(apps), 1))
     overdue, next_due, newest = sight.fronts("plan_at", share)
-    fronts = [newest] if from_the_end else [next_due, overdue]
-    batches = defaultdict(list)
-    queries = [(f"{of_app} AND app_id = %s AND {front}", [app_id]) for app_id in apps for front in fronts]
-    for app_id, pk, at in sql.fetch_together(queries):
-        batches[app_id, at < sight.now - RECENT].append((at, pk))
     items, crowded = [], set()
-    for (app_id, _), rows in batches.items():
-        ids, adjacent = [pk for _, pk in rows], []
-        if len(rows) == share:
-            crowded.add(app_id)
-            if rows[0][0] == rows[-1][0] and len(apps) <= FEW:
-                adjacent = _adjacent(
-                    f"{of_app} AND app_id = {app_id:d}", sight, rows[0][0], share, from_the_end
-                )
-        items += [Item(app_id, pk) for pk in (adjacent if len(adjacent) == share else ids)]
+    for front in [newest] if from_the_end else [next_due, overdue]:
+        query = f"SELECT app_id, id, plan_at FROM {timers} AND app_id = %s AND {front}"
+        for app_id, found in groupby(sql.fetch_together([(query, [app]) for app in apps]), itemgetter(0)):
+            _, ids, times = zip(*found, strict=True)
+            adjacent = []
+            if len(ids) == share:
+                crowded.add(app_id)
+                if times[0] == times[-1] and len(apps) <= FEW:
+                    adjacent = _adjacent(
+                        f"{timers} AND app_id = {app_id:d}", sight, times[0], share, from_the_end
+                    )
+            items += [Item(app_id, pk) for pk in (adjacent if len(adjacent) == share else ids)]
     return items, sorted(crowded)
 
 
-def _adjacent(of_app: str, sight: Sight, at: int, most: int, from_the_end: bool) -> list[int]:
+def _adjacent(timers: str, sight: Sight, at: int, most: int, from_the_end: bool) -> list[int]:
     """Of very many timers that are due at one instant, a batch whose ids follow each other.
 
     The index gives them shard by shard. Planning, claiming and recording would then each touch a page for
@@ -129,5 +130,6 @@ def _adjacent(of_app: str, sight: Sight, at: int, most: int, from_the_end: bool)
     """
     shards = range(SHARDS) if at < sight.now else sight.shards
     head = f"ORDER BY id {'DESC' * from_the_end} LIMIT {most // len(shards) + FEW}"
-    rows = sql.fetch_together([(f"{of_app} AND plan_at = %s AND shard = %s {head}", (at, n)) for n in shards])
-    return sorted((pk for _, pk, _ in rows), reverse=from_the_end)[:most]
+    query = f"SELECT id FROM {timers} AND plan_at = {at:d} AND shard = %s {head}"
+    rows = sql.fetch_together([(query, [shard]) for shard in shards])
+    return sorted((pk for (pk,) in rows), reverse=from_the_end)[:most]

@@ -34,6 +34,7 @@ COLUMNS = (
     *("part_index", "part_count", "part", "lane", "host", DEPENDS_ON_OTHERS),
     *("state", "version", "due_at", "ready_at", "wake_at", "announce_at"),
 )
+SCHEDULED = Origin.SCHEDULE.value  # looking it up for each row would show in a burst
 _announced = itemgetter(*map(COLUMNS.index, ("ready_at", "id", "lane", "app_id")))
 
 
@@ -75,7 +76,7 @@ def read(timer_ids: Sequence[int], condition: str = "1 = 1", lock: str = "") -> 
         f"SELECT {', '.join(Planned._fields).replace('parts', short_parts)} FROM timers_timer {sql.using()} "
         f"WHERE id IN {sql.numbers(timer_ids)} AND {condition} {lock}"
     )
-    return [Planned._make(row) for row in rows]
+    return list(map(Planned._make, rows))
 
 
 def parts_of(parts: int | list[str] | None) -> Sequence[str | None]:
@@ -107,7 +108,7 @@ def rows_for(
 
 
 def announcements_of(rows: Iterable[tuple[Any, ...]]) -> list[Announcement]:
-    return [Announcement(*_announced(row)) for row in rows]
+    return list(map(Announcement._make, map(_announced, rows)))
 
 
 def insert(rows: Sequence[tuple[Any, ...]], *more_columns: str) -> None:
@@ -158,7 +159,7 @@ class _Plan:
         while due is not None and due <= self.horizon and not (rows and self.step.is_full()):
             publish = self.publishing and due + delay <= self.horizon
             turn = timer.runs + runs
-            new = rows_for(timer, due, due + delay, turn, Origin.SCHEDULE.value, timer.series, not publish)
+            new = rows_for(timer, due, due + delay, turn, SCHEDULED, timer.series, not publish)
             rows += new
             self.step.spend(len(new))
             if publish:
@@ -172,7 +173,7 @@ class _Plan:
                 f"{missed.dropped} due times from {span} were missed; only the newest {CATCH_UP_LIMIT} run."
             )
             first = timer.next_due
-            rows += rows_for(timer, first, first, 0, Origin.SCHEDULE.value, timer.series, False)[:1]
+            rows += rows_for(timer, first, first, 0, SCHEDULED, timer.series, False)[:1]
             self.dropped[rows[-1][0]] = reason
         self.rows += rows
         self.announcements += announcements

@@ -1,9 +1,9 @@
-"""What fails in the background holds up nothing else, is reported, and is done once it is cured."""
+"""A dispatcher's stages: what wakes them, and what becomes of work that fails."""
 
 import pytest
 
 from monitoring import health
-from tests.stepping import LocalApi, finish
+from tests.stepping import ERROR, LocalApi, finish
 from tests.store.test_queries import put_many
 from timers import tasks
 from timers.dispatcher.dispatcher import Dispatcher
@@ -62,6 +62,39 @@ def test_each_kind_of_work_wakes_its_stage(api, clock, service, dispatcher):
 
     assert api.get("/timers/sync").json()["next_run_at"] and len(api.executions("timer=next")) == 1
     assert api.states().count("cancelled") == 300 and dispatcher.stages.may_announce
+
+
+def test_a_replay_is_woken_at_its_time(api, clock, service, dispatcher):
+    api.set("job", NOW, parts=2, retry={"max_attempts": 1})
+    service.fire(ERROR)
+    api.post("/executions/replay", {"per_second": 1})
+    service.record(service.claim())
+    clock.advance("1s")
+
+    work(dispatcher)
+
+    assert api.states() == ["succeeded", "pending"]
+
+
+def test_a_steady_load_is_planned_in_two_batches_a_second(clock, dispatcher):
+    horizons = set()
+    for _ in range(10):
+        horizons.add(dispatcher._look().horizon)
+        clock.advance("100ms")
+
+    assert len(horizons) == 2
+
+
+def test_a_stage_that_cannot_even_search_keeps_no_other_on_its_thread_waiting(api, dispatcher, monkeypatch):
+    api.set("due", NOW)
+    dispatcher.tick()
+    dispatcher.stages.delays.is_wanted = True
+    monkeypatch.setattr(endings, "find", lambda **_: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError):
+        dispatcher._step_each([dispatcher.stages.delays, dispatcher.stages.planning])
+
+    assert api.states() == ["pending"]
 
 
 @pytest.mark.parametrize(
