@@ -1,30 +1,26 @@
 """xtimer in the test's own process, at times that the test chooses, stepped by hand."""
 
-import json
-
-from django.test import Client
-
+from tests.local_api import URL, LocalApi  # noqa: F401
 from timers import timing
+from timers.background import step
+from timers.dispatcher.stages import Stages
 from timers.models import Execution, State, Uptime
 from timers.store import sql
-from timers.store.accounts import apps
-from timers.store.audit import Actor
-from timers.store.editing import replays, sequels
-from timers.store.firing import announcing, claims, edited, horizon, planning, pulls, results
+from timers.store.firing import announcing, claims, horizon, pulls, results
 from timers.targets import Outcome
 
 START = "2027-01-01T00:00:00Z"
-URL = "http://orders:8000/cancel"
 OK = Outcome("", 200)
 ERROR = Outcome("orders:8000 answered 500.", 500)
 
 
 class Clock:
-    """Stands in for the database's clock, which is the only one that the store reads."""
+    """Stands in for the database's clock, and for the one by which steps time themselves."""
 
     def __init__(self, monkeypatch):
         self.set(START)
         monkeypatch.setattr(sql, "now_sql", lambda: str(self.now))
+        monkeypatch.setattr(step, "monotonic", lambda: self.now / 1000)
 
     def set(self, instant):
         self.now = timing.parse_instant(instant)
@@ -33,47 +29,14 @@ class Clock:
         self.now += timing.parse_duration(duration)
 
 
-class LocalApi:
-    def __init__(self, app_name):
-        self.app, self.key, self.signing_secret = apps.create_app(app_name, "a test")
-        self.actor = Actor(self.app, "a test")
-        self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
+def _raise(error):
+    raise error
 
-    def request(self, method, path, body=None):
-        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
-        path = path if "/api/v1/" in path else f"/api/v1{path}"
-        return self.client.generic(method, path, data, "application/json")
 
-    def get(self, path):
-        return self.request("GET", path)
-
-    def post(self, path, body=None):
-        return self.request("POST", path, body)
-
-    def put(self, path, body=None):
-        return self.request("PUT", path, body)
-
-    def patch(self, path, body=None):
-        return self.request("PATCH", path, body)
-
-    def delete(self, path):
-        return self.request("DELETE", path)
-
-    def set(self, name, schedule, **fields):
-        response = self.put(f"/timers/{name}", {"schedule": schedule, "target": {"url": URL}, **fields})
-        assert response.status_code in (200, 201), response.json()
-        return response.json()
-
-    def executions(self, query=""):
-        """Oldest first."""
-        page, found = {"next": f"/executions?limit=1000&{query}"}, []
-        while page["next"]:
-            page = self.get(page["next"]).json()
-            found += page["results"]
-        return found[::-1]
-
-    def states(self, query=""):
-        return [execution["state"] for execution in self.executions(query)]
+def finish(*stages):
+    for stage in stages:
+        while stage.step():
+            pass
 
 
 class Service:
@@ -85,27 +48,20 @@ class Service:
     def sight(self, lookahead=10_000):
         return horizon.Sight(range(64), self.clock.now, self.clock.now + lookahead)
 
+    def stages(self, lookahead=10_000, publish=lambda *_: None):
+        """A dispatcher's, but they raise what a dispatcher would set aside."""
+        return Stages(lambda: self.sight(lookahead), publish, check=_raise)
+
     def follow(self):
-        while any(sequels.step(line, lambda *_: None) for line in sequels.lines()):
-            pass
+        stages = self.stages()
+        finish(stages.edits, stages.delays, stages.follow_ups)
 
     def plan(self, lookahead=10_000):
-        """All that a dispatcher has to do. Returns what it would announce."""
+        """All that a dispatcher has to do. Returns what it would announce, but for follow-ups."""
         sight, announced = self.sight(lookahead), []
         self.follow()
-        while True:
-            few, behind = horizon.timers_to_plan(sight, ())
-            batches = (
-                [few] if few else [each for app in behind for each in horizon.backlog_to_plan(sight, app)]
-            )
-            if not batches:
-                break
-            for batch in batches:
-                announced += planning.plan(batch, sight.now, sight.horizon).announcements
-        while any(map(edited.follow_further, edited.deferred_timers().values())):
-            pass
-        while replays.step_each_app(sight.now) == sight.now:
-            pass
+        stages = self.stages(lookahead, lambda announcements, _: announced.extend(announcements))
+        finish(stages.planning, stages.edits, stages.replays)
         while taken := announcing.take(sight):
             announced += taken
         return announced

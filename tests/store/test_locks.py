@@ -15,9 +15,7 @@ from timers.store import nodes, sql
 from timers.store.firing import claims, pulls, tickets
 from timers.targets import Outcome
 
-# SQLite lets one transaction write at a time, so it has none of these races.
-__test__ = connection.vendor == "mysql"
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.mysql_only, pytest.mark.django_db(transaction=True)]
 
 # A step that passes over locked rows may ask again and again. After this many statements it has had its turn.
 PATIENCE = 200

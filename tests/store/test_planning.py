@@ -1,6 +1,7 @@
 import pytest
 
 from timers import timing
+from timers.background.step import Step
 from timers.dispatcher.publisher import BATCH_IDS, messages
 from timers.models import Execution, Marker, Timer
 from timers.store import nodes
@@ -27,9 +28,9 @@ def test_a_far_timer_reaches_the_broker_only_seconds_before_and_fires_once(api, 
 
 def test_planning_the_same_timers_twice_makes_each_execution_once(api, clock, service):
     api.set("tick", {"every": "2s"})
-    found = horizon.timers_to_plan(service.sight(), ())[0]
+    found = horizon.DueTimers(service.sight).nearest(()).items
 
-    first, second = (planning.plan(found, clock.now, clock.now + 10_000).announcements for _ in range(2))
+    first, second = (planning.plan(Step(found), clock.now, clock.now + 10_000) for _ in range(2))
 
     assert (len(first), second, Execution.objects.count()) == (5, [], 5)
 
@@ -163,11 +164,17 @@ def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all
 
 
 def test_what_is_due_just_after_a_burst_is_planned_beside_it(api, service, monkeypatch):
-    monkeypatch.setattr(horizon, "BATCH_TIMERS", 2)
+    monkeypatch.setattr(horizon, "BATCH", 2)
+    monkeypatch.setattr(horizon, "FEW", 1)
     for name, after in [*((f"burst-{number}", 1) for number in range(5)), ("other", 2)]:
         api.set(name, {"after": after})
 
-    assert Timer.objects.get(name="other").pk in sum(horizon.backlog_to_plan(service.sight(), api.app.pk), [])
+    stages = service.stages()
+    stages.planning.step()
+    stages.wake()
+    assert stages.planning_ahead.has_work() and stages.planning_ahead.step()
+
+    assert api.states("timer=other") == ["pending"] and len(api.states()) == 4
 
 
 def test_a_throttles_backlog_is_not_sent_through_the_broker(api, clock, service):

@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 
 from tests.stepping import ERROR, OK, URL
+from timers.background.step import Step
 from timers.models import AuditEntry, Execution, Timer
 from timers.store import audit, sql
 from timers.store.firing import claims, horizon, planning, tickets
@@ -132,9 +133,10 @@ def test_a_burst_is_planned_in_batches_of_adjacent_rows_and_none_is_left_out(api
     sight = horizon.Sight(list(shards), clock.now, clock.now + 10_000)
     own = list(Timer.objects.filter(shard__in=shards).order_by("pk").values_list("pk", flat=True))
 
-    assert horizon.backlog_to_plan(sight, api.app.pk) == [own[:1000], own[-1000:]]
+    due = horizon.DueTimers(lambda: sight)
+    assert [item.id for item in due.nearest(()).items] == own[:1000]
+    assert [item.id for item in due.farthest(()).items] == own[:-1001:-1]
 
-    while batches := horizon.backlog_to_plan(sight, api.app.pk):
-        for batch in batches:
-            planning.plan(batch, sight.now, sight.horizon)
+    while items := due.nearest(()).items:
+        planning.plan(Step(items), sight.now, sight.horizon)
     assert list(Execution.objects.order_by("pk").values_list("timer_id", flat=True)) == own

@@ -1,13 +1,11 @@
 """Many timers name one throttle or calendar, so writing one of them must not hold it."""
 
 import pytest
-from django.db import connection
 
 from tests.api.support import timer
 from tests.store.test_locks import uncommitted
 
-__test__ = connection.vendor == "mysql"
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.mysql_only, pytest.mark.django_db(transaction=True)]
 
 USING = {
     "throttles": timer(throttle="shared"),

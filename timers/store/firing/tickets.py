@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from timers.models import Fence
 from timers.models.execution import CHANGE_BITS, column_of, run_of
 from timers.store import sql
+from timers.store.firing import shared_events
 
 
 class RetryPolicy(NamedTuple):
@@ -125,7 +126,9 @@ def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
         )
     # Most columns hold one value. Sharing it keeps the tickets small, and in the processor's cache.
     columns = (repeat(c[0], len(c)) if c.count(c[0]) == len(c) else c for c in zip(*found, strict=True))
-    return list(map(Ticket, *columns)) if found else []
+    tickets = list(map(Ticket, *columns)) if found else []
+    shared_events.fill_in(tickets)
+    return tickets
 
 
 def lock(ids: Sequence[str], skip_locked: bool = False) -> dict[str, int]:
