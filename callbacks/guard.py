@@ -12,7 +12,7 @@ from redis import RedisError, Sentinel
 
 from callbacks.networks import Address, real_address, word_for
 from timers.messages import Message as _
-from timers.store import databases, nodes
+from timers.store import databases, heartbeats
 
 # Stands for every address of this machine, since a server here answers on several.
 LOCAL = None
@@ -71,7 +71,9 @@ class Guard:
             with suppress(OSError):  # what was learnt before stays while a name does not resolve
                 found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
                 self._servers |= {(self._place(real_address(str(info[4][0]))), port) for info in found}
-        self._nodes = {(self._place(real_address(address)), port) for address, port in nodes.own_endpoints()}
+        self._nodes = {
+            (self._place(real_address(address)), port) for address, port in heartbeats.own_endpoints()
+        }
 
     def check(self, host: str, port: int) -> None:
         """Raises Refused. `host` is an address in its plain spelling, as a resolver returns it."""

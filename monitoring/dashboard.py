@@ -17,7 +17,7 @@ from timers import timing
 from timers.admin.access import Access
 from timers.models import Tally, Timer
 from timers.models.history import LATENESS_BOUNDS, LATENESS_COLUMNS
-from timers.store import databases, reach
+from timers.store import availability, databases
 from timers.store.firing.tallies import MINUTE
 from timers.store.queries import backlog, lookup, replays, trouble, upcoming
 from timers.store.queries.counting import Count
@@ -162,7 +162,7 @@ def _health(access: Access, statuses: dict[str, health.Status]) -> dict[str, Any
 
 def context(request: HttpRequest, shared: dict[str, Any]) -> dict[str, Any]:
     access = request.access = Access(request)  # type: ignore[attr-defined]
-    statuses = reach.ask_each(health.status).require_one()
+    statuses = availability.ask_each(health.status).require_one()
     now, period = next(iter(statuses.values())).now, PERIODS.get(request.GET.get("period", ""), PERIODS["1h"])
     end = now - now % period.step + period.step
     starts = range(end - period.length, end, period.step)

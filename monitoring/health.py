@@ -8,7 +8,7 @@ from django.utils.translation import gettext_noop as _
 from timers.admin.phrases import translated
 
 from timers.models import SHARDS, Node
-from timers.store import clock, databases, nodes, reach, sql
+from timers.store import availability, clock, databases, heartbeats, leases, sql
 from timers.store.housekeeping import chores
 from timers.store.moving import owners
 
@@ -60,9 +60,9 @@ def first_stuck_stage(alive: list[Node]) -> list[str]:
 def status() -> Status:
     """Of the database in use."""
     now = clock.now()
-    alive = list(nodes.alive(now))
+    alive = list(heartbeats.alive(now))
     names = {node.name for node in alive}
-    shards = Counter(holder for holder in nodes.shard_holders(now).values() if holder in names)
+    shards = Counter(holder for holder in leases.shard_holders(now).values() if holder in names)
     problems = [_("The database is read-only.")] if sql.is_read_only() else []
     if shards.total() < SHARDS:
         problems.append(UNOWNED_SHARDS % {"number": SHARDS - shards.total(), "all": SHARDS})
@@ -75,7 +75,7 @@ def naming(database: str, problems: list[str]) -> list[str]:
     return [f"{database}: {problem}" for problem in problems] if databases.SEVERAL else problems
 
 
-def problems_of(found: reach.Answers[Status]) -> list[str]:
+def problems_of(found: availability.Answers[Status]) -> list[str]:
     return [
         *map(sql.describe, found.errors.values()),
         *(problem for name, each in found.given.items() for problem in naming(name, each.problems)),

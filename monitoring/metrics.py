@@ -11,7 +11,7 @@ from monitoring import broker, health
 from monitoring.models import Notice
 from timers.models import FINISHED, SHARDS, UNFINISHED, Tally
 from timers.models.history import LATENESS_BOUNDS, LATENESS_COLUMNS
-from timers.store import databases, homes, reach
+from timers.store import availability, databases, ownership
 from timers.store.queries import backlog, tallies, upcoming
 from timers.store.queries.counting import Count
 
@@ -48,7 +48,7 @@ class _Reading(NamedTuple):
 
 
 def _read() -> _Reading:
-    status, apps = health.status(), dict(homes.own_apps().order_by("pk").values_list("pk", "name"))
+    status, apps = health.status(), dict(ownership.own_apps().order_by("pk").values_list("pk", "name"))
     counted, late = (
         {tally.app_id: tally for tally in tallies.totals()},
         backlog.overdue(status.now - health.OVERDUE),
@@ -125,7 +125,7 @@ def _cluster(readings: Mapping[str, _Reading]) -> Iterator[Metric]:
 
 class ClusterCollector(Collector):
     def collect(self) -> Iterator[Metric]:
-        readings = reach.ask_each(_read).require_one()
+        readings = availability.ask_each(_read).require_one()
         yield from _history(readings.values())
         yield from _backlog(readings.values())
         yield from _cluster(readings)

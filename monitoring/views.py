@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 
 from monitoring import health
 from monitoring.metrics import ClusterCollector
-from timers.store import clock, databases, reach, sql
+from timers.store import availability, clock, databases, sql
 
 
 def _answer(problems: list[str]) -> JsonResponse:
@@ -21,15 +21,15 @@ def healthz(request: HttpRequest) -> JsonResponse:
 def readyz(request: HttpRequest) -> JsonResponse:
     """While any database answers, this process has apps to serve."""
     problems = []
-    for name in sorted(databases.NAMES, key=reach.is_doubted):
-        if not (errors := reach.ask_each(clock.now, [name]).errors):
+    for name in sorted(databases.NAMES, key=availability.is_doubted):
+        if not (errors := availability.ask_each(clock.now, [name]).errors):
             return _answer([])
         problems.append(sql.describe(errors[name]))
     return _answer(problems)
 
 
 def statusz(request: HttpRequest) -> JsonResponse:
-    return _answer(health.problems_of(reach.ask_each(health.status)))
+    return _answer(health.problems_of(availability.ask_each(health.status)))
 
 
 def metrics(request: HttpRequest) -> HttpResponse:

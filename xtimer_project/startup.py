@@ -15,7 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from monitoring.alerts import watcher
 from timers import process
-from timers.store import databases, pool, reach, sql
+from timers.store import availability, databases, pool, sql
 from timers.store.accounts import secret_key
 from timers.store.moving import identity, owners, strides, whole
 from xtimer_project import celery_app
@@ -57,7 +57,7 @@ def _check_each(check: Callable[[], str | None], names: Sequence[str]) -> None:
     if not databases.SEVERAL:
         check()
         return
-    answers = reach.ask_each(check, names, always=True)
+    answers = availability.ask_each(check, names, always=True)
     for error in answers.errors.values():
         if sql.code_of(error) in sql.REFUSALS:
             raise error

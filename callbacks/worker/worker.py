@@ -23,7 +23,7 @@ from callbacks.worker.safety_net import SafetyNet
 from callbacks.worker.sender import Sender
 from timers import process, progress
 from timers.dispatcher.publisher import RING_TASK
-from timers.store import nodes, sql
+from timers.store import heartbeats, sql
 from timers.store.clock import LocalClock
 from timers.store.firing.transitions import Transitions
 from timers.store.firing.wakeups import Wakeup
@@ -49,7 +49,7 @@ class Worker:
     running: "Worker | None" = None
 
     def __init__(self, celery: Celery) -> None:
-        self.name = nodes.new_name("worker")
+        self.name = heartbeats.new_name("worker")
         self.clock = LocalClock()
         self._loop = uvloop.new_event_loop()
         self._reporter = Reporter(celery, self.name)
@@ -83,7 +83,7 @@ class Worker:
             log.warning("The database's clock has stepped")
             self._loop.call_soon_threadsafe(self._sender.clock_stepped)
         stuck = progress.stuck(self._sender.progress, self._recorder.progress)
-        nodes.heartbeat(self.name, self.clock.now(), stuck=stuck, renewed_at=self._recorder.renewed_at)
+        heartbeats.heartbeat(self.name, self.clock.now(), stuck=stuck, renewed_at=self._recorder.renewed_at)
         self._safety_net.note_write()
         return 0.25 if stuck else 1  # so that health is not slow to turn green
 
@@ -130,7 +130,7 @@ class Worker:
         sql.disconnect()  # it has been idle since the start
         with suppress(*sql.DatabaseAway):
             self.received.hand_back()
-            nodes.leave(self.name)
+            heartbeats.leave(self.name)
 
 
 def _allow_many_sockets() -> int:

@@ -10,7 +10,7 @@ from monitoring.alerts import incidents
 from monitoring.alerts.messages import FAILURE, SUCCESS, WARNING, Message, counted, link, plain, span
 from monitoring.models import Incident
 from timers.process import Trouble
-from timers.store import databases, nodes, sql
+from timers.store import databases, leases, sql
 from timers.store.queries import backlog, processes, upcoming
 from timers.timing.durations import DAY, MINUTE, SECOND
 
@@ -35,7 +35,7 @@ def _none_alive(role: str, loss: str, now: int) -> Iterator[Message]:
 def _dead(role: str, now: int) -> Iterator[Message]:
     own = [node for node in processes.recent_nodes(now - DEATH_REMEMBERED) if node.role == role]
     if dead := [node for node in own if node.alive_until <= now]:
-        first_death = min(node.alive_until for node in dead) - nodes.LEASE
+        first_death = min(node.alive_until for node in dead) - leases.LEASE
         if sum(node.started_at > first_death for node in own) < len(dead):
             names = plain(", ".join(node.name.partition("@")[2] for node in dead))
             body = f"Died: {names}. The work goes on with {counted(len(own) - len(dead), role)}.\n{link()}"

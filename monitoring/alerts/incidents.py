@@ -7,7 +7,7 @@ from django.db.models import Q
 from monitoring.alerts.messages import plain
 from monitoring.models import Incident
 from timers.models import App, Marker
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.queries.tallies import Destination, conditions_for
 from timers.timing.durations import HOUR, SECOND
 
@@ -53,7 +53,7 @@ def due(now: int, most: int) -> list[Destination]:
             "SELECT app_id, host FROM (SELECT app_id, host, judge_at, "
             "ROW_NUMBER() OVER (PARTITION BY app_id ORDER BY judge_at) AS turn "
             f"FROM {TABLE} {sql.using('incident_to_judge')} WHERE kind = %s AND judge_at <= %s "
-            f"AND {homes.owned()} ORDER BY turn, judge_at LIMIT {most:d}) chosen",
+            f"AND {ownership.owned()} ORDER BY turn, judge_at LIMIT {most:d}) chosen",
             [DESTINATION, now],
         )
     )

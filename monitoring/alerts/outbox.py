@@ -10,7 +10,7 @@ from monitoring.alerts.messages import Message, combined, merged
 from monitoring.alerts.sender import Delivery, Sender
 from monitoring.models import Notice
 from timers import timing
-from timers.store import homes
+from timers.store import ownership
 from timers.timing.durations import DAY, MINUTE
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Outbox:
     def send(self, leads: bool, now: int, steady_now: int) -> None:
         """Only the leader sends what is stored."""
         self._collect_results(steady_now)
-        stored = list(Notice.objects.exclude(app__in=homes.elsewhere()).order_by("pk")) if leads else []
+        stored = list(Notice.objects.exclude(app__in=ownership.elsewhere()).order_by("pk")) if leads else []
         queues = self._queues([*stored, *self._unstored], now)
         waiting = {notice.pk for queue in queues.values() for notice in queue}
         self._unstored = [notice for notice in self._unstored if notice.pk in waiting]

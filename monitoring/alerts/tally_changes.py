@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from monitoring.alerts import incidents
 from timers.models.history import ALL_TIME
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.firing.tallies import MINUTE
 from timers.store.queries.tallies import Destination, conditions_for
 
@@ -56,7 +56,7 @@ def find(now: int, most: int) -> tuple[list[Destination], list[Row]]:
     """
     totals = sql.fetch(
         f"SELECT {ROW}, COALESCE(r.read_at, 0) FROM {_compared()} "
-        f"WHERE t.minute = {ALL_TIME} AND {HAS_GAINED} AND {homes.owned('t.app_id')}"
+        f"WHERE t.minute = {ALL_TIME} AND {HAS_GAINED} AND {ownership.owned('t.app_id')}"
     )
     if not totals:
         return [], []

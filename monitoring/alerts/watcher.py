@@ -14,7 +14,7 @@ from monitoring.alerts import conditions, destinations, incidents, outbox
 from monitoring.alerts.database_outage import Outage
 from monitoring.alerts.messages import Message
 from timers import process
-from timers.store import clock, databases, nodes, sql
+from timers.store import clock, databases, heartbeats, leases, sql
 from timers.store.queries import processes
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,8 @@ def _record(found: conditions.Found, seen: destinations.Look | None, now: int) -
 class Watcher:
     def __init__(self, in_worker: bool = False) -> None:
         self._in_worker = in_worker
-        self.name = nodes.new_name("watcher")
-        self._outbox = outbox.Outbox(lambda: nodes.hold(LEADER, self.name, clock.now()))
+        self.name = heartbeats.new_name("watcher")
+        self._outbox = outbox.Outbox(lambda: leases.hold(LEADER, self.name, clock.now()))
         self._outage, self._checks = Outage(self.name), conditions.Checks()
         self._leads = self._deputises = False
 
@@ -71,7 +71,7 @@ class Watcher:
         self._outbox.send(leads, now, steady_now())
         # Not with a message under way, which the next leader would send again.
         if leads and not self.is_sending() and self._gives_way(now):
-            nodes.release(LEADER, self.name)
+            leases.release(LEADER, self.name)
             self._leads = False
         return TICK_WHILE_SENDING_SECONDS if self.is_sending() else TICK_SECONDS
 
@@ -93,11 +93,11 @@ class Watcher:
     def _take_position(self, now: int) -> None:
         leader = processes.lease_holder(LEADER, now)
         may_lead = leader == self.name or not (leader or self._gives_way(now))
-        self._leads = may_lead and nodes.hold(LEADER, self.name, now)
+        self._leads = may_lead and leases.hold(LEADER, self.name, now)
         if not (self._leads or self._in_worker):
-            nodes.hold(STANDBY, self.name, now)
+            leases.hold(STANDBY, self.name, now)
         elsewhere = _machine(leader) not in ("", _machine(self.name))
-        self._deputises = elsewhere and nodes.hold(DEPUTY, self.name, now)
+        self._deputises = elsewhere and leases.hold(DEPUTY, self.name, now)
 
     def _gives_way(self, now: int) -> bool:
         return self._in_worker and bool(processes.lease_holder(STANDBY, now))

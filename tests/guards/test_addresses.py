@@ -8,7 +8,7 @@ from callbacks.targets.http import sockets
 from rig.receiver import Receiver
 from tests.api.support import refusal, target
 from tests.guards.support import send
-from timers.store import nodes
+from timers.store import heartbeats
 
 SPELLINGS = [
     *(
@@ -77,7 +77,7 @@ def test_xtimers_own_servers_are_refused_on_an_allowed_network(
     elif server == "broker":
         settings.BROKER_URL = f"redis://own.test:{receiver.port}/0"
     else:
-        nodes.heartbeat("web@test", 0, [("127.0.0.1", receiver.port)])
+        heartbeats.heartbeat("web@test", 0, [("127.0.0.1", receiver.port)])
     sockets.guard.refresh()
     for host in ("127.0.0.1", "own.test", "[::ffff:127.0.0.1]"):
         assert "one of xtimer's own servers" in send(f"http://{host}:{receiver.port}/").error

@@ -6,7 +6,7 @@ from monitoring.alerts import watcher as watching
 from monitoring.alerts.watcher import Watcher
 from tests.console.support import Person, filled
 from timers import timing
-from timers.store import nodes, sql
+from timers.store import heartbeats, sql
 
 
 def address(receiver, path="/alerts"):
@@ -29,7 +29,7 @@ class Watch:
 
     def beat(self):
         for name in self.alive:
-            nodes.heartbeat(name, self.clock.now, stuck=self.stuck)
+            heartbeats.heartbeat(name, self.clock.now, stuck=self.stuck)
 
     def look_and_send(self):
         """Without waiting for any answer."""

@@ -16,7 +16,7 @@ from rig.receiver import Receiver
 from tests.console.support import words
 from tests.monitoring.conftest import address, titles
 from tests.monitoring.test_alerts import fail
-from timers.store import nodes
+from timers.store import heartbeats
 from timers.store.accounts import apps
 
 ALLOWED = "127.0.0.2"
@@ -120,7 +120,7 @@ def test_nor_does_a_proxy_of_the_environment(press, allowed, receiver, names, mo
 def test_xtimers_own_servers_are_refused_on_an_allowed_network(api, service, watch, press, allowed, clock):
     """The receiver stands in for a web server."""
     press("add-alert", alert_urls=address(allowed))
-    nodes.heartbeat("web@test", clock.now, [(ALLOWED, allowed.port)])
+    heartbeats.heartbeat("web@test", clock.now, [(ALLOWED, allowed.port)])
     fail(api, service)
 
     assert len(watch.during("8s")) == 1 and allowed.calls == []

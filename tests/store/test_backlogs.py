@@ -6,7 +6,7 @@ from django.db import connection
 from tests.stepping import ERROR, OK, URL, LocalApi, finish
 from tests.store.test_queries import Statements, put_many, steps_taken
 from timers.models import DeferredEdit, Execution, Wakeup
-from timers.store.firing import announcing, claims, edited, planning, pulls, results, wakeups
+from timers.store.firing import announcing, claims, edit_propagation, planning, pulls, results, wakeups
 from timers.targets import Outcome
 
 
@@ -110,7 +110,7 @@ class TestDeferredEdits:
     @pytest.fixture(autouse=True)
     def small_steps(self, monkeypatch):
         for name, rows in (("FEWEST_AT_ONCE", 2), ("ROWS_OF_ONE_TIMER", 2), ("BATCH", 3)):
-            monkeypatch.setattr(edited, name, rows)
+            monkeypatch.setattr(edit_propagation, name, rows)
 
     @pytest.fixture
     def read_ahead(self, api, service):
@@ -169,7 +169,7 @@ class TestDeferredEdits:
 
     @pytest.mark.parametrize("edits", [["patch"], ["pause", "resume"]])
     def test_an_edit_wakes_only_the_front_of_a_queue(self, api, clock, service, monkeypatch, edits):
-        monkeypatch.setattr(edited, "BATCH", 100)
+        monkeypatch.setattr(edit_propagation, "BATCH", 100)
         pile_up(api, clock, service, "line", 20, overlap="queue", parts=2)
         for edit in edits:
             if edit == "patch":
@@ -193,7 +193,7 @@ class TestDeferredEdits:
     def test_an_edit_that_ends_the_waiting_reaches_the_whole_queue(
         self, api, clock, service, monkeypatch, change, called, skipped
     ):
-        monkeypatch.setattr(edited, "BATCH", 100)
+        monkeypatch.setattr(edit_propagation, "BATCH", 100)
         pile_up(api, clock, service, "line", 20, overlap="queue")
         api.patch("/timers/line", change)
         finish(service.stages().edits)

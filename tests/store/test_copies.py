@@ -10,7 +10,7 @@ from timers.errors import Conflict
 from timers.models import App, Home, Marker, Stay, Timer
 from timers.store import clock as store_clock
 from timers.store import databases
-from timers.store.firing import claims, edited, tickets
+from timers.store.firing import claims, edit_propagation, tickets
 from timers.store.housekeeping import retention, time_data
 from timers.store.housekeeping.retention import DAY
 from timers.store.moving import handover, identity, move, owners, strides, tables
@@ -45,8 +45,8 @@ def test_failures_that_stayed_behind_are_no_news(api, clock, service, leaving):
 
 
 def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving, monkeypatch):
-    monkeypatch.setattr(edited, "FEWEST_AT_ONCE", 1)
-    monkeypatch.setattr(edited, "ROWS_OF_ONE_TIMER", 1)
+    monkeypatch.setattr(edit_propagation, "FEWEST_AT_ONCE", 1)
+    monkeypatch.setattr(edit_propagation, "ROWS_OF_ONE_TIMER", 1)
     api.set("old", {"after": 0})
     service.fire()
     clock.advance("2h")

@@ -11,7 +11,7 @@ from django.db.transaction import atomic
 from callbacks.worker.recorder import Recorder
 from tests.stepping import ERROR, URL, LocalApi
 from timers.models import Execution
-from timers.store import nodes, sql
+from timers.store import heartbeats, sql
 from timers.store.firing import claims, pulls, tickets
 from timers.targets import Outcome
 
@@ -83,7 +83,7 @@ def test_a_claim_that_was_locked_while_it_was_to_be_renewed_is_not_taken_over(ap
     with uncommitted() as rival:
         tickets.lock([ticket.id])
         rival.start(recorder.renew)
-    nodes.heartbeat(ticket.worker, clock.now, renewed_at=recorder.renewed_at)
+    heartbeats.heartbeat(ticket.worker, clock.now, renewed_at=recorder.renewed_at)
     service.reap()
 
     assert api.states() == ["running"]

@@ -13,7 +13,7 @@ from callbacks.worker.refusals import NOT_STORED
 from callbacks.worker.safety_net import SafetyNet
 from tests.stepping import ERROR, URL, LocalApi
 from timers.models import Execution, Timer
-from timers.store import nodes, sql
+from timers.store import heartbeats, sql
 from timers.store.clock import LocalClock
 from timers.store.firing.results import Result
 from timers.targets import Outcome
@@ -67,7 +67,7 @@ class TestASteppingClock:
 
 def test_a_live_worker_keeps_its_claims_until_it_could_have_renewed_them(api, clock, service):
     def state_if(renewed_at):
-        nodes.heartbeat(WORKER, clock.now, renewed_at=renewed_at)
+        heartbeats.heartbeat(WORKER, clock.now, renewed_at=renewed_at)
         service.reap()
         return api.states()
 

@@ -4,7 +4,7 @@ from timers import timing
 from timers.background.step import Step
 from timers.dispatcher.publisher import BATCH_IDS, messages
 from timers.models import Execution, Marker, Timer
-from timers.store import nodes
+from timers.store import heartbeats, leases
 from timers.store.firing import horizon, planning
 from timers.store.firing.announcing import Announcement
 from timers.store.housekeeping import time_data
@@ -130,8 +130,8 @@ def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
     def shares(*names):
         for _ in range(2):
             for name in names:
-                nodes.heartbeat(name, clock.now)
-            found = [nodes.share_shards(name, clock.now) for name in names]
+                heartbeats.heartbeat(name, clock.now)
+            found = [leases.share_shards(name, clock.now) for name in names]
         assert sorted(shard for share in found for shard in share) == list(range(64))
         return [len(share) for share in found]
 
@@ -142,8 +142,8 @@ def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
 
 
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):
-    assert [nodes.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
-    assert nodes.hold("beat", "b", clock.now + nodes.LEASE)
+    assert [leases.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
+    assert leases.hold("beat", "b", clock.now + leases.LEASE)
 
 
 def test_a_batch_is_bounded_in_size_and_in_time():

@@ -9,7 +9,7 @@ from timers import tasks
 from timers.dispatcher.dispatcher import Dispatcher
 from timers.models import Ending, Execution, Node, Timer
 from timers.store.editing import cursors, follow_up_runs, removals
-from timers.store.firing import endings, planning, probes
+from timers.store.firing import end_notes, planning, probes
 
 NOW = {"after": 0}
 
@@ -89,7 +89,7 @@ def test_a_stage_that_cannot_even_search_keeps_no_other_on_its_thread_waiting(ap
     api.set("due", NOW)
     dispatcher.tick()
     dispatcher.stages.delays.is_wanted = True
-    monkeypatch.setattr(endings, "find", lambda **_: 1 / 0)
+    monkeypatch.setattr(end_notes, "find", lambda **_: 1 / 0)
 
     with pytest.raises(ZeroDivisionError):
         dispatcher._step_each([dispatcher.stages.delays, dispatcher.stages.planning])
@@ -150,7 +150,7 @@ def test_housekeeping_goes_on_beside_what_it_cannot_delete(api, clock, service, 
     clock.advance("8d")
 
     with monkeypatch.context() as broken:
-        break_if(broken, endings, "no_longer_needed", lambda ids: bad in ids)
+        break_if(broken, end_notes, "no_longer_needed", lambda ids: bad in ids)
         break_if(broken, removals, "_delete_some", lambda app: True)
         tasks.apply_retention()
         assert ([each.pk for each in Execution.objects.all()], health.first_stuck_stage([])) == ([bad], [])

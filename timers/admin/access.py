@@ -12,7 +12,7 @@ from timers.admin import pages
 from timers.admin.language import translated
 from timers.errors import Moving, NotFound
 from timers.models import App
-from timers.store import databases, homes, reach
+from timers.store import availability, databases, ownership
 from timers.store.accounts import people
 from timers.store.accounts.people import Role
 from timers.store.audit import Actor
@@ -38,7 +38,7 @@ class Access:
             self._read_apps_at_home()
 
     def _read_apps_at_home(self) -> None:
-        found = reach.ask_each(lambda: homes.own_apps().filter(removed_at=None).in_bulk(self.apps))
+        found = availability.ask_each(lambda: ownership.own_apps().filter(removed_at=None).in_bulk(self.apps))
         at_home = {pk: app for some in found.given.values() for pk, app in some.items()}
         self.apps = {pk: at_home[pk] for pk in self.apps if pk in at_home}
         self.missing = list(found.errors)
@@ -51,7 +51,7 @@ class Access:
         """The rest of the request works in its database."""
         if pk not in self.apps:
             raise Http404
-        homes.enter(self.apps[pk])
+        ownership.enter(self.apps[pk])
         return self.apps[pk]
 
     def actor(self, app_id: int) -> Actor:

@@ -8,7 +8,7 @@ from timers import timing
 from timers.admin.language import translated
 from timers.models import Origin, State, Timer
 from timers.models.execution import first_id_at
-from timers.store import nodes
+from timers.store import heartbeats, leases
 
 RUNS = 5
 
@@ -62,7 +62,7 @@ def obstacles(timer: Timer, state: str, now: int) -> list[Any]:
     checks = (
         (timer.plan_error, _("Its next run cannot be planned: %s") % translated(timer.plan_error)),
         (timer.throttle and timer.throttle.paused, _("Its throttle is paused, so its calls wait.")),
-        (timer.shard not in nodes.shard_holders(now), _("No dispatcher is looking after this timer.")),
-        (not nodes.alive(now).filter(role="worker").exists(), _("No worker is alive.")),
+        (timer.shard not in leases.shard_holders(now), _("No dispatcher is looking after this timer.")),
+        (not heartbeats.alive(now).filter(role="worker").exists(), _("No worker is alive.")),
     )
     return [words for applies, words in checks if applies]

@@ -20,7 +20,7 @@ from timers.api.sizes import LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES
 from timers.definition.fields import printable
 from timers.errors import Moving
 from timers.models.fields import to_json
-from timers.store import homes, pool
+from timers.store import ownership, pool
 from timers.store.accounts import callers
 from timers.store.audit import Actor
 
@@ -92,7 +92,7 @@ class Route(APIView):
 
     def _authenticate(self, request: Request) -> None:
         self.caller = request.auth  # type: ignore[assignment]
-        homes.enter(app := self.caller.actor.app)
+        ownership.enter(app := self.caller.actor.app)
         if not callers.admit_request(app):
             raise exceptions.Throttled(
                 1, f"This app may make at most {app.max_requests_per_second} requests a second."
@@ -118,7 +118,7 @@ class Route(APIView):
         will_share = method in self.shares_commit and reading.size_of(sent) <= SMALL_REQUEST_BYTES
         if will_share and (presumed := callers.presume(_key_of(sent))):
             self.caller = presumed
-            homes.enter(presumed.actor.app)
+            ownership.enter(presumed.actor.app)
         else:
             self._authenticate(request)
         if method not in self.allowed_methods:

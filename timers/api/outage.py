@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from timers.api.errors import plain_error
 from timers.errors import Busy, Moving
 from timers.sealing import WrongSecretKey
-from timers.store import databases, pool, reach, sql
+from timers.store import availability, databases, pool, sql
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +50,22 @@ class OutageMiddleware:
             if request.path.startswith("/admin/"):
                 return self._in_console(request)
             if request.path.startswith("/api/v1/") and not databases.SEVERAL:
-                reach.require()
+                availability.require()
             return self.get_response(request)
         except (Busy, *sql.DatabaseAway) as error:
             return self.process_exception(request, error) or _away(error)
 
     def _in_console(self, request: HttpRequest) -> HttpResponse:
         """It needs the default database, and shows what it can of the others."""
-        reach.require()
+        availability.require()
         with pool.long("console"), ExitStack() as borrowed:
             for name in databases.NAMES[1:]:
                 try:
                     with databases.use(name):
-                        reach.require(patiently=False)
+                        availability.require(patiently=False)
                         borrowed.enter_context(pool.long("console"))
                 except sql.DatabaseAway as error:
-                    reach.failed(error)
+                    availability.failed(error)
             return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
@@ -77,7 +77,7 @@ class OutageMiddleware:
             return busy(LOCKED)
         if not isinstance(error, sql.DatabaseAway):
             return None
-        if not isinstance(error, reach.StillAway):
+        if not isinstance(error, availability.StillAway):
             log.error("The %s failed a request: %s", databases.in_words(databases.blamed_for(error)), error)
-        reach.failed(error)
+        availability.failed(error)
         return _away(error)

@@ -11,7 +11,7 @@ from timers import process, progress
 from timers.background import step
 from timers.background.stage import Stage
 from timers.dispatcher.stages import Stages
-from timers.store import nodes, sql
+from timers.store import heartbeats, leases, sql
 from timers.store.clock import LocalClock
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
@@ -30,7 +30,7 @@ HEARTBEAT_SECONDS = 1
 
 class Dispatcher:
     def __init__(self, publish: Publish) -> None:
-        self.name = nodes.new_name("dispatcher")
+        self.name = heartbeats.new_name("dispatcher")
         self.clock = LocalClock()
         self.shards: list[int] = []
         self.stages = Stages(self._look, publish)
@@ -57,8 +57,8 @@ class Dispatcher:
 
     def _heartbeat(self, stuck: list[str]) -> None:
         self.clock.sync()
-        nodes.heartbeat(self.name, self.clock.now(), stuck=stuck)
-        shards = nodes.share_shards(self.name, self.clock.now())
+        heartbeats.heartbeat(self.name, self.clock.now(), stuck=stuck)
+        shards = leases.share_shards(self.name, self.clock.now())
         if shards != self.shards:
             log.info("%s is ready with %d shards", self.name, len(shards))
         self.shards, self._said_stuck = shards, stuck
@@ -92,5 +92,5 @@ class Dispatcher:
         self._wake_threads()
         planner.join(HEARTBEAT_SECONDS)  # so that what it has just planned is published
         with suppress(*sql.DatabaseAway):  # then the leases run out by themselves
-            nodes.leave(self.name)
-            nodes.share_shards(self.name, self.clock.now())
+            heartbeats.leave(self.name)
+            leases.share_shards(self.name, self.clock.now())

@@ -6,7 +6,7 @@ from timers.background.stage import Stage
 from timers.background.step import Step
 from timers.progress import Progress
 from timers.store.editing import fixed_delays, follow_up_runs, replays
-from timers.store.firing import announcing, edited, horizon, planning, probes
+from timers.store.firing import announcing, edit_propagation, horizon, planning, probes
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
 
@@ -22,7 +22,7 @@ class Stages:
         self.planning_ahead = Stage("planning", self._plan, check, self._due.farthest)
         self.delays = Stage("delays", fixed_delays.move_on, check, fixed_delays.find)
         self.follow_ups = Stage("follow-ups", self._follow, check, follow_up_runs.find)
-        self.edits = Stage("edits", edited.follow_further, check, edited.find)
+        self.edits = Stage("edits", edit_propagation.follow_further, check, edit_propagation.find)
         self.replays = Stage("replays", replays.release, check, replays.find)
         self.all = [
             self.delays,

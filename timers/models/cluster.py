@@ -14,7 +14,7 @@ class Node(models.Model):
     endpoints = JsonText()
     started_at = Instant()
     alive_until = Instant()
-    # Which release's data it understands: see `nodes.GENERATION`. Processes of 1.0 leave it out.
+    # Which release's data it understands: see `heartbeats.GENERATION`. Processes of 1.0 leave it out.
     generation = models.PositiveSmallIntegerField(db_default=0)
     # The stages that no work passes through in this process, with spaces between them.
     stuck = AsciiText(max_length=100, db_default="")

@@ -9,7 +9,7 @@ from django_celery_beat.models import IntervalSchedule, PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler, ModelEntry
 
 from timers import process
-from timers.store import clock, databases, nodes, sql
+from timers.store import clock, databases, heartbeats, leases, sql
 from xtimer_project.celery_app import app, for_database
 
 log = logging.getLogger(__name__)
@@ -52,14 +52,14 @@ class Scheduler(DatabaseScheduler):
 
 class Beat:
     def __init__(self) -> None:
-        self.name = nodes.new_name("beat")
+        self.name = heartbeats.new_name("beat")
         self._scheduler: DatabaseScheduler | None = None
 
     def tick(self) -> float:
         now = clock.now()
-        nodes.heartbeat(self.name, now)
+        heartbeats.heartbeat(self.name, now)
         scheduler, self._scheduler = self._scheduler, None  # after an error or a lost lease, read afresh
-        if nodes.hold("beat", self.name, now):
+        if leases.hold("beat", self.name, now):
             scheduler = scheduler or Scheduler(app, sync_every_tasks=1)
             scheduler.tick()
             self._scheduler = scheduler
@@ -71,5 +71,5 @@ def run(stop: threading.Event) -> None:
     log.info("%s is ready", beat.name)
     process.run("Beat", beat.tick, stop)
     with suppress(*sql.DatabaseAway):
-        nodes.release("beat", beat.name)
-        nodes.leave(beat.name)
+        leases.release("beat", beat.name)
+        heartbeats.leave(beat.name)

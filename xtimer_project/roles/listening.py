@@ -10,7 +10,7 @@ from tornado.netutil import bind_sockets
 
 from callbacks.guard import local_addresses
 from timers import process
-from timers.store import clock, databases, nodes, pool, reach, uptime
+from timers.store import availability, clock, databases, heartbeats, pool, uptime
 
 
 def listen(host: str, port: int, option: str = "--port") -> list[socket.socket]:
@@ -25,15 +25,15 @@ def registered(role: str, host: str, port: int) -> Iterator[None]:
     """Tell the cluster where this role listens, so that no callback is let through to it."""
     found = {str(info[4][0]) for info in socket.getaddrinfo(host, port)}
     addresses = local_addresses() if found & {"0.0.0.0", "::"} else found
-    name, stop = nodes.new_name(role), threading.Event()
+    name, stop = heartbeats.new_name(role), threading.Event()
 
     def heartbeat() -> float:
-        nodes.heartbeat(name, now := clock.now(), [(address, port) for address in sorted(addresses)])
+        heartbeats.heartbeat(name, now := clock.now(), [(address, port) for address in sorted(addresses)])
         if role == "web":
             uptime.note(name, now)
         return 2
 
-    process.wait_for_database(lambda: reach.ask_each(heartbeat).require_one())
+    process.wait_for_database(lambda: availability.ask_each(heartbeat).require_one())
     pool.close_all()
     threads = []
     for database in databases.NAMES:
@@ -45,4 +45,4 @@ def registered(role: str, host: str, port: int) -> Iterator[None]:
         stop.set()
         for thread in threads:
             thread.join(1)
-        reach.ask_each(lambda: nodes.leave(name))
+        availability.ask_each(lambda: heartbeats.leave(name))

@@ -21,7 +21,7 @@ from timers.admin.language import translated
 from timers.definition.named import clean_name
 from timers.errors import Conflict, Refusal
 from timers.models import App
-from timers.store import databases, reach
+from timers.store import availability, databases
 from timers.store.accounts import apps
 from timers.store.audit import Actor
 from timers.store.editing import removals
@@ -65,7 +65,11 @@ def _shown_once(request: HttpRequest, app: App, if_missed: Any, *secrets: tuple[
 @for_viewers
 def index(request: HttpRequest, access: Access) -> HttpResponse:
     tables = access.each(lambda own: App.objects.using(databases.current()).filter(pk__in=own))
-    going = reach.ask_each(lambda: list(removals.unfinished())).given.values() if access.is_superuser else []
+    going = (
+        availability.ask_each(lambda: list(removals.unfinished())).given.values()
+        if access.is_superuser
+        else []
+    )
     shown: dict[str, Any] = {
         "going": [app for some in going for app in some],
         "several_databases": databases.SEVERAL,

@@ -14,7 +14,7 @@ from timers.admin import pages
 from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Bound, Filters, choice, text
 from timers.models import App, AuditEntry, Timer
-from timers.store import homes, reach
+from timers.store import availability, ownership
 from timers.store.queries import one_shots
 from timers.store.queries.audit import AuditSelection, has_subject
 from timers.store.queries.pages import Cursor, Interleaved, Page, load, quick_page
@@ -52,7 +52,7 @@ class AuditFilters(Filters):
     def _each(self, ask: Callable[[list[int] | None], T]) -> list[T]:
         """A superuser also sees the entries of removed apps, and those that belong to no app."""
         if self.access.is_superuser and not self.cleaned_data["app"]:
-            return list(reach.ask_each(lambda: ask(None)).given.values())
+            return list(availability.ask_each(lambda: ask(None)).given.values())
         return self.access.each(ask, self.apps())
 
     def _is_a_whole_name(self, name: str) -> bool:
@@ -98,7 +98,7 @@ def _detail_url(entry: AuditEntry) -> str:
 
 def rows_of(access: Access, page: Page, timer_ids: Sequence[int] = ()) -> list[Row]:
     """Of the database in use: the entries of a page, and those that these timers hold themselves."""
-    copies, logged = homes.elsewhere(), load(AuditEntry.objects.all(), page.ids)
+    copies, logged = ownership.elsewhere(), load(AuditEntry.objects.all(), page.ids)
     entries = one_shots.merged(
         [e for e in logged + one_shots.entries_of(timer_ids) if e.app_id not in copies]
     )
@@ -134,7 +134,7 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
         else:
             page = logged = quick_page([filters.scan(chosen)], cursor)
             named = quick_page(set_by_keys, cursor).ids if chosen.subject and cursor == Cursor() else []
-        found = reach.ask_each(lambda: rows_of(access, logged, named)).require_one().values()
+        found = availability.ask_each(lambda: rows_of(access, logged, named)).require_one().values()
         rows = sorted(chain.from_iterable(found), key=lambda row: row.entry.at, reverse=True)
         rows = [row for row in rows if row.entry.pk or _is_asked_for(row.entry, chosen)]
     return pages.show(

@@ -11,7 +11,7 @@ from timers.errors import Conflict, Invalid, NotFound
 from timers.messages import Message as _
 from timers.models import ApiKey, App
 from timers.sealing import seal, unseal
-from timers.store import audit, clock, databases, homes, sql
+from timers.store import audit, clock, databases, ownership, sql
 from timers.store.audit import Actor
 
 PREFIX_LENGTH = 11
@@ -50,7 +50,7 @@ def create_app(name: str, by: str, key: str | None = None, secret: str | None = 
         raise Conflict(_("An app named '{}' exists already.").format(name), "name")
     secret, now = secret or _new_signing_secret(), clock.now()
     actor = Actor(App.objects.create(name=name, signing_secrets=seal(secret), created_at=now), by)
-    homes.settle_in([actor.app.pk])
+    ownership.settle_in([actor.app.pk])
     audit.log(actor, now, "app.create", name)
     return NewApp(actor.app, add_key(actor, key=key), secret)
 

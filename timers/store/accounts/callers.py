@@ -10,7 +10,7 @@ from django.db.models.functions import Greatest
 
 from timers.errors import Moving
 from timers.models import ELSEWHERE, App
-from timers.store import audit, clock, databases, groups, homes, pool, reach, sql
+from timers.store import audit, availability, clock, databases, groups, ownership, pool, sql
 from timers.store.accounts.apps import digest_of, is_read_only
 from timers.store.audit import Actor
 
@@ -66,17 +66,17 @@ def _search(digest: str) -> Caller | None:
     for name in sorted(databases.NAMES, key=lambda name: name != likely):
         try:
             with databases.use(name):
-                reach.require(patiently=name == likely)
+                availability.require(patiently=name == likely)
                 caller = _lookups.ask(digest, digest, owner="keys")
         except sql.DatabaseAway as error:
-            reach.failed(error)
+            availability.failed(error)
             unsure.append(error)
             continue
         if caller and not caller.is_elsewhere:
             _found_in[digest] = name
             return caller
         if caller and not caller.is_revoked:
-            unsure.append(Moving(homes.MOVING))
+            unsure.append(Moving(ownership.MOVING))
     if unsure:
         raise unsure[0]
     return None
@@ -98,7 +98,7 @@ def find(key: str) -> Caller | None:
 def presume(key: str) -> Caller | None:
     """As the key was last found, for a transaction that will `confirm` it. That saves waiting twice."""
     caller = _last_seen.get(digest_of(key))
-    return None if caller and reach.is_doubted(caller.actor.app.database) else caller
+    return None if caller and availability.is_doubted(caller.actor.app.database) else caller
 
 
 class PresumedWrongly(Exception):

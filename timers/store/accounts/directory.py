@@ -5,7 +5,7 @@ An app's own database has all that its requests and calls need, so they go on wh
 
 from timers.errors import Conflict, Moving, NotFound
 from timers.models import ELSEWHERE, App, Broker, Home, Stay
-from timers.store import databases, homes, reach, sql
+from timers.store import availability, databases, ownership, sql
 from timers.store.databases import DEFAULT
 
 
@@ -43,7 +43,7 @@ def find(name: str) -> App:
     database, home = list(passed.items())[-1]
     if not home or home.state in ELSEWHERE:
         is_moving = any(each and each.state in (Stay.ARRIVING, Stay.READY) for each in passed.values())
-        raise Moving(homes.MOVING) if is_moving else no_owner(app)
+        raise Moving(ownership.MOVING) if is_moving else no_owner(app)
     with databases.use(database):
         return App.objects.get(pk=app.pk)
 
@@ -74,12 +74,12 @@ def _replace_brokers(brokers: list[tuple[int, str, str]], grants: list[tuple[int
 
 def share_brokers() -> list[str]:
     """Returns the databases that are away. Housekeeping brings them up to date."""
-    return list(reach.ask_each(mirror_brokers, databases.NAMES[1:]).errors)
+    return list(availability.ask_each(mirror_brokers, databases.NAMES[1:]).errors)
 
 
 def strike_removed() -> None:
     """Tells the default database of the apps that were removed in the one in use."""
-    removed = list(homes.own_apps().exclude(removed_at=None))
+    removed = list(ownership.own_apps().exclude(removed_at=None))
     with databases.use(DEFAULT):
         still_listed = App.objects.filter(removed_at=None).in_bulk([app.pk for app in removed])
         for app in removed:

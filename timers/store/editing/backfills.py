@@ -18,7 +18,7 @@ from timers.models.execution import (
     run_id,
     run_of,
 )
-from timers.store import audit, clock, homes, sql
+from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks, reruns
 from timers.store.firing import planning, tickets, transitions
@@ -135,7 +135,7 @@ def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> in
     times = _past_due_times(timer, start, min(end, now))
     if dry_run or not times:
         return len(times)
-    homes.require_history(timer.app_id)
+    ownership.require_history(timer.app_id)
     planning.plan_overdue([timer.pk], now)
     Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1)
     _run_again(timer, times, now)

@@ -8,7 +8,7 @@ from timers.models.execution import end_of, timer_of
 from timers.store import audit, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, follow_ups, timer_rows
-from timers.store.firing import edited, unfinished
+from timers.store.firing import edit_propagation, unfinished
 from timers.store.firing.tickets import Ticket
 
 DELETED_COLUMNS = (
@@ -72,8 +72,10 @@ def delete(actor: Actor, held: Sequence[int], saved_next: Sequence[Definition] =
     follow_ups.release(actor.app, loaded, saved_next)
     # Most were never planned, not even by the rewind, and need no search for executions.
     unplanned = {pk for pk in unchanged if not timers[pk].runs}
-    edits = {pk: edited.Edit.at(timers[pk].revision, cancels=True) for pk in timers.keys() - unplanned}
-    followed, deferred = edited.pass_on(actor.app.pk, edits, now)
+    edits = {
+        pk: edit_propagation.Edit.at(timers[pk].revision, cancels=True) for pk in timers.keys() - unplanned
+    }
+    followed, deferred = edit_propagation.pass_on(actor.app.pk, edits, now)
     under_way = {ticket.timer_id for ticket in followed if ticket.state != State.PENDING or ticket.lost}
     under_way |= _may_be_under_way(loaded, deferred)
     # In this order, so that a call which ends in between is seen by its attempt.

@@ -16,7 +16,7 @@ from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import cursors, definitions, follow_ups, quota, timer_rows
 from timers.store.editing.definitions import References
-from timers.store.firing import edited
+from timers.store.firing import edit_propagation
 from timers.store.queries import lookup
 
 _TRACE = ("traceparent", "tracestate")
@@ -165,7 +165,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
         if any(path[0] != "labels" for path in edit.paths):  # executions know nothing of labels
             timer.revision += timer.pk not in replanned
             set_again = edit.rearmed and "at" in timer.schedule
-            passed_on[timer.pk] = edited.Edit.at(timer.revision, edit.touches("paused"), set_again)
+            passed_on[timer.pk] = edit_propagation.Edit.at(timer.revision, edit.touches("paused"), set_again)
         if edit.rearmed or edit.touches("parts"):
             timer.series = cursors.new_series()
         if edit.rearmed:
@@ -183,7 +183,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
                 timer.plan_error = str(error)[:300]
                 timer.plan_at = None if timer.paused else timer.next_due
     timer_rows.save([timer for _, timer in pairs])
-    edited.pass_on(actor.app.pk, passed_on, now)
+    edit_propagation.pass_on(actor.app.pk, passed_on, now)
 
 
 def _write_labels(edits: list[_Edit]) -> None:

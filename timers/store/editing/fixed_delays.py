@@ -5,24 +5,24 @@ from collections.abc import Collection
 from timers.background.stage import Found
 from timers.background.step import BATCH, Step
 from timers.models.execution import due_of
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.editing import cursors, timer_rows
-from timers.store.firing import endings
+from timers.store.firing import end_notes
 
 
 def find(without: Collection[int]) -> Found:
-    return endings.find(moves_cursor=True, most=BATCH, without=without)
+    return end_notes.find(moves_cursor=True, most=BATCH, without=without)
 
 
-@homes.step_transaction
+@ownership.step_transaction
 def move_on(step: Step) -> None:
-    notes = endings.lock(step.ids)
+    notes = end_notes.lock(step.ids)
     timers = {t.pk: t for t in timer_rows.load_without_content({note.timer_id for note in notes})[0]}
     awaited = {
         n.run for n in notes if n.timer_id in timers and timers[n.timer_id].awaited_due == due_of(n.run)
     }
     # A part that was sent again by hand has ended once already.
-    ended = awaited - endings.still_going(awaited, "origin = 'schedule'")
+    ended = awaited - end_notes.still_going(awaited, "origin = 'schedule'")
     # Other parts may have ended later, with notes that are not among these.
     query = "SELECT MIN(run), MAX(at) FROM timers_ending WHERE run = %s AND moves_cursor"
     ended_at = dict(sql.fetch_together([(query, [run]) for run in ended]))
@@ -33,4 +33,4 @@ def move_on(step: Step) -> None:
             moved.append(timer := timers[note.timer_id])
             cursors.run_has_ended(timer, ended_at.pop(note.run))
     timer_rows.save(moved, cursors.CURSOR_COLUMNS)
-    endings.delete(step.taken)
+    end_notes.delete(step.taken)

@@ -9,10 +9,10 @@ from timers.background.stage import Found
 from timers.background.step import BYTES, Step
 from timers.models import Origin, Phase, State, Timer
 from timers.models.execution import FOLLOW_UP_NUMBERS, end_of, run_of
-from timers.store import clock, homes, sql
-from timers.store.firing import announcing, endings, planning, shared_events
+from timers.store import clock, ownership, sql
+from timers.store.firing import announcing, end_notes, planning, shared_events
 from timers.store.firing.announcing import Announcement
-from timers.store.firing.endings import Note
+from timers.store.firing.end_notes import Note
 from timers.store.firing.planning import Planned
 from timers.store.queries import events, lookup
 
@@ -42,7 +42,7 @@ class _FollowUp(NamedTuple):
 
 
 def find(without: Collection[int]) -> Found:
-    return endings.find(moves_cursor=False, most=BYTES // events.MOST_CHARACTERS, without=without)
+    return end_notes.find(moves_cursor=False, most=BYTES // events.MOST_CHARACTERS, without=without)
 
 
 def _parts(runs: Collection[str], limit: str = "") -> dict[str, list[_Part]]:
@@ -80,14 +80,14 @@ def _outcome(note: Note, parts: list[_Part]) -> tuple[str, str | None]:
     return state, None if any(part.followed & FOLLOWED[state] for part in parts) else name
 
 
-@homes.step_transaction
+@ownership.step_transaction
 def start(step: Step) -> list[Announcement]:
-    notes = endings.lock(step.ids)
+    notes = end_notes.lock(step.ids)
     followers, busy = _lock_followers(notes)
     notes = [note for note in notes if busy.isdisjoint(_names(note))]
     parts = _parts({note.run for note in notes}, "LIMIT 1")
     unread = {run for run, (first,) in parts.items() if first.part_count}
-    going, attempt_bytes = endings.still_going(unread), endings.attempt_bytes({n.timer_id for n in notes})
+    going, attempt_bytes = end_notes.still_going(unread), end_notes.attempt_bytes({n.timer_id for n in notes})
     chosen = []
     for note in step.in_turns(notes):
         step.spend(1)
@@ -108,7 +108,7 @@ def start(step: Step) -> list[Announcement]:
             due.setdefault((note.run, state), _FollowUp(note, state, follower, parts[note.run]))
         elif name:  # it was deleted once nothing named it any more
             log.warning("The follow-up of execution %s no longer exists", parts[note.run][0].id)
-    endings.delete(step.taken)
+    end_notes.delete(step.taken)
     return _insert(list(due.values())) if due else []
 
 

@@ -9,7 +9,7 @@ from timers.models import App, Timer
 from timers.store import sql
 from timers.store.editing import timer_rows
 from timers.store.firing import tickets, unfinished
-from timers.store.firing.edited import FEWEST_AT_ONCE
+from timers.store.firing.edit_propagation import FEWEST_AT_ONCE
 from timers.store.firing.tickets import Ticket
 from timers.store.queries import lookup
 

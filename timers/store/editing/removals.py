@@ -12,11 +12,11 @@ from timers.background.step import Item, Step
 from timers.errors import NotFound
 from timers.models import App, Phase, Timer
 from timers.models.app import NAME_LENGTH, NamedInApp
-from timers.store import audit, clock, databases, homes, sql
+from timers.store import audit, clock, databases, ownership, sql
 from timers.store.accounts import directory
 from timers.store.audit import Actor
 from timers.store.editing import bulk, follow_ups
-from timers.store.firing import edited
+from timers.store.firing import edit_propagation
 
 LIVE = (Phase.SCHEDULED, Phase.ENDING, Phase.FINISHED)
 BY = "the app's removal"
@@ -39,7 +39,7 @@ def _end_access(actor: Actor) -> None:
     name = app.name[: NAME_LENGTH - len(mark)] + mark
     if not App.objects.filter(pk=app.pk, removed_at=None).update(name=name, removed_at=now, alert_urls=""):
         raise NotFound(f"There is no app named '{app.name}'.")
-    edited.move_fence(app.pk)
+    edit_propagation.move_fence(app.pk)
     app.keys.filter(revoked_at=None).update(revoked_at=now)
     app.people.clear()
     app.brokers.clear()
@@ -50,7 +50,7 @@ def unfinished() -> QuerySet[App]:
     left = Exists(Timer.objects.filter(app=OuterRef("pk"), phase__in=LIVE))
     for model in NamedInApp.__subclasses__():
         left |= Exists(model._default_manager.filter(app=OuterRef("pk")))  # type: ignore[assignment]
-    return homes.own_apps().filter(left, removed_at__isnull=False)
+    return ownership.own_apps().filter(left, removed_at__isnull=False)
 
 
 def _delete_some(app: App) -> int:
@@ -76,7 +76,7 @@ def find() -> Iterator[list[Item]]:
     yield [Item(pk, pk) for pk in unfinished().values_list("pk", flat=True)]
 
 
-@homes.settled_step_transaction
+@ownership.settled_step_transaction
 def delete_timers(step: Step, deadline: float) -> None:
     apps = App.objects.in_bulk(step.ids)
     for item in step.in_turns(step.items):

@@ -12,7 +12,7 @@ from timers.background.stage import Found
 from timers.background.step import BATCH, Item, Step
 from timers.errors import Conflict, NotFound
 from timers.models import App, Execution, Origin, Replay, State, Throttle
-from timers.store import audit, clock, homes, sql
+from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import reruns
 from timers.store.firing import lanes, tickets
@@ -29,7 +29,7 @@ RELEASED_SPAN = 2 * STEP_SPAN
 
 def start(actor: Actor, chosen: ExecutionSelection, per_second: int | None = None) -> Replay | None:
     """`chosen` is of the actor's app, and `replayable`. Returns None if it finds nothing to send."""
-    homes.require_history(actor.app.pk)
+    ownership.require_history(actor.app.pk)
     while True:
         latest, own = replays.latest_id(actor.app), replays.besides_running(chosen)
         if not (found := own.extent()):
@@ -87,7 +87,7 @@ def find(without: Collection[int]) -> Found:
     return Found([Item(app_id, pk) for app_id, pk in due if pk not in without], is_cut=True)
 
 
-@homes.settled_step_transaction  # or it would pass over the executions that have yet to arrive
+@ownership.settled_step_transaction  # or it would pass over the executions that have yet to arrive
 def release(step: Step) -> None:
     for item in step.in_turns(step.items):
         step.spend(_advance(item.id))

@@ -17,7 +17,7 @@ from timers.background.stage import LONGEST_REST_SECONDS
 from timers.background.step import ROW_BYTES, Step
 from timers.models import Calendar, Origin, Phase, State, Timer
 from timers.models.execution import CHANGE_BITS, DEPENDS_ON_OTHERS, execution_id, run_id
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.firing import announcing, lanes, tickets
 from timers.store.firing.announcing import Announcement
 from timers.store.firing.horizon import RECENT
@@ -234,7 +234,7 @@ def _plan(step: Step, timers: list[Planned], now: int, horizon: int, publishing:
     return plan.announcements
 
 
-@homes.step_transaction
+@ownership.step_transaction
 def plan(step: Step, now: int, horizon: int) -> list[Announcement]:
     """Plan the step's timers up to `horizon`, passing over those that someone else has locked."""
     timers = read(step.ids, f"plan_at <= {horizon:d}", sql.for_update(skip_locked=True))

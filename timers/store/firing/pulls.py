@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from timers.messages import Message as _
 from timers.store import sql
-from timers.store.firing import claims, edited, rules, throttles, tickets
+from timers.store.firing import claims, edit_propagation, rules, throttles, tickets
 from timers.store.firing.throttles import Allowance
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Failure, Transitions
@@ -60,7 +60,7 @@ def _choose(
     due: list[Ticket], allowances: Mapping[str, Allowance], lead: int, changes: Transitions
 ) -> list[Ticket]:
     """Those that may start. The others are ended or held, or stay in line for their throttle."""
-    edited.follow([ticket for ticket in due if ticket.outdated], changes)
+    edit_propagation.follow([ticket for ticket in due if ticket.outdated], changes)
     due = [ticket for ticket in due if not ticket.outdated]
     judge, starting = rules.Judge(due, changes), []
     opened = {ticket.id for ticket in claims.open_secrets(due)}

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from timers.messages import Message as _
 from timers.models import Attempt, Execution, State, Timer
-from timers.store import clock, homes, sql, uptime
+from timers.store import clock, ownership, sql, uptime
 from timers.store.firing import rules, tickets
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
@@ -102,7 +102,7 @@ def _ran_out(state: State, now: int) -> str:
         return query
     # A worker that is alive but could not renew its claims, as on a full disk, still has their results.
     behind = f"FROM timers_node WHERE name = e.worker AND alive_until > {now:d} AND renewed_at < e.wake_at"
-    return f"{query} AND {homes.owned()} AND (SELECT COUNT(*) {behind}) = 0"
+    return f"{query} AND {ownership.owned()} AND (SELECT COUNT(*) {behind}) = 0"
 
 
 def _time_left(waiting: Collection[str], now: int) -> dict[str, int]:

@@ -30,7 +30,7 @@ from timers.models.execution import CHANGE_BITS, column_of, end_of
 from timers.models.reasons import REASON_LENGTH, dump_reason, dump_tried, load_reason
 from timers.store import sql
 from timers.store.firing import lanes, unfinished, wakeups
-from timers.store.firing.endings import Endings
+from timers.store.firing.end_notes import Endings
 from timers.store.firing.lanes import Route
 from timers.store.firing.tallies import Tallies
 from timers.store.firing.tickets import Ticket

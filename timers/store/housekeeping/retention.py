@@ -9,9 +9,9 @@ from timers.background.step import BATCH, BYTES, ROW_BYTES, Item, Step
 from timers.models import FINISHED, App, AuditEntry, Node, Phase, Replay, State, Tally, Timer, Uptime
 from timers.models.execution import first_id_at, timer_of
 from timers.models.history import ALL_TIME
-from timers.store import clock, homes, sql
+from timers.store import clock, ownership, sql
 from timers.store.editing import follow_ups
-from timers.store.firing import endings, shared_events, tickets
+from timers.store.firing import end_notes, shared_events, tickets
 from timers.store.housekeeping import chores
 from timers.store.queries.executions import in_state
 from timers.store.queries.pages import Condition, Scan, among
@@ -59,7 +59,7 @@ def _lock_timers(step: Step, condition: str) -> list[int]:
     return step.taken
 
 
-@homes.step_transaction
+@ownership.step_transaction
 def _settle(step: Step, counts: Counter[str]) -> None:
     settled = Timer.objects.filter(pk__in=_lock_timers(step, HAS_NOTHING_LEFT))
     counts["timers"] += settled.update(phase=Phase.FINISHED, ended_at=clock.now())
@@ -93,7 +93,7 @@ def _old_executions(now: int, retention: int, app_id: int | None = None) -> Iter
             ascending=True,
         )
         for ids in old.in_steps(BATCH):
-            sizes = endings.attempt_bytes(set(map(timer_of, ids)))
+            sizes = end_notes.attempt_bytes(set(map(timer_of, ids)))
             rows = sql.fetch(
                 f"SELECT app_id, id FROM timers_execution {sql.using()} WHERE id IN {sql.ids(ids)}"
             )
@@ -128,7 +128,7 @@ def _purge_logs(now: int, retention: int) -> None:
     Uptime.objects.filter(until__lt=now - UPTIME_KEPT).delete()
 
 
-@homes.settled_step_transaction
+@ownership.settled_step_transaction
 def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counter[str]) -> None:
     rows = sql.fetch(
         f"SELECT id, attempt_count, app_id, state, finished_at FROM timers_execution {sql.using()} "
@@ -136,7 +136,7 @@ def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counte
     )
     # Checked again under the locks: one may have been retried meanwhile.
     attempts = {pk: n for pk, n, app, state, at in rows if at < _cutoff(now, kept.get(app, 0), state)}
-    free = set(endings.no_longer_needed(list(attempts))) - shared_events.kept_for_others(attempts)
+    free = set(end_notes.no_longer_needed(list(attempts))) - shared_events.kept_for_others(attempts)
     for item in step.in_turns(item for item in step.items if item.id in free):
         most = max(BYTES // item.row_bytes, 1)
         count = min(attempts[item.id], most)
@@ -150,7 +150,7 @@ def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counte
     counts["executions"] += _delete("timers_execution", "id", gone)
 
 
-@homes.settled_step_transaction  # a move may have copied the timer, and not yet its history
+@ownership.settled_step_transaction  # a move may have copied the timer, and not yet its history
 def _purge_timers(step: Step, now: int, kept: dict[int, int], counts: Counter[str]) -> None:
     cutoffs = " ".join(
         f"WHEN {app:d} THEN {now - kept[app]:d}" for app in {item.app_id for item in step.items}

@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 from timers import timing
 from timers.background.step import BATCH
 from timers.models import Marker, Phase, Timer
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.editing import cursors
 
 # The data that a database's next times were computed with. An app that arrives brings its own, with its id.
@@ -30,7 +30,11 @@ def _replan(timers: QuerySet[Timer]) -> int:
     local = timers.filter(by_the_clock | Q(calendar__isnull=False))
     count = 0
     for ids in sql.id_batches(local.filter(phase__in=[Phase.SCHEDULED, Phase.ENDING]), BATCH):
-        own = Timer.objects.filter(pk__in=ids).exclude(app__in=homes.elsewhere()).values_list("pk", flat=True)
+        own = (
+            Timer.objects.filter(pk__in=ids)
+            .exclude(app__in=ownership.elsewhere())
+            .values_list("pk", flat=True)
+        )
         cursors.transaction(cursors.replan)(list(own))
         count += len(own)
     return count
@@ -41,7 +45,7 @@ def adopt_for_arrivals() -> int:
     version, count = timing.data_version(), 0
     noted = Marker.objects.filter(name__startswith=OF_APP)
     arrivals = {int(marker.name.removeprefix(OF_APP)): marker for marker in noted}
-    for app_id in arrivals.keys() - homes.elsewhere() if arrivals and _stored() == version else ():
+    for app_id in arrivals.keys() - ownership.elsewhere() if arrivals and _stored() == version else ():
         if arrivals[app_id].value != version:
             count += _replan(Timer.objects.filter(app=app_id))
         arrivals[app_id].delete()

@@ -11,7 +11,7 @@
 The one write that changes the owner is `hand_over`. If the move dies before it, a dispatcher of the source
 takes the app back. If it dies after it, a dispatcher of the target activates the app.
 `owners.py` covers a restore, which can bring back any earlier line of this table in one database.
-A copy arrives batch by batch, so whatever works on all apps' rows leaves out those of `homes.elsewhere`.
+A copy arrives batch by batch, so whatever works on all apps' rows leaves out those of `ownership.elsewhere`.
 """
 
 import logging
@@ -23,7 +23,7 @@ from django.db.models import F
 
 from timers.errors import Conflict
 from timers.models import ELSEWHERE, Fence, Home, Lease, State, Stay
-from timers.store import clock, databases, homes, sql
+from timers.store import clock, databases, ownership, sql
 from timers.store.firing import wakeups
 from timers.store.housekeeping import time_data
 
@@ -92,7 +92,7 @@ def open_fence(app_id: int) -> None:
 
 @sql.transaction
 def begin_leaving(move: Move) -> None:
-    homes.settle_in([move.app_id])
+    ownership.settle_in([move.app_id])
     owned = Home.objects.filter(pk=move.app_id, state__in=[Stay.HERE, *ON_ITS_WAY_OUT])
     if not owned.update(state=Stay.LEAVING, other=move.target, move=move.token):
         raise overtaken()

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from timers.errors import Conflict
 from timers.models import ELSEWHERE, App, Home, Marker, Stay
-from timers.store import databases, homes, sql
+from timers.store import databases, ownership, sql
 from timers.store.databases import DEFAULT
 from timers.store.moving import owners, strides, tables
 from timers.store.moving.strides import MARKER, Identity
@@ -102,7 +102,7 @@ def join_all() -> None:
         with databases.use(name):
             if identity := strides.read():
                 known[name] = identity
-            if name == DEFAULT or homes.own_apps().exists():
+            if name == DEFAULT or ownership.own_apps().exists():
                 in_use.add(name)
     numbers: dict[str, int] = {}
     for name in sorted(databases.NAMES, key=lambda name: (name not in in_use, name not in known)):
@@ -115,5 +115,5 @@ def join_all() -> None:
         with databases.use(name):
             value = f"{installation} {name} {numbers[name]} {stride}"
             Marker.objects.update_or_create(name=MARKER, defaults={"value": value})
-            homes.settle_in(App.objects.values_list("pk", flat=True))
+            ownership.settle_in(App.objects.values_list("pk", flat=True))
     owners.settle(databases.NAMES)  # after a restore, this is the one time at which all must answer

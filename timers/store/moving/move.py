@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from timers import process
 from timers.errors import Conflict
 from timers.models import ELSEWHERE, App, Home, Stay
-from timers.store import clock, databases, homes, nodes, reach, sql
+from timers.store import availability, clock, databases, heartbeats, leases, ownership, sql
 from timers.store.accounts import directory
 from timers.store.databases import DEFAULT
 from timers.store.housekeeping import retention, time_data
@@ -54,17 +54,17 @@ class Progress:
 
 @contextmanager
 def _alone(app_id: int, source: str) -> Iterator[None]:
-    lease, holder, stop = handover.lease_of(app_id), nodes.new_name("move"), threading.Event()
+    lease, holder, stop = handover.lease_of(app_id), heartbeats.new_name("move"), threading.Event()
 
     def hold() -> bool:
-        return nodes.hold(lease, holder, clock.now())
+        return leases.hold(lease, holder, clock.now())
 
     def renew() -> float:
         hold()
         return 1
 
     with databases.use(source):
-        deadline = time.monotonic() + nodes.LEASE / 1000 + 1  # one that was killed still holds it
+        deadline = time.monotonic() + leases.LEASE / 1000 + 1  # one that was killed still holds it
         while not hold():
             if time.monotonic() > deadline:
                 raise Conflict("Another command is moving this app.")
@@ -76,7 +76,7 @@ def _alone(app_id: int, source: str) -> Iterator[None]:
         stop.set()
         renewing.join(1)
         with suppress(*sql.DatabaseAway), databases.use(source):
-            nodes.release(lease, holder)
+            leases.release(lease, holder)
 
 
 def _owner(app: App) -> tuple[str, Home]:
@@ -90,9 +90,9 @@ def _owner(app: App) -> tuple[str, Home]:
 
 
 def _roles_alive() -> set[str]:
-    alive = list(nodes.alive(clock.now()))
+    alive = list(heartbeats.alive(clock.now()))
     for node in alive:
-        if node.databases != nodes.DATABASES:
+        if node.databases != heartbeats.DATABASES:
             raise Conflict(
                 f"{node.name} was started with other XTIMER_DATABASES: restart it with these first."
             )
@@ -103,7 +103,7 @@ def check(source: str, target: str) -> None:
     """Refuses a move after which the app's requests, or its calls, would have nobody to serve them."""
     with databases.use(target):
         # A process of any database may still count through the ids that a new one is about to use.
-        asked = (DEFAULT, source, target) if homes.own_apps().exists() else databases.NAMES
+        asked = (DEFAULT, source, target) if ownership.own_apps().exists() else databases.NAMES
     roles = {}
     for name in dict.fromkeys(asked):
         with databases.use(name):
@@ -129,7 +129,7 @@ def _prepare(move: Move, say: Say) -> None:
         retention.settle()  # which leaves fewer timers for the pause
         handover.begin_leaving(move)
     with move.in_target():
-        if not homes.own_apps().exists():
+        if not ownership.own_apps().exists():
             strides.start_above_the_others()
         handover.expect(move)
     with move.in_target(Stay.ARRIVING):
@@ -220,7 +220,7 @@ def _has_copy(app_id: int) -> bool:
 
 def _delete_copies(app_id: int, owner: str, say: Say) -> None:
     """Those of moves that were given up, and those that a restore brought back."""
-    for name in [name for name, has in reach.ask_each(lambda: _has_copy(app_id)).given.items() if has]:
+    for name in [name for name, has in availability.ask_each(lambda: _has_copy(app_id)).given.items() if has]:
         move = Move(app_id, owner, name, secrets.token_hex(8))
         with move.in_target():
             handover.expect(move)
@@ -234,7 +234,10 @@ def move(app: App, target: str, say: Say, wait: float = CALLS_END_SECONDS) -> No
     tables.be_patient()
     source, home = _owner(app)
     if home.state == Stay.FILLING:
-        if home.other not in databases.NAMES or reach.ask_each(clock.now, [home.other], always=True).errors:
+        if (
+            home.other not in databases.NAMES
+            or availability.ask_each(clock.now, [home.other], always=True).errors
+        ):
             raise Conflict(
                 f"The history of '{app}' has yet to come from '{home.other}', which does not answer. "
                 f"If that is lost, give the history up with 'xtimer app recover {app} {source}'."

@@ -15,7 +15,7 @@ from django.db import ProgrammingError
 
 from timers.errors import Conflict
 from timers.models import ELSEWHERE, App, Home, Marker, Stay
-from timers.store import clock, databases, reach, sql
+from timers.store import availability, clock, databases, sql
 from timers.store.accounts import directory
 from timers.store.databases import DEFAULT
 from timers.store.housekeeping import time_data
@@ -70,7 +70,9 @@ def _survey(names: Collection[str]) -> Survey:
     """Of those that answer, and belong with the database in use."""
     survey = Survey([], defaultdict(dict))
     if own := strides.read():
-        for name, rows in reach.ask_each(lambda: _rows(own.installation), names, always=True).given.items():
+        for name, rows in availability.ask_each(
+            lambda: _rows(own.installation), names, always=True
+        ).given.items():
             if rows is not None:
                 survey.answered.append(name)
                 for app_id, created_at, *word in rows:
@@ -153,7 +155,7 @@ def settle(names: Collection[str], asked: Collection[str] = databases.NAMES) -> 
     for name in names:
         with databases.use(name):
             if name not in survey.answered and strides.read():
-                raise reach.StillAway("The server did not answer.")
+                raise availability.StillAway("The server did not answer.")
             if not sql.is_read_only():
                 _follow(survey)
                 if name == DEFAULT:

@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 
 from timers.errors import Conflict
 from timers.models import App, Lease, Marker, Node
-from timers.store import clock, databases, nodes, sql
+from timers.store import clock, databases, leases, sql
 from timers.store.moving import strides, tables
 from timers.store.moving.tables import Table
 
@@ -40,7 +40,7 @@ def await_stopped() -> None:
     if Node._meta.db_table not in _existing():
         raise Conflict("There is no installation to copy: check XTIMER_DATA_DIR or XTIMER_DATABASE_URL.")
     left = max(Node.objects.values_list("alive_until", flat=True), default=0) - clock.now()
-    time.sleep(min(max(left + 1, 0), nodes.LEASE) / 1000)
+    time.sleep(min(max(left + 1, 0), leases.LEASE) / 1000)
     _require_stopped()
 
 

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from timers import timing
 from timers.models import Calendar, Phase, Timer
-from timers.store import homes
+from timers.store import ownership
 
 # Rows that one statement passes over. No index knows what a schedule says.
 STEP = 20_000
@@ -50,7 +50,7 @@ def stored(now: int) -> Iterator[Ambiguous]:
     calendars: dict[int | None, timing.Calendar] = {
         pk: timing.Calendar.load(days) for pk, days in Calendar.objects.values_list("pk", "days")
     }
-    copies = homes.elsewhere()
+    copies = ownership.elsewhere()
     for timer in _in_steps(Timer.objects.all(), _BY_CALENDAR | _BY_RULE):
         if timer.app_id not in copies and (found := objection(timer, calendars.get(timer.calendar_id), now)):
             yield Ambiguous(timer, found)

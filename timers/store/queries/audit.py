@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.queries.pages import Condition, LatestFirst, Scan, among, contains, select
 
 
@@ -32,7 +32,7 @@ class AuditSelection:
         where = [contains(column, text) for column, text in parts.items() if text]
         index = "audit_of_subject" if self.subject else "audit_by_time"
         if self.apps is None:
-            if copies := homes.elsewhere():
+            if copies := ownership.elsewhere():
                 where.append((f"COALESCE(t.app_id, 0) NOT IN {sql.numbers(copies)}",))
         elif len(self.apps) == 1:
             index = index if self.subject else "audit_of_app_by_time"

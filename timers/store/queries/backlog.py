@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from timers.models import UNFINISHED, State, Throttle
-from timers.store import databases, homes, sql
+from timers.store import databases, ownership, sql
 from timers.store.firing import lanes
 from timers.store.queries import counting, upcoming
 from timers.store.queries.counting import Count, Rows
@@ -109,7 +109,7 @@ def overdue(before: int, most: int = MOST_OVERDUE) -> dict[int, Count]:
     """By app: what was due before then and has not started, though nothing holds or throttles it."""
     late = _heads(State.PENDING, before, {}, before - 1)
     waiting = _count(State.PENDING, late, f"wake_at < {before:d} AND NOT held AND NOT paused", most)
-    found, copies = _added(waiting, upcoming.unplanned(before - 1, most)), homes.elsewhere()
+    found, copies = _added(waiting, upcoming.unplanned(before - 1, most)), ownership.elsewhere()
     return {app: count for app, count in found.items() if app not in copies}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from timers.errors import NotFound
 from timers.models import App, AuditEntry, Execution, Timer
-from timers.store import homes, sql
+from timers.store import ownership, sql
 
 RECENT_CHANGES = 200
 
@@ -46,5 +46,5 @@ def execution(app: App, execution_id: str) -> Execution:
     if execution_id.isascii():  # MySQL refuses to compare other text with an id
         for found in Execution.objects.filter(app=app, pk=execution_id):
             return found
-    homes.require_history(app.pk)
+    ownership.require_history(app.pk)
     raise NotFound(f"There is no execution with the id '{execution_id[:50]}'.")

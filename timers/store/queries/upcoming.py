@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from timers import timing
 from timers.models import App, Calendar, Timer
-from timers.store import homes, sql
+from timers.store import ownership, sql
 from timers.store.firing import planning
 from timers.store.queries import counting
 from timers.store.queries.counting import Count, Rows
@@ -72,7 +72,7 @@ def unplannable(now: int) -> list[Unplannable]:
         f"WHERE plan_error > '' AND plan_at <= %s LIMIT {MOST_UNPLANNABLE}",
         [now + planning.RETRY_UNPLANNABLE + 15_000],
     )
-    copies = homes.elsewhere() if rows else []
+    copies = ownership.elsewhere() if rows else []
     return [Unplannable._make(row) for row in rows if row[0] not in copies]
 
 
@@ -103,7 +103,7 @@ def without_holiday_data(now: int) -> dict[int, tuple[str, str]]:
     """
     years = {timing.to_datetime(at).year for at in (now, now + CALENDAR_NOTICE)}
     found: dict[int, tuple[str, str]] = {}
-    for calendar in Calendar.objects.exclude(app__in=homes.elsewhere()).order_by("pk"):
+    for calendar in Calendar.objects.exclude(app__in=ownership.elsewhere()).order_by("pk"):
         days = timing.Calendar.load(calendar.days)
         for year in sorted(years):
             if calendar.app_id in found or not (warning := days.warning(year)):

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from timers.store import clock, databases, nodes, reach
+from timers.store import availability, clock, databases, heartbeats
 from xtimer_project import startup
 
 
@@ -22,11 +22,13 @@ class Command(startup.Command):
 
     def handle(self, role: str, **options: Any) -> None:
         def is_alive() -> bool:
-            return nodes.alive(clock.now()).filter(name__startswith=nodes.on_this_host(role)).exists()
+            return (
+                heartbeats.alive(clock.now()).filter(name__startswith=heartbeats.on_this_host(role)).exists()
+            )
 
         failures: list[Exception] = []
         for name in databases.NAMES:
-            answers = reach.ask_each(is_alive, [name])
+            answers = availability.ask_each(is_alive, [name])
             if answers.given.get(name):
                 return
             failures += answers.errors.values()

@@ -12,7 +12,7 @@ from timers import timing
 from timers.definition.fields import Name
 from timers.errors import Conflict, Invalid, Refusal
 from timers.models import App
-from timers.store import databases, homes
+from timers.store import databases, ownership
 from timers.store.accounts import apps, directory
 from timers.store.audit import Actor
 from timers.store.moving import move, owners
@@ -86,7 +86,7 @@ def _confirm(app: App, key: str | None, secret: str | None, database: str | None
 
 
 def _enter(name: str) -> App:
-    homes.enter(app := directory.find(name))
+    ownership.enter(app := directory.find(name))
     return app
 
 

@@ -10,7 +10,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from timers import process, timing
 from timers.models import Node
-from timers.store import clock, databases, nodes, sql
+from timers.store import clock, databases, heartbeats, sql
 from timers.store.accounts import people
 from timers.store.housekeeping import time_data
 from timers.store.moving import identity
@@ -59,7 +59,7 @@ def _live_processes(names: Sequence[str]) -> str:
     for name in names:
         with databases.use(name):
             # Only columns that every release has.
-            live.update(nodes.alive(clock.now()).values_list("name", flat=True))
+            live.update(heartbeats.alive(clock.now()).values_list("name", flat=True))
     return ", ".join(sorted(live))
 
 

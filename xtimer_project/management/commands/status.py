@@ -11,7 +11,7 @@ from monitoring.logs import one_line
 from monitoring.models import Notice
 from timers import timing
 from timers.errors import Invalid
-from timers.store import databases, homes, reach
+from timers.store import availability, databases, ownership
 from timers.store.moving import move
 from timers.store.queries import ambiguous, backlog, upcoming
 from timers.store.queries.counting import Count
@@ -61,7 +61,7 @@ def _load_of_app(each: load.AppLoad) -> str:
 
 
 def _load(now: int, all_apps: bool) -> Iterator[str]:
-    apps = dict(homes.own_apps().values_list("pk", "name"))
+    apps = dict(ownership.own_apps().values_list("pk", "name"))
     loads = load.heaviest_first(load.of_apps(apps, backlog.by_app(apps, now), now))
     shown = loads if all_apps else loads[:MOST_LISTED]
     if loads:
@@ -73,7 +73,7 @@ def _load(now: int, all_apps: bool) -> Iterator[str]:
 
 
 def _warnings(now: int) -> Iterator[str]:
-    unplannable, apps = upcoming.unplannable(now), dict(homes.own_apps().values_list("pk", "name"))
+    unplannable, apps = upcoming.unplannable(now), dict(ownership.own_apps().values_list("pk", "name"))
     for timer in unplannable[:MOST_LISTED]:
         yield f"The timer '{timer.name}' of {apps[timer.app_id]} cannot be planned: {timer.error}"
     if len(unplannable) > MOST_LISTED:
@@ -107,7 +107,7 @@ class Command(startup.Command):
         if test_alert:
             self._test_alert()
             return
-        found = reach.ask_each(lambda: self._show_database(all_apps))
+        found = availability.ask_each(lambda: self._show_database(all_apps))
         found.require_one()
         for line in _wrong_addresses():
             self.stdout.write(one_line(line))
@@ -122,7 +122,7 @@ class Command(startup.Command):
         warnings = [f"Warning: {warning}" for warning in _warnings(status.now)]
         work = [*_backlog(status.now), *_load(status.now, all_apps)]
         if databases.SEVERAL:
-            apps = homes.own_apps().filter(removed_at=None).count()
+            apps = ownership.own_apps().filter(removed_at=None).count()
             self.stdout.write(f"The {databases.in_words()}, with {messages.counted(apps, 'app')}:")
         for line in [*_processes(status), _broker(), *work, *warnings]:
             self.stdout.write("  " * databases.SEVERAL + one_line(line))

@@ -14,7 +14,7 @@ from timers.background.stage import Found
 from timers.background.step import BATCH, FEW, ROWS, Item, Step
 from timers.models import UNFINISHED, App, DeferredEdit
 from timers.models.execution import CHANGE_BITS
-from timers.store import clock, homes, sql
+from timers.store import clock, ownership, sql
 from timers.store.firing import lanes, tickets, unfinished
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
@@ -132,7 +132,7 @@ def find(without: Collection[int]) -> Found:
     return Found([Item(*row) for row in firsts], is_cut=True)
 
 
-@homes.step_transaction
+@ownership.step_transaction
 def follow_further(step: Step) -> None:
     """Takes the next executions of each timer through its deferred edit."""
     noted = DeferredEdit.objects.in_bulk(tickets.lock_timers(set(step.ids), skip_locked=True))

@@ -1,0 +1,65 @@
+"""Which processes are alive."""
+
+import os
+import secrets
+import socket
+import zlib
+from collections.abc import Sequence
+
+from django.db.models import QuerySet
+
+from timers.models import Node
+from timers.models.fields import to_json
+from timers.store import databases, sql
+from timers.store.leases import LEASE
+
+# Raised by each release whose API stores something that earlier workers or dispatchers would misread.
+GENERATION = 1
+DATABASES = f"{zlib.crc32(repr(sorted(databases.NAMES)).encode()):08x}"
+
+
+def on_this_host(role: str) -> str:
+    # Its end, because that is where generated host names differ.
+    host = socket.gethostname().partition(".")[0].encode("ascii", "replace").decode()[-30:]
+    return f"{role}@{host}:"
+
+
+def new_name(role: str) -> str:
+    return f"{on_this_host(role)}{os.getpid()}:{secrets.token_hex(2)}"
+
+
+def heartbeat(
+    name: str,
+    now: int,
+    endpoints: Sequence[tuple[str, int]] = (),
+    stuck: Sequence[str] = (),
+    renewed_at: int | None = None,
+) -> None:
+    news = {"alive_until": now + LEASE, "stuck": " ".join(stuck), "renewed_at": renewed_at}
+    row = (name, name.partition("@")[0], to_json(endpoints), now, GENERATION, DATABASES, *news.values())
+    columns = ("name", "role", "endpoints", "started_at", "generation", "databases", *news)
+    sql.insert("timers_node", columns, [row], key=["name"], replace=list(news))
+
+
+def leave(name: str) -> None:
+    Node.objects.filter(name=name).delete()
+
+
+def alive(now: int) -> QuerySet[Node]:
+    # A heartbeat from the future is from before the clock stepped back.
+    return Node.objects.filter(alive_until__gt=now, alive_until__lte=now + 2 * LEASE).order_by("name")
+
+
+def outdated(now: int) -> list[str]:
+    """The workers and dispatchers alive that would not understand all that this release stores."""
+    firing = alive(now).filter(role__in=["worker", "dispatcher"])
+    return list(firing.filter(generation__lt=GENERATION).values_list("name", flat=True))
+
+
+def own_endpoints() -> set[tuple[str, int]]:
+    """Where xtimer's own servers listen, or lately did."""
+    return {
+        (address, port)
+        for endpoints in Node.objects.exclude(endpoints=[]).values_list("endpoints", flat=True)
+        for address, port in endpoints
+    }
