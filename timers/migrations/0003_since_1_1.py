@@ -96,5 +96,9 @@ class Migration(migrations.Migration):
                 migrations.AlterField('execution', 'stop_reason', timers.models.reasons.Reason(db_default='', max_length=100)),
             ]
         ),
+        migrations.AlterField('apikey', 'prefix', timers.models.fields.AsciiText(max_length=16)),
+        migrations.AlterField('execution', 'depends_on_others', models.BooleanField(db_default=False)),
+        migrations.AlterField('node', 'stuck', timers.models.fields.AsciiText(db_default='', max_length=100)),
+        migrations.RemoveField('node', 'generation'),
         migrations.RunPython(convert),
     ]

@@ -42,7 +42,7 @@ class ApiKey(models.Model):
     app = models.ForeignKey(App, models.CASCADE, related_name="keys")
     digest = AsciiText(max_length=64, unique=True)
     # The key's first characters, to tell keys apart in the admin and the audit log.
-    prefix = AsciiText(max_length=16, db_column="hint")
+    prefix = AsciiText(max_length=16)
     label = models.CharField(max_length=100, blank=True)
     created_at = Instant()
     revoked_at = Instant(null=True)

@@ -14,13 +14,11 @@ class Node(models.Model):
     endpoints = JsonText()
     started_at = Instant()
     alive_until = Instant()
-    # Which release's data it understands: see `heartbeats.GENERATION`. Processes of 1.0 leave it out.
-    generation = models.PositiveSmallIntegerField(db_default=0)
     # The stages that no work passes through in this process, with spaces between them.
     stuck = AsciiText(max_length=100, db_default="")
-    # When a worker last set out to renew all its claims, and did. Processes of 1.0 leave it out.
+    # When a worker last set out to renew all its claims, and did.
     renewed_at = Instant(null=True)
-    # Stands for the names of the databases that it was started with. Processes of 1.0 leave it out.
+    # Stands for the names of the databases that it was started with.
     databases = AsciiText(max_length=8, db_default="")
 
     def __str__(self) -> str:

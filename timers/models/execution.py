@@ -10,8 +10,6 @@ from timers.models.timer import HOST_LENGTH, Timer
 LANE_LENGTH = HOST_LENGTH + 22
 # A version is the timer's revision, followed by this many bits that count the row's own changes.
 CHANGE_BITS = 24
-# The column of that field, whose name the processes of earlier releases need.
-DEPENDS_ON_OTHERS = "ruled"
 # A run's number is its timer's series if the schedule gave it. Runs of one millisecond go in this order.
 SERIES_NUMBERS = range(1 << 30)
 BY_HAND_NUMBERS = range(1 << 30, 1 << 31)
@@ -48,10 +46,6 @@ class Dismissal(models.IntegerChoices):
     NONE = 0
     RESOLVED = 1  # its work was done another way
     REPLAY_CANCELLED = 2
-
-
-def column_of(field: str) -> str:
-    return DEPENDS_ON_OTHERS if field == "depends_on_others" else field
 
 
 def run_id(due: int, timer_id: int, number: int) -> str:
@@ -108,7 +102,7 @@ class Execution(models.Model):
     lane = ExactText(max_length=LANE_LENGTH)
     host = ExactText(max_length=HOST_LENGTH)
     # Starting it depends on other rows (a throttle, overlap, `latest`), so it is claimed under locks.
-    depends_on_others = models.BooleanField(db_default=False, db_column=DEPENDS_ON_OTHERS)
+    depends_on_others = models.BooleanField(db_default=False)
     paused = models.BooleanField(db_default=False)
 
     state = AsciiText(max_length=10, choices=State)

@@ -13,8 +13,6 @@ from timers.models.fields import to_json
 from timers.store import databases, sql
 from timers.store.leases import LEASE
 
-# Raised by each release whose API stores something that earlier workers or dispatchers would misread.
-GENERATION = 1
 DATABASES = f"{zlib.crc32(repr(sorted(databases.NAMES)).encode()):08x}"
 
 
@@ -36,8 +34,8 @@ def heartbeat(
     renewed_at: int | None = None,
 ) -> None:
     news = {"alive_until": now + LEASE, "stuck": " ".join(stuck), "renewed_at": renewed_at}
-    row = (name, name.partition("@")[0], to_json(endpoints), now, GENERATION, DATABASES, *news.values())
-    columns = ("name", "role", "endpoints", "started_at", "generation", "databases", *news)
+    row = (name, name.partition("@")[0], to_json(endpoints), now, DATABASES, *news.values())
+    columns = ("name", "role", "endpoints", "started_at", "databases", *news)
     sql.insert("timers_node", columns, [row], key=["name"], replace=list(news))
 
 
@@ -48,12 +46,6 @@ def leave(name: str) -> None:
 def alive(now: int) -> QuerySet[Node]:
     # A heartbeat from the future is from before the clock stepped back.
     return Node.objects.filter(alive_until__gt=now, alive_until__lte=now + 2 * LEASE).order_by("name")
-
-
-def outdated(now: int) -> list[str]:
-    """The workers and dispatchers alive that would not understand all that this release stores."""
-    firing = alive(now).filter(role__in=["worker", "dispatcher"])
-    return list(firing.filter(generation__lt=GENERATION).values_list("name", flat=True))
 
 
 def own_endpoints() -> set[tuple[str, int]]:

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from timers.models import State
-from timers.models.execution import DEPENDS_ON_OTHERS
 from timers.sealing import WrongSecretKey, unseal
 from timers.store import clock, sql
 from timers.store.firing import tickets
@@ -59,7 +58,7 @@ def preload(ids: Sequence[str], now: int) -> tuple[list[Ticket], list[Ticket]]:
     Returns those that `claim` can take as they are, and those whose lane must be pulled at their time.
     """
     small = f"LENGTH(t.target) + LENGTH(t.secrets) + {tickets.EXTRAS_BYTES} <= {PRELOAD_MAX_BYTES}"
-    plain = f"NOT e.{DEPENDS_ON_OTHERS} AND e.ready_at >= {now - BACKLOG_AFTER:d} AND {small}"
+    plain = f"NOT e.depends_on_others AND e.ready_at >= {now - BACKLOG_AFTER:d} AND {small}"
     pending = [ticket for ticket in load(ids, plain) if ticket.state == State.PENDING]
     ready = open_secrets([t for t in pending if t.target is not None and not t.outdated])
     return ready, [ticket for ticket in pending if ticket.target is None or ticket.outdated]

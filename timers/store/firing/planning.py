@@ -16,7 +16,7 @@ from timers import timing
 from timers.background.stage import LONGEST_REST_SECONDS
 from timers.background.step import ROW_BYTES, Step
 from timers.models import Calendar, Origin, Phase, State, Timer
-from timers.models.execution import CHANGE_BITS, DEPENDS_ON_OTHERS, execution_id, run_id
+from timers.models.execution import CHANGE_BITS, execution_id, run_id
 from timers.store import ownership, sql
 from timers.store.firing import announcing, lanes, tickets
 from timers.store.firing.announcing import Announcement
@@ -31,7 +31,7 @@ RETRY_UNPLANNABLE = LONGEST_REST_SECONDS * 1000
 
 COLUMNS = (
     *("id", "app_id", "timer_id", "shard", "origin", "scheduled_for", "turn"),
-    *("part_index", "part_count", "part", "lane", "host", DEPENDS_ON_OTHERS),
+    *("part_index", "part_count", "part", "lane", "host", "depends_on_others"),
     *("state", "version", "due_at", "ready_at", "wake_at", "announce_at"),
 )
 SCHEDULED = Origin.SCHEDULE.value  # looking it up for each row would show in a burst

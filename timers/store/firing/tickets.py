@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from timers.models import Fence
-from timers.models.execution import CHANGE_BITS, column_of, run_of
+from timers.models.execution import CHANGE_BITS, run_of
 from timers.store import sql
 from timers.store.firing import shared_events
 
@@ -100,7 +100,7 @@ class Ticket:
 
 
 _NAMES = Ticket.__slots__
-_EXECUTION = ", ".join(f"e.{column_of(name)}" for name in _NAMES[: _NAMES.index("app_name")])
+_EXECUTION = ", ".join(f"e.{name}" for name in _NAMES[: _NAMES.index("app_name")])
 # What an execution sends beside its timer's target weighs like a body.
 EXTRAS_BYTES = "COALESCE(LENGTH(e.extras), 0)"
 WEIGHT = f"t.weight + ({EXTRAS_BYTES} >> 15)"

@@ -26,7 +26,7 @@ from timers import timing
 from timers.messages import Message as _
 from timers.messages import sentences
 from timers.models import Dismissal, Origin, State
-from timers.models.execution import CHANGE_BITS, column_of, end_of
+from timers.models.execution import CHANGE_BITS, end_of
 from timers.models.reasons import REASON_LENGTH, dump_reason, dump_tried, load_reason
 from timers.store import sql
 from timers.store.firing import lanes, unfinished, wakeups
@@ -71,7 +71,7 @@ def _set_columns(ids: Sequence[str], assignments: dict[str, tuple[str, list[Any]
     if "revision" in assignments:
         revision, params = assignments.pop("revision")
         version = f"{'GREATEST' if sql.is_mysql() else 'MAX'}({version}, ({revision}) << {CHANGE_BITS})"
-    others = "".join(f", {column_of(field)} = {expression}" for field, (expression, _) in assignments.items())
+    others = "".join(f", {field} = {expression}" for field, (expression, _) in assignments.items())
     sql.execute(
         f"UPDATE timers_execution {sql.using()} SET version = {version}{others} WHERE id IN {sql.ids(ids)}",
         [*params, *(value for _, given in assignments.values() for value in given)],

@@ -28,7 +28,7 @@ from timers.models import (
     Timer,
     Wakeup,
 )
-from timers.models.execution import DEPENDS_ON_OTHERS, first_id_at, run_of
+from timers.models.execution import first_id_at, run_of
 from timers.models.history import ALL_TIME
 from timers.store import clock, sql
 from timers.store.housekeeping import retention, time_data
@@ -115,10 +115,10 @@ def _unfinished(app_id: int, columns: str) -> Rows:
 
 def _live_execution_ids(app_id: int, now: int) -> list[str]:
     """Those that have not ended, and the ended ones that the rules, a rewind or a follow-up will look at."""
-    unfinished = _unfinished(app_id, f"id, timer_id, part_count, {DEPENDS_ON_OTHERS}")
+    unfinished = _unfinished(app_id, "id, timer_id, part_count, depends_on_others")
     runs = {run_of(pk) for pk, _, parts, _ in unfinished if parts}
     runs.update(Ending.objects.filter(app=app_id).values_list("run", flat=True))
-    ruled = {timer_id for _, timer_id, _, depends_on_others in unfinished if depends_on_others}
+    with_rules = {timer_id for _, timer_id, _, depends_on_others in unfinished if depends_on_others}
     ids = "SELECT id FROM timers_execution"
     queries: list[tuple[str, Sequence[Any]]] = [
         (f"{ids} {sql.using('execution_of_app')} WHERE app_id = %s AND id >= %s", [app_id, first_id_at(now)]),
@@ -129,7 +129,7 @@ def _live_execution_ids(app_id: int, now: int) -> list[str]:
                 "AND origin = 'schedule' ORDER BY id DESC LIMIT 1",
                 [timer_id, first_id_at(now)],
             )
-            for timer_id in ruled
+            for timer_id in with_rules
         ),
     ]
     return sorted({row[0] for row in (*unfinished, *sql.fetch_together(queries))})
