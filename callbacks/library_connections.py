@@ -14,6 +14,7 @@ from typing import Any, Self
 from urllib.request import getproxies
 
 from callbacks.guard import Guard, Refused
+from timers.messages import Message as _
 
 EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 
@@ -47,7 +48,7 @@ class Connections:
     def admit(self, opened: socket.socket, address: Any) -> None:
         try:
             if self.guard and opened.family not in (socket.AF_INET, socket.AF_INET6):
-                raise Refused("Only addresses on a network are allowed.")
+                raise Refused(_("Only addresses on a network are allowed."))
             if self.guard:
                 self.guard.check(address[0], address[1])
         except Refused as refusal:

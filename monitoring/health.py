@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
-from timers.admin.phrases import translated
 
+from timers.admin.language import translated
+from timers.messages import Message
 from timers.models import SHARDS, Node
 from timers.store import availability, clock, databases, heartbeats, leases, sql
 from timers.store.housekeeping import chores
@@ -43,7 +44,7 @@ class Status:
         return [
             gettext(UNOWNED_SHARDS) % numbers
             if each == UNOWNED_SHARDS % numbers
-            else translated(gettext(each))
+            else translated(each if isinstance(each, Message) else gettext(each))
             for each in self.problems
         ]
 

@@ -4,8 +4,10 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import rest_framework
 from django.core.exceptions import ImproperlyConfigured
 
+import callbacks
 from callbacks.networks import Networks
 from timers.timing import parse_duration
 from xtimer_project import environment as env
@@ -118,6 +120,8 @@ TIME_ZONE = "UTC"
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+# These have catalogues, but are not Django apps.
+LOCALE_PATHS = [Path(package.__path__[0], "locale") for package in (callbacks, rest_framework)]
 LOGIN_URL, LOGIN_REDIRECT_URL = "admin:login", "admin:index"
 UNFOLD = {
     "SITE_TITLE": "xtimer",

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field, replace
 
+from timers.messages import Message as _
 from timers.store import sql
 from timers.store.firing import probes, results
 from timers.store.firing.results import Result
@@ -10,7 +11,7 @@ from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
-NOT_STORED = "(The database refused this text.)"
+NOT_STORED = _("(The database refused this text.)")
 
 
 @dataclass

@@ -11,6 +11,7 @@ from monitoring.alerts import channels, conditions, destinations, incidents
 from monitoring.alerts.messages import SUCCESS, Message, combined, link
 from monitoring.models import Address
 from timers.errors import Invalid, NotFound
+from timers.messages import Message as _
 from timers.models import App
 from timers.sealing import seal, unseal
 from timers.store import audit, clock, sql
@@ -38,7 +39,7 @@ def _find(app: App, digest: str) -> str:
     for url in _urls(app):
         if channels.digest(url) == digest:
             return url
-    raise NotFound("This address has been removed.")
+    raise NotFound(_("This address has been removed."))
 
 
 def _locked(app: App) -> App:
@@ -85,7 +86,7 @@ def listed(app: App) -> list[Listed]:
 
 def add(actor: Actor, url: str, label: str) -> None:
     if len(channels.split(url)) > 1:
-        raise Invalid("These are several addresses. Add one at a time.", "alert_urls")
+        raise Invalid(_("These are several addresses. Add one at a time."), "alert_urls")
     channels.check_url(url)
     try:
         channels.check_reach(url, _guard())
@@ -100,9 +101,9 @@ def _store(actor: Actor, url: str, label: str) -> None:
     incidents.lock()
     urls, now = _urls(app := _locked(actor.app)), clock.now()
     if url in urls:
-        raise Invalid("This address has been added already.", "alert_urls")
+        raise Invalid(_("This address has been added already."), "alert_urls")
     if len(urls) >= MOST:
-        raise Invalid(f"An app can have {MOST} addresses.", "alert_urls")
+        raise Invalid(_("An app can have {} addresses.").format(MOST), "alert_urls")
     apps.set_alert_urls(actor, [*urls, url], f"+ {channels.hint(url)} {label}".strip())
     note = _notes([app.pk]).get((app.pk, url)) or Address(app=app, url=seal(url))
     note.label = label

@@ -13,6 +13,7 @@ from callbacks.library_connections import Connections
 from monitoring.alerts import bots
 from monitoring.alerts.messages import SUCCESS, Message, fitted
 from timers.errors import Invalid
+from timers.messages import Message as _
 
 # Characters, as in the console's form.
 MAX_URL_LENGTH = 4096
@@ -55,8 +56,10 @@ def check_url(url: str) -> None:
     """Raises Invalid, which does not quote the URL. Nothing is sent."""
     if _parsed(url.strip()) is None:
         raise Invalid(
-            "Not an address that apprise can send to. Use a form such as mailtos://user:password@host, "
-            "slack://A/B/C, dingtalk://token, feishu://token, wecombot://key or jsons://host/path.",
+            _(
+                "Not an address that apprise can send to. Use a form such as mailtos://user:password@host, "
+                "slack://A/B/C, dingtalk://token, feishu://token, wecombot://key or jsons://host/path."
+            ),
             "alert_urls",
         )
 
@@ -86,14 +89,16 @@ def _notify(url: str, message: Message, guard: Guard | None) -> bool:
     files = [each for each in vars(service).values() if isinstance(each, apprise.AppriseAttachment)]
     if guard and (any(files) or OPERATORS_ONLY.intersection(type(service).__module__.split("."))):
         raise Refused(
-            "An address that uses this machine's files or devices, or whose connections cannot be checked, "
-            "works only in XTIMER_ALERT_URLS."
+            _(
+                "An address that uses this machine's files or devices, or whose connections cannot be "
+                "checked, works only in XTIMER_ALERT_URLS."
+            )
         )
     if bot := bots.of(service):
         return bots.send(bot, service, url, message)
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM and service.body_maxlen >= LEAST_LIMIT_KEPT:
         message = fitted(message, service.body_maxlen)  # apprise would send it whole, to be refused
-    level, title, body, _ = message
+    level, title, body, _unused = message
     # Apprise.notify would use a few threads that all addresses share, where some that hang stop the rest.
     with suppress(Exception):  # its text may quote the address
         return service.notify(

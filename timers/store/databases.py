@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 
 from timers.errors import NotFound
+from timers.messages import Message as _
 
 DEFAULT = "default"
 NAMES: tuple[str, ...] = tuple(settings.DATABASES)
@@ -66,7 +67,9 @@ def blamed_for(error: Exception) -> str:
 
 def named(typed: str) -> str:
     if (name := typed.strip().lower()) not in NAMES:
-        raise NotFound(f"There is no database named '{typed[:40]}': the names are {', '.join(NAMES)}.")
+        raise NotFound(
+            _("There is no database named '{}': the names are {}.").format(typed[:40], ", ".join(NAMES))
+        )
     return name
 
 

@@ -8,14 +8,15 @@ from django.db.models import QuerySet
 
 from timers.background.step import Step
 from timers.errors import Moving
+from timers.messages import Message as _
 from timers.models import ELSEWHERE, App, Home, Stay
 from timers.store import databases, sql
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MOVING = "This app is moving to another database, so nothing was changed. Send the request again."
-FILLING = "This app has just moved, and its history is still following. Send the request again later."
+MOVING = _("This app is moving to another database, so nothing was changed. Send the request again.")
+FILLING = _("This app has just moved, and its history is still following. Send the request again later.")
 
 
 def _hold(app_id: int) -> None:

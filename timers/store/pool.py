@@ -12,6 +12,7 @@ from typing import Any
 from django.db import OperationalError, connections
 
 from timers.errors import Busy
+from timers.messages import Message as _
 from timers.sharing import Places
 from timers.store import databases, sql
 
@@ -65,7 +66,7 @@ class _Pool:
         turn.wait(WAIT_SECONDS)
         with self._lock:
             if self._long_work.withdraw(owner, turn):
-                raise Busy("Too many of this app's requests are waiting. Send this one again.")
+                raise Busy(_("Too many of this app's requests are waiting. Send this one again."))
 
     @contextmanager
     def _lend(self, asked_at: float | None, purpose: object = None, check: bool = False) -> Iterator[None]:
@@ -94,7 +95,7 @@ class _Pool:
 
     def close(self) -> None:
         with self._lock:
-            for _, each in self._idle:
+            for _unused, each in self._idle:
                 if each:
                     each.close()
 

@@ -13,6 +13,7 @@ from callbacks.targets.allowance import Allowance
 from callbacks.targets.http.answer import Answer, NotHttp
 from callbacks.targets.http.answer_memory import AnswerMemory
 from callbacks.targets.http.loop_budget import LoopBudget
+from timers.messages import Message as _
 
 # So much of an answer is read at once, which is all of a usual one. The rest takes turns, in such pieces.
 PIECE_BYTES = 16 * 1024
@@ -23,9 +24,9 @@ PROMPT_READS = 8
 UNTIMED_TURNS = 1024
 
 CUT_OFF = {
-    TimeoutError: "it had not ended when the timeout passed",
-    NotHttp: "its chunks are not valid HTTP",
-    EOFError: "the connection was closed",
+    TimeoutError: _("it had not ended when the timeout passed"),
+    NotHttp: _("its chunks are not valid HTTP"),
+    EOFError: _("the connection was closed"),
 }
 
 
@@ -109,7 +110,7 @@ class Connection(asyncio.Protocol):
             return
         if answer.status:
             if not answer.is_whole:
-                answer.end(CUT_OFF.get(cause, "the connection broke"), cleanly=cause is EOFError)
+                answer.end(CUT_OFF.get(cause, _("the connection broke")), cleanly=cause is EOFError)
             ended.set_result(None)
         elif self._was_kept and not self._received and cause is not TimeoutError:
             stale = Stale()

@@ -31,7 +31,7 @@ _STAY = "(SELECT state FROM timers_home WHERE app_id = a.id)" if databases.SEVER
 def _look_up(digest: str) -> Caller | None:
     fields = ("id", "name", "max_timers", "max_requests_per_second")
     for now, stay, key_id, prefix, revoked_at, *values in sql.fetch(
-        f"SELECT {sql.now_sql()}, {_STAY}, k.id, k.hint, k.revoked_at, a.{', a.'.join(fields)} "
+        f"SELECT {sql.now_sql()}, {_STAY}, k.id, k.prefix, k.revoked_at, a.{', a.'.join(fields)} "
         "FROM timers_apikey k JOIN timers_app a ON a.id = k.app_id WHERE k.digest = %s",
         [digest],
     ):

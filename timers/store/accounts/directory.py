@@ -4,6 +4,7 @@ An app's own database has all that its requests and calls need, so they go on wh
 """
 
 from timers.errors import Conflict, Moving, NotFound
+from timers.messages import Message as _
 from timers.models import ELSEWHERE, App, Broker, Home, Stay
 from timers.store import availability, databases, ownership, sql
 from timers.store.databases import DEFAULT
@@ -13,7 +14,7 @@ def listed(name: str) -> App:
     """Its row in the default database, which may be no more than its name."""
     for app in App.objects.using(DEFAULT).filter(name=name):
         return app
-    raise NotFound(f"There is no app named '{name}'.")
+    raise NotFound(_("There is no app named '{}'.").format(name))
 
 
 def trail(app_id: int) -> dict[str, Home | None]:
@@ -29,8 +30,10 @@ def trail(app_id: int) -> dict[str, Home | None]:
 
 def no_owner(app: App) -> Conflict:
     return Conflict(
-        f"No database owns '{app}', so it does not fire. "
-        f"Restore a later backup of its database, or run 'xtimer app recover {app} DATABASE'."
+        _(
+            "No database owns '{}', so it does not fire. Restore a later backup of its database, or run "
+            "'xtimer app recover {} DATABASE'."
+        ).format(app, app)
     )
 
 

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from timers.background.step import Item, Step
 from timers.errors import NotFound
+from timers.messages import Message as _
 from timers.models import App, Phase, Timer
 from timers.models.app import NAME_LENGTH, NamedInApp
 from timers.store import audit, clock, databases, ownership, sql
@@ -38,7 +39,7 @@ def _end_access(actor: Actor) -> None:
     mark = f" (removed #{app.pk})"
     name = app.name[: NAME_LENGTH - len(mark)] + mark
     if not App.objects.filter(pk=app.pk, removed_at=None).update(name=name, removed_at=now, alert_urls=""):
-        raise NotFound(f"There is no app named '{app.name}'.")
+        raise NotFound(_("There is no app named '{}'.").format(app.name))
     edit_propagation.move_fence(app.pk)
     app.keys.filter(revoked_at=None).update(revoked_at=now)
     app.people.clear()

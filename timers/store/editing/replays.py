@@ -11,6 +11,7 @@ from itertools import takewhile
 from timers.background.stage import Found
 from timers.background.step import BATCH, Item, Step
 from timers.errors import Conflict, NotFound
+from timers.messages import Message as _
 from timers.models import App, Execution, Origin, Replay, State, Throttle
 from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
@@ -69,9 +70,9 @@ def _note(
 def stop(actor: Actor, replay_id: int) -> Replay:
     """What it has released is still sent: with a rate, that is a second's worth at most."""
     if not (replay := Replay.objects.select_for_update().filter(pk=replay_id, app=actor.app).first()):
-        raise NotFound("There is no such replay.")
+        raise NotFound(_("There is no such replay."))
     if replay.state == "finished":
-        raise Conflict("This replay has already finished.")
+        raise Conflict(_("This replay has already finished."))
     if replay.state == "running":
         replay.step_at, replay.ended_at, replay.stopped_by = None, clock.now(), actor.name[:200]
         replay.save()
@@ -162,7 +163,7 @@ def _lock_leading(ids: Sequence[str]) -> list[Ticket]:
 
 def _release(actor: Actor, chosen: ExecutionSelection, timed: list[tuple[Ticket, int]], now: int) -> None:
     if chosen.retrying:
-        for at in {at for _, at in timed}:
+        for at in {at for _unused, at in timed}:
             reruns.bring_forward([ticket for ticket, own in timed if own == at], at)
     else:
         reruns.restart(timed, Origin.RETRY, now, replayed=True)

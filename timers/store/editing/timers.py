@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from timers import timing
 from timers.definition.timer import Definition
 from timers.errors import Conflict, InvalidBatch, Refusal
+from timers.messages import Message as _
 from timers.models import Timer
 from timers.store import clock, groups, pool, sql
 from timers.store.accounts import callers
@@ -40,7 +41,7 @@ def _created_before(timer: Timer, definition: Definition) -> edits.Saved | Refus
     except Refusal as refusal:
         return refusal
     if differences:
-        detail = f"A timer of this name exists with another {differences}. Use PUT to replace it."
+        detail = _("A timer of this name exists with another {}. Use PUT to replace it.").format(differences)
         return Conflict(detail, "name")
     return edits.Saved(timer, "unchanged")
 
@@ -67,7 +68,7 @@ def _write(
     answers: dict[int, Any] = {key: outcomes.get(name) or lookup.no_timer(name) for key, name in gone.items()}
     existing = {t.name: t for t in timer_rows.load([pk for name, pk in held.items() if name not in outcomes])}
     puts = {}
-    for key, (_, name, definition, may_replace, _) in requests.items():
+    for key, (_unused, name, definition, may_replace, _unused) in requests.items():
         if definition and (may_replace or name not in existing):
             puts[key] = definition
         elif definition:
@@ -75,7 +76,7 @@ def _write(
     answers |= _put_each(actor, puts, existing, now)
     saved = {key: each for key, each in answers.items() if isinstance(each, edits.Saved)}
     reached = progress([each.timer for each in saved.values() if each.outcome != "created"])
-    for key, (timer, outcome, *_) in saved.items():
+    for key, (timer, outcome, *_unused) in saved.items():
         answers[key] = Stored(timer, outcome, reached.get(timer.pk) or progress_of(timer))
     return answers
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from timers.background.stage import Found
 from timers.background.step import BATCH, FEW, ROWS, Item, Step
+from timers.messages import Message as _
 from timers.models import UNFINISHED, App, DeferredEdit
 from timers.models.execution import CHANGE_BITS
 from timers.store import clock, ownership, sql
@@ -75,12 +76,12 @@ def follow(locked: Sequence[Ticket], changes: Transitions, edits: Mapping[int, E
         if ticket.state not in UNFINISHED:
             continue
         if ticket.app_id in removed:
-            changes.cancel(ticket, "The app was removed.")
+            changes.cancel(ticket, _("The app was removed."))
             continue
         if revision >= edit.changed:
             continue
         if revision < edit.cancelled:
-            reason = "The timer was deleted." if deleted else "The timer was set again."
+            reason = _("The timer was deleted.") if deleted else _("The timer was set again.")
             changes.cancel(ticket, reason, await_report=bool(deleted))
             continue
         paused, queued = paused if revision < edit.paused_or_resumed else ticket.paused, False

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from timers import timing
 from timers.background.stage import LONGEST_REST_SECONDS
 from timers.background.step import ROW_BYTES, Step
+from timers.messages import Message as _
 from timers.models import Calendar, Origin, Phase, State, Timer
 from timers.models.execution import CHANGE_BITS, execution_id, run_id
 from timers.store import ownership, sql
@@ -168,9 +169,11 @@ class _Plan:
             due = None if just_one or runs == runs_left else schedule.next_after(due)
         # Only now that nothing can raise does this timer join the plan.
         if missed and missed.last_dropped is not None:
-            span = f"{timing.format_instant(timer.next_due)} to {timing.format_instant(missed.last_dropped)}"
-            reason = (
-                f"{missed.dropped} due times from {span} were missed; only the newest {CATCH_UP_LIMIT} run."
+            span = _("{} to {}").format(
+                timing.format_instant(timer.next_due), timing.format_instant(missed.last_dropped)
+            )
+            reason = _("{} due times from {} were missed; only the newest {} run.").format(
+                missed.dropped, span, CATCH_UP_LIMIT
             )
             first = timer.next_due
             rows += rows_for(timer, first, first, 0, SCHEDULED, timer.series, False)[:1]

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from django.db import ProgrammingError
 
 from timers.errors import Conflict
+from timers.messages import Message as _
 from timers.models import ELSEWHERE, App, Home, Marker, Stay
 from timers.store import availability, clock, databases, sql
 from timers.store.accounts import directory
@@ -116,7 +117,7 @@ def _list(app: App, latest: Word) -> None:
 def _follow(survey: Survey) -> None:
     """Brings the database in use in line with the latest word on each app."""
     here, was_restored = databases.current(), False
-    for (app_id, _), words in survey.words.items():
+    for (app_id, _unused), words in survey.words.items():
         if not (latest := _latest(words.values())):
             continue
         if own := words.get(here):
@@ -178,8 +179,10 @@ def problems() -> list[str]:
     return [
         directory.no_owner(app).detail
         if app.pk in ownerless
-        else f"It has a stale copy of '{app}', which has moved on and does not fire here. "
-        f"To delete the copy, run 'xtimer app move {app} {stale[app.pk]}'."
+        else _(
+            "It has a stale copy of '{}', which has moved on and does not fire here. "
+            "To delete the copy, run 'xtimer app move {} {}'."
+        ).format(app, app, stale[app.pk])
         for app in App.objects.filter(pk__in=[*ownerless, *stale], removed_at=None).order_by("name")
     ]
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from timers import timing
+from timers.messages import Message as _
+from timers.messages import sentences
 from timers.models import Calendar, Phase, Timer
 from timers.store import ownership
 
@@ -24,7 +26,8 @@ class Ambiguous(NamedTuple):
     @property
     def advice(self) -> str:
         # A stored schedule says UTC already, so sending that again would change nothing.
-        return f"{self.objection}" + " If UTC is meant, write Etc/UTC." * (self.objection.field == "timezone")
+        hint = _("If UTC is meant, write Etc/UTC.") if self.objection.field == "timezone" else ""
+        return sentences(str(self.objection), hint)
 
 
 def objection(timer: Timer, calendar: timing.Calendar | None, now: int) -> timing.TimingError | None:

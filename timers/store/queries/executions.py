@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+from timers.messages import Message as _
+from timers.messages import sentences
 from timers.models import FINISHED, Attempt, Execution, State, Throttle, Timer
 from timers.models.execution import SERIES_NUMBERS, first_id_at
 from timers.store import sql
@@ -12,7 +14,7 @@ from timers.store.firing import lanes
 from timers.store.queries import timers
 from timers.store.queries.pages import Condition, Scan, among, contains, then_join
 
-UNDER_WAY = "The call is under way, and will not be retried."
+UNDER_WAY = _("The call is under way, and will not be retried.")
 
 
 def in_state(state: str) -> str:
@@ -202,9 +204,9 @@ def reasons(some: Sequence[Execution], now: int) -> dict[str, str]:
     found = {execution.pk: execution.reason for execution in some}
     for each in some:
         if each.stop_reason and each.state not in FINISHED:
-            found[each.pk] = f"{each.stop_reason} {UNDER_WAY}"
+            found[each.pk] = sentences(each.stop_reason, UNDER_WAY)
     for execution_id, throttle_id in throttle_ids.items():
         if throttle := throttles.get(throttle_id):
-            paused = ", which is paused" if throttle.paused else ""
-            found[execution_id] = f"Held by the throttle '{throttle.name}'{paused}."
+            paused, busy = _("Held by the throttle '{}', which is paused."), _("Held by the throttle '{}'.")
+            found[execution_id] = (paused if throttle.paused else busy).format(throttle.name)
     return found

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from timers.models import UNFINISHED, State, Throttle
+from timers.models.reasons import load_reason
 from timers.store import sql
 from timers.store.firing import lanes
 from timers.store.queries.counting import MOST_COUNTED, Count
@@ -42,7 +43,7 @@ def failure_reasons(destinations: Collection[Destination]) -> dict[Destination, 
     apps = sql.numbers({app_id for app_id, _ in destinations})
     rows = _latest("id, app_id, host, reason", SEARCHED_FOR_A_REASON)
     found = sql.fetch(f"SELECT app_id, host, reason FROM {rows} WHERE app_id IN {apps} ORDER BY id")
-    return {row[:2]: row[2] for row in found if row[:2] in destinations}
+    return {row[:2]: load_reason(row[2]) for row in found if row[:2] in destinations}
 
 
 def _lanes_of(destinations: Collection[Destination]) -> dict[str, set[Destination]]:
@@ -66,7 +67,7 @@ def _retries(state: State, names: Sequence[str], order: str, most: int) -> tuple
         [state.value, *names],
     )
     stopped_in = min(row[3] for row in rows) if sum(row[4] for row in rows) == most else ""
-    return {row[:2]: row[2] for row in rows if row[2] is not None}, stopped_in
+    return {row[:2]: load_reason(row[2]) for row in rows if row[2] is not None}, stopped_in
 
 
 def retry_reasons(destinations: Collection[Destination]) -> dict[Destination, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from timers.errors import NotFound
+from timers.messages import Message as _
 from timers.models import App, AuditEntry, Execution, Timer
 from timers.store import ownership, sql
 
@@ -10,7 +11,7 @@ RECENT_CHANGES = 200
 
 
 def no_timer(name: str) -> NotFound:
-    return NotFound(f"There is no timer named '{name[:200]}'.")
+    return NotFound(_("There is no timer named '{}'.").format(name[:200]))
 
 
 def timer(app: App, name: str) -> Timer:
@@ -47,4 +48,4 @@ def execution(app: App, execution_id: str) -> Execution:
         for found in Execution.objects.filter(app=app, pk=execution_id):
             return found
     ownership.require_history(app.pk)
-    raise NotFound(f"There is no execution with the id '{execution_id[:50]}'.")
+    raise NotFound(_("There is no execution with the id '{}'.").format(execution_id[:50]))

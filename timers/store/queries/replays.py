@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from timers.errors import Conflict
+from timers.messages import Message as _
 from timers.models import App, Replay
 from timers.store import sql
 from timers.store.queries.executions import ExecutionSelection
@@ -48,6 +49,6 @@ def besides_running(chosen: ExecutionSelection) -> ExecutionSelection:
     ]
     if _size(besides) > MOST_OVERLAPPING:
         raise Conflict(
-            f"Over {MOST_OVERLAPPING} replays of these executions are running. Let some end first."
+            _("Over {} replays of these executions are running. Let some end first.").format(MOST_OVERLAPPING)
         )
     return replace(chosen, besides=besides)

@@ -2,6 +2,7 @@
 
 from django.db import DatabaseError, InterfaceError, InternalError, OperationalError
 
+from timers.messages import Message as _
 from timers.store import databases
 
 # The driver calls some errors of a full disk internal.
@@ -10,10 +11,10 @@ DatabaseAway = (OperationalError, InterfaceError, InternalError)
 REFUSALS = {1044, 1045, 1049, 1130, 1142, 1698, 1820, 1862, 2059, 2061, 2999, 3118, 3159, 4151}
 READ_ONLY = 1290
 STATES = {
-    **dict.fromkeys((READ_ONLY, 1036, 1792, 1836), "is read-only"),
-    **dict.fromkeys((1040, 1203, 1226), "has no free connection"),
-    **dict.fromkeys((3, 1021, 1026, 1114), "cannot write to its disk"),
-    **dict.fromkeys(REFUSALS, "refuses xtimer's connection"),
+    **dict.fromkeys((READ_ONLY, 1036, 1792, 1836), _("is read-only")),
+    **dict.fromkeys((1040, 1203, 1226), _("has no free connection")),
+    **dict.fromkeys((3, 1021, 1026, 1114), _("cannot write to its disk")),
+    **dict.fromkeys(REFUSALS, _("refuses xtimer's connection")),
 }
 LOCK_WAIT_TIMEOUT, DEADLOCK = 1205, 1213
 DUPLICATE_KEY, LOCKED_NOW, STATEMENT_TIMEOUTS = 1062, 3572, (1969, 3024)
@@ -38,7 +39,7 @@ def is_outage(error: Exception) -> bool:
 
 def describe(error: Exception) -> str:
     """One of `DatabaseAway` as a sentence that anyone may see: the server's own can name users and hosts."""
-    state = STATES.get(code_of(error), "is not available")
+    state = STATES.get(code_of(error), _("is not available"))
     if databases.SEVERAL:
-        return f"The database '{databases.blamed_for(error)}' {state}."
-    return f"The database {state}."
+        return _("The database '{}' {}.").format(databases.blamed_for(error), state)
+    return _("The database {}.").format(state)
