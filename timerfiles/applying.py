@@ -48,6 +48,8 @@ def plan(
     source = named_source or DEFAULT_SOURCE
     for entry in entries:
         entry.timer["source"] = source
+        if _counts_from_its_creation(entry.timer.get("schedule")):  # once purged, it would start anew
+            entry.timer.setdefault("keep_finished", True)
     entries, names = linking.follow_ups_first(entries), {entry.timer["name"] for entry in entries}
     steps = _check(client, entries, names, progress)
     if pinned := [entry for entry in entries if _keep_first_time(entry, steps[entry.timer["name"]])]:
@@ -155,6 +157,10 @@ def _locate(problem: Problem, batch: list[Entry]) -> tuple[int, str] | None:
             parts = (entry.timer["name"], where, entry.hide_secrets(problem.detail))
             return entry.line_of(path), ": ".join(filter(None, parts))
     return None
+
+
+def _counts_from_its_creation(schedule: Any) -> bool:
+    return isinstance(schedule, dict) and any(schedule.get(key) is not None for key in ("after", "max_runs"))
 
 
 def _keep_first_time(entry: Entry, step: Step) -> bool:

@@ -7,7 +7,14 @@ from timerfiles import variables
 MASK = "********"
 NOT_FOR_FILES = {"state", "next_run_at", "created_at", "updated_at", "source"}
 # `paused: false` has to go, not just for brevity: applying it would resume a timer paused by hand since.
-DEFAULTS = {"paused": False, "catch_up": "all", "overlap": "allow", "labels": {}, "retry": {}}
+DEFAULTS = {
+    "paused": False,
+    "keep_finished": False,
+    "catch_up": "all",
+    "overlap": "allow",
+    "labels": {},
+    "retry": {},
+}
 SECTION_DEFAULTS: dict[str, dict[str, Any]] = {
     "schedule": {"timezone": "UTC"},
     "retry": {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]},

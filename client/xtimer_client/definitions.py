@@ -53,6 +53,7 @@ class TimerOptions(TypedDict, total=False):
     on_success: Name | None
     on_failure: Name | None
     source: str | None
+    keep_finished: bool
 
 
 class TimerChanges(TimerOptions, total=False):

@@ -40,6 +40,7 @@ class Timer(_Record):
     updated_at: datetime
     on_success: str | None = None
     on_failure: str | None = None
+    keep_finished: bool = False
     # For `if_match`. It is empty in lists, and after `create` or an unconditional `set`.
     etag: str = field(default="", compare=False)
 

@@ -51,3 +51,20 @@ def test_a_late_one_shot_fires_if_it_cannot_have_been_purged(
     apply({"at": START})
 
     assert len(service.fire()) == fires
+
+
+@pytest.mark.parametrize("schedule", [{"after": 1}, {"every": 1, "max_runs": 1}])
+def test_what_counts_from_its_first_apply_does_not_start_anew(apply, api, service, clock, schedule):  # noqa: F811
+    apply(schedule)
+    clock.advance(1)
+    assert len(service.fire()) == 1
+    retention.settle()
+    clock.advance(4 * HOUR)
+    retention.purge(store_clock.now(), HOUR * 1000)
+
+    assert "1 unchanged" in apply(schedule)
+    clock.advance(1)
+    assert not service.fire()
+    api.delete("/timers/a")
+    clock.advance(4 * HOUR)
+    assert retention.purge(store_clock.now(), HOUR * 1000)["timers"] == 1

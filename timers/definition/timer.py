@@ -172,6 +172,9 @@ class TimerSerializer(Strict):
         required=False, allow_null=True, help_text="The timer to run when a due time has failed for good."
     )
     source = Text(max_length=100, required=False, allow_null=True, help_text="Who manages this timer.")  # type: ignore[assignment]
+    keep_finished = serializers.BooleanField(
+        required=False, help_text="Retention leaves the finished timer, so its name stays taken."
+    )
 
     state = serializers.ChoiceField(["active", "paused", "finished"], read_only=True)
     next_run_at = serializers.DateTimeField(read_only=True, allow_null=True)

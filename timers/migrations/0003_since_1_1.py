@@ -75,6 +75,7 @@ class Migration(migrations.Migration):
             name='zone_given',
             field=models.BooleanField(null=True),
         ),
+        migrations.AddField('timer', 'keep_finished', models.BooleanField(db_default=False, default=False)),
         migrations.CreateModel(
             name='Uptime',
             fields=[

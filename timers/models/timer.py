@@ -46,6 +46,7 @@ class Timer(models.Model):
     parts = JsonText(null=True)
     labels = JsonText()
     source = ExactText(max_length=100, null=True)
+    keep_finished = models.BooleanField(default=False, db_default=False)
     paused = models.BooleanField(default=False)
     on_success = ExactText(max_length=NAME_LENGTH, null=True)
     on_failure = ExactText(max_length=NAME_LENGTH, null=True)

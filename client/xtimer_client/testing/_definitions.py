@@ -12,7 +12,7 @@ RETRY = {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]
 FOLLOW_UPS = ("on_success", "on_failure")
 BODIES = ("json", "body")
 DEFAULTS: Json = {"paused": False, "retry": RETRY, "expires_after": None, "labels": {}, "source": None}
-DEFAULTS |= dict.fromkeys(FOLLOW_UPS)
+DEFAULTS |= dict.fromkeys(FOLLOW_UPS) | {"keep_finished": False}
 # Taken only with these values.
 FIXED = {"catch_up": "all", "overlap": "allow", "throttle": None, "parts": None}
 MASK = "********"

@@ -80,7 +80,9 @@ class FakeStore:
 
     def replace(self, new: FakeTimer, given: Collection[str]) -> FakeTimer:
         if (stored := self.timers.setdefault(new.name, new)) is not new:
-            kept = {key: stored.fields[key] for key in ("paused", "source") if key not in given}
+            kept = {
+                key: stored.fields[key] for key in ("paused", "source", "keep_finished") if key not in given
+            }
             self.change(stored, new.fields | kept).after = new.after
         return stored
 

@@ -20,7 +20,10 @@ from timers.targets import Target, target_type
 # A worker's room is counted in small HTTP calls. A large body or a thread takes the room of several.
 BYTES_PER_WEIGHT = 32 * 1024
 THREAD_WEIGHT = 16
-AS_GIVEN = ("schedule", "retry", "catch_up", "overlap", "parts", "labels", "after", "paused", "source")
+AS_GIVEN = (
+    *("schedule", "retry", "catch_up", "overlap", "parts", "labels"),
+    *("after", "paused", "source", "keep_finished"),
+)
 
 
 def throttle_names(timers: Sequence[Timer]) -> dict[int | None, str]:
@@ -44,6 +47,7 @@ def masked_definition(timer: Timer, throttle: str | None) -> Definition:
         "on_success": timer.on_success,
         "on_failure": timer.on_failure,
         "source": timer.source,
+        "keep_finished": bool(timer.keep_finished),
     }
 
 

@@ -22,6 +22,7 @@ from timers.store.queries import lookup
 _TRACE = ("traceparent", "tracestate")
 # These come with a definition, and are no part of what the timer does.
 _NO_CHANGE = ("after", "reading", "source", *_TRACE)
+_NOT_FOR_EXECUTIONS = ("labels", "keep_finished")
 
 
 class Saved(NamedTuple):
@@ -55,6 +56,7 @@ def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit
         wanted = {
             "paused": False,
             "source": None,
+            "keep_finished": False,
             **given,
             "name": given.get("name") or secrets.token_hex(12),
         }
@@ -162,7 +164,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
     now = cursors.rewind(list(replanned.values()), clock.now())
     passed_on = {}
     for edit, timer in pairs:
-        if any(path[0] != "labels" for path in edit.paths):  # executions know nothing of labels
+        if any(path[0] not in _NOT_FOR_EXECUTIONS for path in edit.paths):
             timer.revision += timer.pk not in replanned
             set_again = edit.rearmed and "at" in timer.schedule
             passed_on[timer.pk] = edit_propagation.Edit.at(timer.revision, edit.touches("paused"), set_again)

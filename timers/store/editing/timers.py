@@ -68,16 +68,16 @@ def _write(
     answers: dict[int, Any] = {key: outcomes.get(name) or lookup.no_timer(name) for key, name in gone.items()}
     existing = {t.name: t for t in timer_rows.load([pk for name, pk in held.items() if name not in outcomes])}
     puts = {}
-    for key, (_unused, name, definition, may_replace, _unused) in requests.items():
-        if definition and (may_replace or name not in existing):
-            puts[key] = definition
-        elif definition:
-            answers[key] = _created_before(existing[name], definition)
+    for key, each in requests.items():
+        if each.definition and (each.may_replace or each.name not in existing):
+            puts[key] = each.definition
+        elif each.definition:
+            answers[key] = _created_before(existing[each.name], each.definition)
     answers |= _put_each(actor, puts, existing, now)
     saved = {key: each for key, each in answers.items() if isinstance(each, edits.Saved)}
     reached = progress([each.timer for each in saved.values() if each.outcome != "created"])
-    for key, (timer, outcome, *_unused) in saved.items():
-        answers[key] = Stored(timer, outcome, reached.get(timer.pk) or progress_of(timer))
+    for key, done in saved.items():
+        answers[key] = Stored(done.timer, done.outcome, reached.get(done.timer.pk) or progress_of(done.timer))
     return answers
 
 

@@ -157,7 +157,8 @@ def _purge_timers(step: Step, now: int, kept: dict[int, int], counts: Counter[st
     )
     gone = _lock_timers(
         step,
-        f"phase IN ('finished', 'deleted') AND ended_at < CASE app_id WHEN 0 THEN 0 {cutoffs} END "
+        "(phase = 'deleted' OR phase = 'finished' AND NOT keep_finished) "
+        f"AND ended_at < CASE app_id WHEN 0 THEN 0 {cutoffs} END "
         f"AND NOT {follow_ups.IS_IN_USE} "
         "AND NOT EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)",
     )
