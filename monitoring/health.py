@@ -3,11 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from django.utils.translation import gettext
-from django.utils.translation import gettext_noop as _
-
 from timers.admin.language import translated
-from timers.messages import Message
+from timers.messages import Message as _
 from timers.models import SHARDS, Node
 from timers.store import availability, clock, databases, heartbeats, leases, sql
 from timers.store.housekeeping import chores
@@ -27,7 +24,6 @@ STAGES = [
     ("replays", "dispatcher", all, _("Replays are stuck: some release nothing.")),
 ]
 HOUSEKEEPING_IS_STUCK = _("Housekeeping is stuck: some old rows or removed apps are not deleted.")
-UNOWNED_SHARDS = _("%(number)d of %(all)d shards have no dispatcher.")
 
 
 @dataclass
@@ -40,13 +36,7 @@ class Status:
     problems: list[str]
 
     def translated_problems(self) -> list[str]:
-        numbers = {"number": SHARDS - self.shards.total(), "all": SHARDS}
-        return [
-            gettext(UNOWNED_SHARDS) % numbers
-            if each == UNOWNED_SHARDS % numbers
-            else translated(each if isinstance(each, Message) else gettext(each))
-            for each in self.problems
-        ]
+        return list(map(translated, self.problems))
 
 
 def first_stuck_stage(alive: list[Node]) -> list[str]:
@@ -66,7 +56,7 @@ def status() -> Status:
     shards = Counter(holder for holder in leases.shard_holders(now).values() if holder in names)
     problems = [_("The database is read-only.")] if sql.is_read_only() else []
     if shards.total() < SHARDS:
-        problems.append(UNOWNED_SHARDS % {"number": SHARDS - shards.total(), "all": SHARDS})
+        problems.append(_("{} of {} shards have no dispatcher.").format(SHARDS - shards.total(), SHARDS))
     if not any(node.role == "worker" for node in alive):
         problems.append(_("No worker is alive."))
     return Status(now, alive, shards, problems + first_stuck_stage(alive) + owners.problems())
