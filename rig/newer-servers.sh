@@ -40,7 +40,8 @@ try_on() {
   "$XTIMER_TEST_MYSQLD" --version
   rm -rf "$XTIMER_TEST_DATABASE_LOGS"
   mkdir -p "$XTIMER_TEST_DATABASE_LOGS"
-  .venv/bin/pytest -q -n 2 --dist loadfile tests/store tests/database || failures+=("$1: the tests")
+  .venv/bin/pytest -q -n 2 --dist loadfile tests/store tests/database \
+    tests/end_to_end/test_databases.py::test_each_app_fires_from_its_own_database || failures+=("$1: the tests")
   .venv/bin/python -m faults table --only worker-killed database-killed database-hung ||
     failures+=("$1: the fault run")
   # grep exits with 1 only if it could read the logs and found nothing.

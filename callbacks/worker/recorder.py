@@ -89,9 +89,8 @@ class Recorder:
     def tick_backlogs(self) -> float:
         if self._has_backlog.wait(IDLE_SECONDS):
             self._has_backlog.clear()
-            self._write(self._next_batch(of_backlogs=True))
-        else:
-            sql.disconnect()  # or the server might drop it unnoticed
+            return 0 if self._write(self._next_batch(of_backlogs=True)) else GATHER_SECONDS
+        sql.disconnect()  # or the server might drop it unnoticed
         return 0
 
     def _next_batch(self, of_backlogs: bool) -> list[Result]:
@@ -112,8 +111,8 @@ class Recorder:
                 self._has_backlog.set()
         return batch
 
-    def _write(self, batch: list[Result]) -> None:
-        """Results that cannot be written now line up again, so they outlast a database that is away."""
+    def _write(self, batch: list[Result]) -> bool:
+        """Returns whether it got on. What cannot be written lines up again, and so outlasts an outage."""
         written = refusals.Written(postponed=batch)
         try:
             if batch:
@@ -121,6 +120,7 @@ class Recorder:
                     written = refusals.write(batch, self.clock.now())
         finally:
             self._settle(batch, written)
+        return not batch or len(written.postponed) < len(batch)
 
     def _settle(self, batch: list[Result], written: refusals.Written) -> None:
         for result in written.postponed:

@@ -7,6 +7,7 @@ A lane without room leaves the line, and comes back when one of its calls ends.
 
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -54,6 +55,8 @@ class Scheduler:
         # What is to be done at later times, the soonest first.
         self._agenda: list[tuple[int, int, Callable[[], None]]] = []
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
+        # By app, the lanes that have left the line for want of room.
+        self._without_room: dict[Hashable, dict[Lane, None]] = defaultdict(dict)
         self._order = itertools.count()
 
     def _lane(self, name: str, app_id: int) -> Lane:
@@ -112,7 +115,11 @@ class Scheduler:
 
     def tidy(self) -> dict[str, int]:
         """Lines up the lanes that waited for room which others held. Returns since when each has waited."""
-        self._lanes = {name: lane for name, lane in self._lanes.items() if not lane.is_idle()}
+        for lane in [lane for lane in self._lanes.values() if lane.is_idle()]:
+            del self._lanes[lane.name]
+            self.to_claim.forget(lane.app_id, lane)
+            self.to_pull.forget(lane.app_id, lane)
+            self._without_room[lane.app_id].pop(lane, None)
         waiting = {lane: at for lane in self._lanes.values() if (at := lane.waits_since()) is not None}
         for lane in waiting:
             if self.capacity.left_for(lane) > 0:
@@ -140,7 +147,9 @@ class Scheduler:
         while left > 0 and (found := turns.pop(may_go)):
             app_id, lane = found
             part = min(max(left // turns.rivals(app_id), LEAST_PART), self.capacity.left_for(lane))
-            if part > 0 and now >= lane.rests_until:
+            if part <= 0:
+                self._without_room[app_id][lane] = None
+            elif now >= lane.rests_until:
                 self.capacity.occupy(lane, used := serve(lane, part))
                 turns.charge(app_id, lane, used)
                 served.append(lane)
@@ -228,4 +237,7 @@ class Scheduler:
             lane.window.answered()
         else:
             lane.window.stayed_silent()
+            # Its room was outside its window, so it is as much that of the app's other lanes.
+            for other in self._without_room.pop(lane.app_id, ()):
+                self._line_up(other)
         self._line_up(lane)

@@ -73,6 +73,7 @@ class Execution:
     is_cancelled: bool = False
     is_replayed: bool = False
     is_overlapped: bool = False
+    is_left_out: bool = False
     # The throttle in which its call counts. One that an edit has cancelled stays where it was.
     counts_in: str | None = None
 
@@ -196,6 +197,9 @@ class Model:
         kept = [known[name] for name in timer.part_names() if name in known]
         if not kept:
             timer.runs.append(Run(timer, due, "schedule"))
+        for part in known.values():
+            if any(part.run is each.run for each in kept):
+                part.is_left_out = part not in kept
         for name in timer.part_names():
             if name not in known:
                 self._add_part(kept[0].run if kept else timer.runs[-1], name, "backfill", self.now)
@@ -282,7 +286,7 @@ class Model:
         """What comes of the runs that have ended."""
         while self.ended:
             run = self.ended.pop(0)
-            timer, states = run.timer, {part.state for part in run.parts}
+            timer, states = run.timer, {part.state for part in run.parts if not part.is_left_out}
             is_going = any(part.state in UNFINISHED and part.origin == "schedule" for part in run.parts)
             if timer.awaited is run and not is_going:
                 timer.awaited, timer.ended_at = None, self.now

@@ -335,7 +335,7 @@ def test_a_year_without_holiday_data_alerts_30_days_ahead(api, service, watch, c
     clock.set("2100-11-29T00:00:00Z")
     apps.set_alert_urls(api.actor, [address(receiver, "/shop")])
     api.put("/calendars/us", {"country": "US"})
-    api.set("payday", {"cron": cron, "calendar": "us"})
+    api.set("payday", {"cron": cron, "timezone": "UTC", "calendar": "us"})
     assert watch.during("70h", service.fire, every="10h") == []
 
     clock.set("2100-12-02T01:00:00Z")
@@ -350,8 +350,8 @@ def test_a_year_without_holiday_data_alerts_30_days_ahead(api, service, watch, c
 def test_but_not_for_a_timer_that_ends_before_that_year(api, watch, clock):
     clock.set("2100-12-20T00:00:00Z")
     api.put("/calendars/us", {"country": "US"})
-    api.set("ends", {"cron": "0 9 * * *", "calendar": "us", "end": "2100-12-30"})
-    api.set("far", {"cron": "0 9 * * *", "calendar": "us", "start": "2102-01-01"})
+    api.set("ends", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "us", "end": "2100-12-30"})
+    api.set("far", {"cron": "0 9 * * *", "timezone": "UTC", "calendar": "us", "start": "2102-01-01"})
 
     assert watch.during("1m") == []
 

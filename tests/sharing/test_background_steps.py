@@ -167,6 +167,16 @@ def test_an_item_that_fails_is_kept_and_tried_ever_more_rarely(monkeypatch, capl
     assert not world.waiting[50] and not world.stage.seconds_stuck()
 
 
+def test_many_items_that_are_set_aside_do_not_starve_their_apps_others(monkeypatch):
+    world = World(monkeypatch, round_trip=0.015)
+    for _ in range(300):
+        world.add(1, Cost(fails_at="turn"))
+        world.add(1)
+        world.run(1)
+
+    assert world.longest_wait[1] <= 2 and len(world.waiting[1]) <= 302
+
+
 def test_an_app_whose_items_all_fail_spoils_no_step_of_the_others(monkeypatch):
     world = World(monkeypatch, round_trip=0.015)
     world.add(1, Cost(fails_at="commit"), 5000)

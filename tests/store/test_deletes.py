@@ -5,6 +5,7 @@ import pytest
 from tests.stepping import ERROR, OK, URL
 from timers.models import Timer
 from timers.store.editing import removals
+from timers.store.housekeeping import retention
 from timers.targets import Outcome
 
 TIMED_OUT = Outcome("No answer within 10s.", may_have_acted=True)
@@ -50,6 +51,18 @@ def test_a_part_that_got_through_counts(api, service, parts, done, expected):
     service.record(started[-1:], done)
 
     assert outcome(api) == expected
+
+
+def test_retention_does_not_make_it_forget(api, clock, service):
+    api.set("refund", {"after": 0}, parts=2)
+    service.plan()
+    first, second = service.claim()
+    service.record([first])
+    service.record([second], ERROR)
+    clock.advance("2h")
+    retention.purge(clock.now, 3600_000)
+
+    assert outcome(api) == "in_flight"
 
 
 @pytest.mark.parametrize("reports", [True, False], ids=["it reports a failure", "it stays silent"])

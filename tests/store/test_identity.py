@@ -3,9 +3,10 @@
 import pytest
 from django.db import transaction
 
-from tests.stepping import URL
+from tests.stepping import ERROR, URL
 from timers.models import Timer
 from timers.store.housekeeping import retention
+from timers.store.queries.executions import ExecutionSelection
 
 FIRST_MINUTE = {"start": "2027-01-01T00:01:00Z", "end": "2027-01-01T00:01:00Z"}
 
@@ -109,6 +110,51 @@ class TestBackfill:
         [scheduled] = {ticket.id for ticket in service.fire()} - {by_hand}
 
         assert [ticket.id for ticket in self.backfill(api, service)] == [scheduled]
+
+    def test_its_success_is_followed_although_a_former_part_had_failed(self, api, clock, service):
+        api.set("report", {"manual": True})
+        api.set("job", {"every": "1m"}, parts=["a", "b"], retry={"max_attempts": 1}, on_success="report")
+        clock.advance("1m")
+        service.fire(ERROR)
+        api.patch("/timers/job", {"parts": ["a", "c"]})
+        self.backfill(api, service)
+
+        assert [ticket.name for ticket in service.fire()] == ["report"]
+
+    def test_a_run_by_hand_that_was_retried_is_no_due_time(self, api, clock, service):
+        api.set("job", {"every": "1m", "max_runs": 2})
+        clock.advance("10m")
+        by_hand = api.post("/timers/job/run").json()["id"]
+        service.fire()
+        api.post(f"/executions/{by_hand}/retry")
+
+        span = {**FIRST_MINUTE, "end": "2027-01-01T00:10:00Z"}
+        assert api.post("/timers/job/backfill", span).json() == {"count": 2}
+
+
+@pytest.mark.parametrize("schedule", [{"after": "1m"}, {"every": "1m"}])
+@pytest.mark.parametrize("cancelled, called", [("ab", []), ("a", ["c", "b"])])
+def test_what_was_cancelled_ahead_stays_so_when_the_parts_change(
+    api, clock, service, schedule, cancelled, called
+):
+    api.set("job", schedule, parts=["a", "b"])
+    clock.advance("55s")
+    service.plan()
+    for each in api.executions():
+        if each["part"] in cancelled:
+            api.post(f"/executions/{each['id']}/cancel")
+    api.patch("/timers/job", {"parts": ["c", "b", "a"]})
+    clock.advance("5s")
+
+    assert [ticket.part for ticket in service.fire()] == called
+
+
+def test_other_parts_do_not_set_a_one_shot_again(api, clock, service):
+    api.set("job", {"after": 0}, parts=["a"], retry={"max_attempts": 1})
+    service.fire(ERROR)
+    api.patch("/timers/job", {"parts": ["a", "b"]})
+
+    assert ExecutionSelection([api.app.pk]).replayable(clock.now).kinds()[api.app.pk].untouched == 1
 
 
 class TestRestore:

@@ -14,7 +14,7 @@ CALENDARS = {"china": '{"country": "CN"}'} | dict(re.findall(r'\| `(\S+)` \| `(\
 
 
 @pytest.fixture(autouse=True)
-def calendars(api):
+def calendars(api, clock):
     for name, body in CALENDARS.items():
         assert api.put(f"/calendars/{name}", json.loads(body)).status_code == 201
 

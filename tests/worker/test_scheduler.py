@@ -1,6 +1,7 @@
 """A worker's decisions, stepped with a chosen clock. `test_fairness.py` has whole loads."""
 
 import random
+import weakref
 from collections import Counter
 
 import pytest
@@ -148,6 +149,30 @@ def test_a_lane_gets_the_room_that_others_free():
     worker.scheduler.tidy()
 
     assert (len(first), len(worker.fill())) == (20, 10)
+
+
+def test_the_room_that_a_slow_call_frees_is_shared_by_its_apps_lanes():
+    worker = Worker()
+    for host in range(8):
+        worker.hear(1, host, 1000)
+    slow = worker.fill()
+    worker.hear(1, "small", 20)
+    assert len(worker.fill()) == 1
+    started = []
+    for each in [each for each in slow if each.lane == "1:0"][:40]:
+        worker.end([each], duration=10_000)
+        started += worker.fill()
+
+    assert lanes(started)["1:small"] >= 4
+
+
+def test_a_lane_that_is_idle_is_forgotten():
+    (worker := Worker()).hear(1, "a")
+    lane = weakref.ref(worker.scheduler._lanes["1:a"])
+    worker.end(worker.round())
+    worker.scheduler.tidy()
+
+    assert lane() is None
 
 
 @pytest.mark.parametrize("seed", range(8))

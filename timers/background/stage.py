@@ -67,13 +67,11 @@ class Stage:
     def step(self) -> bool:
         """One step for all apps, and one for a group that is kept apart. Returns whether either got on."""
         self._trying_since = min(self._trying_since, now := steps.monotonic())
-        for aside in self.set_aside.values():
-            if aside.until <= now and aside.item.id not in self._apart_ids:
-                self._keep_apart([aside.item])
         self.is_wanted = False
         try:
             found = self._find(self._apart_ids.union(self.set_aside))
             shared = self._share(found.items)
+            self._try_again(now)
             got_on = self._step_apart() or bool(shared.rows)
         except Exception:
             self.is_wanted = True
@@ -93,6 +91,12 @@ class Stage:
                 items[:share] = [item for item in items[:share] if item.id in left]
             while self._apart:
                 self._step_apart()
+
+    def _try_again(self, now: float) -> None:
+        """Only for an app that has no other group waiting, or its failing items would starve the rest."""
+        for item, _, until in sorted(self.set_aside.values(), key=lambda aside: aside.until):
+            if until <= now and not self._apart.waiting_in(item.app_id, ""):
+                self._keep_apart([item])
 
     def _keep_apart(self, group: list[Item]) -> None:
         self._apart.add(_sole_app(group), "", group)

@@ -19,6 +19,12 @@ def convert(apps, schema_editor):
     executions.filter(state="waiting").update(
         heard_at=F("started_at"), report_within=F("wake_at") - F("started_at"), announce_at=F("wake_at")
     )
+    waiting = set(executions.filter(state="waiting").values_list("timer", flat=True))
+    for timer_id in waiting:
+        target = apps.get_model("timers", "Timer").objects.using(database).values_list("target", flat=True).get(pk=timer_id)
+        if isinstance(seconds := target.get("complete_within"), int | float):
+            longer = executions.filter(timer=timer_id, finished_at=None, report_within__gt=seconds * 1000)
+            longer.update(report_within=round(seconds * 1000))
     apps.get_model("timers", "Wakeup").objects.using(database).filter(state="waiting").delete()
 
     # So that nothing depends on the old messages in Redis, and what 1.0 planned gets the wakeups that it lacks.
@@ -76,6 +82,7 @@ class Migration(migrations.Migration):
             field=models.BooleanField(null=True),
         ),
         migrations.AddField('timer', 'keep_finished', models.BooleanField(db_default=False, default=False)),
+        migrations.AddField('execution', 'left_out', models.BooleanField(db_default=False)),
         migrations.CreateModel(
             name='Uptime',
             fields=[

@@ -142,6 +142,8 @@ class Execution(models.Model):
     finished_at = Instant(null=True)
     # A bit for each outcome of its due time that has had its follow-up.
     followed = models.SmallIntegerField(db_default=0)
+    # A backfill has run its due time with other parts, so its state says nothing of that run's outcome.
+    left_out = models.BooleanField(db_default=False)
 
     class Meta:
         indexes = [

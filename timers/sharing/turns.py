@@ -66,6 +66,9 @@ class Turns(Generic[Key]):
             self._paid.clear()
         self._paid[key] = self._account(key) + cost
 
+    def forget(self, key: Key) -> None:
+        self._paid.pop(key, None)
+
 
 class AppTurns(Generic[Key]):
     """Apps take turns, and an app's lanes take turns within its own. So many lanes gain an app nothing."""
@@ -91,6 +94,9 @@ class AppTurns(Generic[Key]):
     def charge(self, app: Hashable, lane: Key, cost: float) -> None:
         self._apps.charge(app, cost)
         self._lanes[app].charge(lane, cost)
+
+    def forget(self, app: Hashable, lane: Key) -> None:
+        self._lanes[app].forget(lane)
 
     def rivals(self, app: Hashable) -> int:
         """Into how many parts a round falls for a lane that has just been popped, if all have plenty."""

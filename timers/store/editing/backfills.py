@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+from django.db.models.functions import Substr
+
 from timers import timing
 from timers.errors import Conflict, Invalid
 from timers.messages import Message as _
@@ -14,7 +17,6 @@ from timers.models.execution import (
     due_of,
     execution_id,
     first_id_at,
-    number_of,
     run_id,
     run_of,
 )
@@ -34,6 +36,12 @@ class _Part(NamedTuple):
     part_count: int | None
 
 
+def _scheduled(timer: Timer) -> QuerySet[Execution]:
+    """By the number in their ids, since sending one again overwrites its origin."""
+    executions = Execution.objects.filter(timer=timer).alias(number=Substr("pk", 22, 8))
+    return executions.filter(number__lt=f"{len(SERIES_NUMBERS):08x}").exclude(origin=Origin.RUN)
+
+
 def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     calendar = planning.load_calendars([timer.calendar_id]).get(timer.calendar_id)
     try:
@@ -46,12 +54,8 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
         kind = "manual" if schedule.manual else "fixed_delay"
         raise Invalid(_("A {} schedule has no fixed due times to backfill. Use run instead.").format(_(kind)))
     if schedule.max_runs and timer.next_due is None:  # its last run was its last due time
-        planned = (
-            Execution.objects.filter(timer=timer)
-            .exclude(origin__in=[Origin.RUN, Origin.FOLLOW_UP])
-            .order_by("-pk")
-        )
-        end = min(end, planned.values_list("scheduled_for", flat=True).first() or 0)
+        last = _scheduled(timer).order_by("-pk").values_list("scheduled_for", flat=True).first()
+        end = min(end, last or 0)
     times: list[int] = []
     due = schedule.next_after(start - 1)
     while due is not None and due <= end:
@@ -76,11 +80,10 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
 
 def _scheduled_parts(timer: Timer, first: int, last: int) -> dict[int, list[_Part]]:
     """By due time. A run by hand or a follow-up may share its millisecond, and is none of them."""
-    span = Execution.objects.filter(timer=timer, pk__gte=first_id_at(first), pk__lt=first_id_at(last + 1))
+    span = _scheduled(timer).filter(pk__gte=first_id_at(first), pk__lt=first_id_at(last + 1))
     found = defaultdict(list)
-    for part in map(_Part._make, span.exclude(origin=Origin.RUN).order_by("pk").values_list(*_Part._fields)):
-        if number_of(part.id) in SERIES_NUMBERS:
-            found[due_of(part.id)].append(part)
+    for part in map(_Part._make, span.order_by("pk").values_list(*_Part._fields)):
+        found[due_of(part.id)].append(part)
     return found
 
 
@@ -117,6 +120,13 @@ def _run_again(timer: Timer, times: Sequence[int], now: int) -> None:
                 rows.append((pk, *fresh[index][1:]))
     for chunk in sql.chunks(rows):
         planning.insert(chunk)
+    runs = {run_of(pk) for pk in places}
+    former = [
+        part.id for due in times for part in stored[due] if part.id not in places and run_of(part.id) in runs
+    ]
+    for ids, left_out in ((former, True), (list(places), False)):
+        for some in sql.chunks(ids):
+            Execution.objects.filter(pk__in=some, left_out=not left_out).update(left_out=left_out)
     ended = [ticket for ticket in tickets.lock_and_load(list(places)) if ticket.state in FINISHED]
     moved = defaultdict(list)
     for ticket in ended:

@@ -1,14 +1,18 @@
 """Giving up one execution by hand: cancelling it, or marking its failure as resolved."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.messages import sentences
-from timers.models import FINISHED, Dismissal, Execution, State
+from timers.models import FINISHED, Dismissal, Execution, Origin, State
+from timers.models.execution import first_id_at, number_of
 from timers.models.reasons import dump_reason
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
-from timers.store.firing import results, transitions
+from timers.store.firing import planning, results, tickets, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
 
@@ -42,6 +46,29 @@ def cancel(actor: Actor, execution_id: str) -> str:
     changes.write()
     audit.log(actor, changes.now, "execution.cancel", timer.name, execution_id)
     return execution.values_list("state", flat=True).get()
+
+
+def carry_over(former_series: Mapping[int, int], now: int) -> None:
+    """These timers have new parts, and so new ids. What was cancelled ahead of its time stays cancelled."""
+    ahead = Execution.objects.filter(
+        timer__in=former_series, pk__gte=first_id_at(now + 1), state=State.CANCELLED
+    )
+    cancelled = defaultdict(list)
+    for each in ahead.only("timer", "scheduled_for", "part", "part_count"):
+        if number_of(each.pk) == former_series[each.timer_id]:
+            cancelled[each.timer_id, each.scheduled_for].append(each)
+    for (timer_id, due), parts in cancelled.items():
+        (timer,) = planning.read([timer_id])
+        is_whole, names = len(parts) == (parts[0].part_count or 1), {each.part for each in parts}
+        rows = planning.rows_for(timer, due, due, 0, Origin.SCHEDULE.value, timer.series, False)
+        rows = [
+            row for row, name in zip(rows, planning.parts(timer), strict=True) if is_whole or name in names
+        ]
+        planning.insert(rows)
+        changes = Transitions(now)
+        for ticket in tickets.load([row[0] for row in rows]):
+            changes.end(ticket, State.CANCELLED, _("Cancelled by hand."))
+        changes.write()
 
 
 @sql.transaction

@@ -14,7 +14,7 @@ from timers.messages import Message as _
 from timers.models import SHARDS, Label, Phase, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
-from timers.store.editing import cursors, definitions, follow_ups, quota, timer_rows
+from timers.store.editing import cursors, definitions, dismissals, follow_ups, quota, timer_rows
 from timers.store.editing.definitions import References
 from timers.store.firing import edit_propagation
 from timers.store.queries import lookup
@@ -162,13 +162,15 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
     pairs = [(edit, edit.timer) for edit in edits if edit.timer]
     replanned = {timer.pk: timer for edit, timer in pairs if edit.touches("schedule", "parts", "paused")}
     now = cursors.rewind(list(replanned.values()), clock.now())
-    passed_on = {}
+    passed_on, former_series = {}, {}
     for edit, timer in pairs:
         if any(path[0] not in _NOT_FOR_EXECUTIONS for path in edit.paths):
             timer.revision += timer.pk not in replanned
             set_again = edit.rearmed and "at" in timer.schedule
             passed_on[timer.pk] = edit_propagation.Edit.at(timer.revision, edit.touches("paused"), set_again)
-        if edit.rearmed or edit.touches("parts"):
+        if not edit.rearmed and edit.touches("parts") and timer.next_due is not None:
+            former_series[timer.pk] = timer.series
+        if edit.rearmed or (edit.touches("parts") and timer.phase == Phase.SCHEDULED):
             timer.series = cursors.new_series()
         if edit.rearmed:
             timer.runs, timer.anchor = 0, _anchor(edit, now)
@@ -185,6 +187,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
                 timer.plan_error = str(error)[:300]
                 timer.plan_at = None if timer.paused else timer.next_due
     timer_rows.save([timer for _, timer in pairs])
+    dismissals.carry_over(former_series, now)
     edit_propagation.pass_on(actor.app.pk, passed_on, now)
 
 

@@ -47,6 +47,7 @@ def find(without: Collection[int]) -> Found:
 
 def _parts(runs: Collection[str], limit: str = "") -> dict[str, list[_Part]]:
     query = f"SELECT {', '.join(_Part._fields)} FROM timers_execution {sql.using()} WHERE id > %s AND id < %s"
+    query += " AND NOT left_out"
     parts = defaultdict(list)
     for row in sorted(sql.fetch_together([(f"{query} ORDER BY id {limit}", (r, end_of(r))) for r in runs])):
         parts[run_of(row[0])].append(_Part._make(row))

@@ -97,13 +97,13 @@ def still_going(runs: Collection[str], condition: str = "TRUE") -> set[str]:
 
 
 def no_longer_needed(execution_ids: Sequence[str]) -> list[str]:
-    """Of these finished executions, those that no follow-up has yet to be judged by or to tell of."""
+    """Of these finished executions, those whose runs have ended and been followed. A delete asks them too."""
     runs = {run_of(pk) for pk in execution_ids}
-    followed = sql.column(
+    in_parts = sql.column(
         f"SELECT id FROM timers_timer {sql.using()} WHERE id IN {sql.numbers(set(map(timer_of, runs)))} "
-        "AND parts IS NOT NULL AND COALESCE(on_success, on_failure) IS NOT NULL"
+        "AND parts IS NOT NULL"
     )
     # In this order, so that a part which ends in between is seen by its note.
-    needed = still_going([run for run in runs if timer_of(run) in followed])
+    needed = still_going([run for run in runs if timer_of(run) in in_parts])
     needed.update(sql.column(f"SELECT run FROM timers_ending WHERE run IN {sql.marks(runs)}", list(runs)))
     return [pk for pk in execution_ids if run_of(pk) not in needed]
