@@ -52,6 +52,7 @@ def test_a_new_timer_reads_back_with_the_documented_defaults(api, clock):
         "on_success": None,
         "on_failure": None,
         "source": None,
+        "keep_finished": False,
         "state": "active",
         "next_run_at": "2027-01-01T00:15:00.000Z",
         "created_at": "2027-01-01T00:00:00.000Z",

@@ -189,7 +189,7 @@ def test_every_text_has_its_chinese():
         for root in (Path(timers.__file__).parent / "admin", Path(monitoring.__file__).parent)
         for path in (*root.rglob("*.py"), *root.rglob("*.html"))
         for pattern in patterns
-        for text in re.findall(pattern, path.read_text())
+        for text in re.findall(pattern, re.sub(r'"\n\s+"', "", path.read_text()))
     }
     with translation.override("zh-hans"):
         assert len(texts) > 200

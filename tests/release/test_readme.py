@@ -91,10 +91,10 @@ def test_pages_have_their_styles_and_scripts(installed, page):
 
 
 def test_every_make_target_and_page_that_the_manual_names_exists():
-    targets = set(re.findall(r"^([\w.]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    targets = set(re.findall(r"^([\w.-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
     for page in [*ROOT.glob("README*.md"), *(ROOT / "docs").glob("*.md")]:
         text = page.read_text()
-        assert set(re.findall(r"(?:^|`)make ([\w.]+)", text, re.MULTILINE)) <= targets, page
+        assert set(re.findall(r"(?:^|`)make ([\w.-]+)", text, re.MULTILINE)) <= targets, page
         links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
         assert [link for link in links if not (page.parent / link).exists()] == [], page
 
