@@ -54,7 +54,7 @@ class Service:
 
     def follow(self):
         stages = self.stages()
-        finish(stages.edits, stages.delays, stages.follow_ups)
+        finish(stages.delays, stages.follow_ups)
 
     def plan(self, lookahead=10_000):
         """All that a dispatcher has to do. Returns what it would announce, but for follow-ups."""

@@ -54,8 +54,11 @@ def from_id(id: str, values: Iterable[str]) -> Message:
 def worded(text: str, gettext: Callable[[str], str]) -> str:
     if not isinstance(text, Message):
         return text
-    pattern = gettext(text.id).rpartition("\x04")[2]
-    return str.format(pattern, *(worded(each, gettext) for each in text.values)) if text.values else pattern
+    pattern, values = gettext(text.id), tuple(worded(each, gettext) for each in text.values)
+    if (pattern, values) == (text.id, text.values):  # in English, where it may have been capitalized
+        return text
+    pattern = pattern.rpartition("\x04")[2]
+    return str.format(pattern, *values) if values else pattern
 
 
 def sentences(*texts: str) -> str:

@@ -9,7 +9,7 @@ import random
 import pytest
 
 from tests.model.manual import BACKOFF, UNFINISHED, Model
-from tests.stepping import ERROR, OK, URL
+from tests.stepping import ERROR, OK, URL, finish
 from timers import timing
 from timers.models import Execution
 from timers.targets import Outcome
@@ -163,6 +163,7 @@ class Trial:
                 self.seen.add(pk)
 
     def compare(self):
+        finish(self.service.stages().edits)  # or executions would show as they were before a large edit
         self.learn_ids()
         states = dict(Execution.objects.values_list("pk", "state"))
         for execution in self.model.executions:

@@ -261,6 +261,7 @@ def test_export_then_apply_changes_nothing(xtimer, api, app, embedded, receiver)
             overlap="queue",
             throttle="slow",
             parts=["on", "010", "东"],
+            keep_finished=True,
             labels={"slot": "12:30", "null": "null"},
         ),
         timer(
