@@ -73,9 +73,13 @@ class DueTimers:
         self._look = look
         # The apps that had more than their share at the last search.
         self.crowded: list[int] = []
+        self._small_went_last = False
 
     def nearest(self, without: Collection[int]) -> Found:
-        """All of them, or else all of the small apps, and of the others what is due next and overdue."""
+        """All of them, or else in turn: all of the small apps, and what is next and overdue of the others.
+
+        A timer's calls may wait for its lock, so a small app shares no long transaction with a backlog.
+        """
         sight, by_app = self._look(), _timers("timer_of_app_to_plan", without)
         covered = sight.covers("plan_at")
         if not self.crowded:
@@ -90,8 +94,12 @@ class DueTimers:
         heads = sql.first_of_each(query, others, FEW + 1)
         small = [Item(*row) for rows in heads.values() if len(rows) <= FEW for row in rows]
         large = self.crowded + [app_id for app_id, rows in heads.items() if len(rows) > FEW]
+        self._small_went_last = bool(small) and not (large and self._small_went_last)
+        if self._small_went_last:
+            self.crowded = large
+            return Found(small, bool(large))
         items, self.crowded = _from_fronts(by_app, sight, large, from_the_end=False)
-        return Found(small + items, bool(self.crowded))
+        return Found(items, bool(small or self.crowded))
 
     def farthest(self, without: Collection[int]) -> Found:
         """Of the crowded apps, what has just come into sight."""
