@@ -224,6 +224,18 @@ class TestPlanningInTurns:
         planned, behind = self.first_round(service)
         assert f"{other.app.pk}:orders:8000" in planned and behind
 
+    def test_in_a_step_of_its_own_and_the_backlog_in_the_next(self, api, clock, service):
+        put_many(api, 1000, "behind", {"after": 0})
+        other, steps = LocalApi("other"), []
+        planning = service.stages(
+            publish=lambda some, _: steps.append({each.app_id for each in some})
+        ).planning
+        for name in ("first", "second"):
+            other.set(name, {"after": 0})
+            planning.step()
+
+        assert steps == [{other.app.pk}, {api.app.pk}]
+
     def test_so_is_another_destination_of_the_same_app(self, api, clock, service):
         put_many(api, 20, "behind", {"after": 0}, parts=1000)
         clock.advance("1m")
