@@ -8,7 +8,7 @@ from callbacks.worker.lane import Lane
 from timers.sharing import Caps
 from timers.store.firing.tickets import Ticket
 
-# How many lanes can be full at once. That many hung calls take about 100 MB.
+# How many lanes can be full at once. It bounds the sockets and the memory that hung calls take.
 FULL_LANES = 24
 # Calls that an app may always start. Those of 500 apps that all hang still leave some of the reserve.
 FIRST_CALLS = 4

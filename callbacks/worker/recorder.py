@@ -19,7 +19,7 @@ from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
-# Results in one transaction, which then takes about 0.1 s.
+# Results in one transaction, whose timers stay locked for as long as it takes.
 BATCH = 2000
 # A line with more results is a backlog, and has a connection of its own. Also the results of one turn.
 LIGHT_RESULTS = 100

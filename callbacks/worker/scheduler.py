@@ -20,7 +20,7 @@ from timers.store.firing import claims, rules
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
 
-# Calls in a round. Starting them keeps the loop from the clock for about 15 ms.
+# Calls in a round. Starting them keeps the loop from the clock, and smaller rounds take more statements.
 ROUND = 256
 # A lane gets at least this many calls in its turn, since a pull has a subquery for each lane.
 LEAST_PART = 4

@@ -62,15 +62,14 @@ def test_a_lane_keeps_its_order_and_may_be_served_out_of_turn():
     assert not queue and queue.pop() is None
 
 
-@pytest.mark.parametrize("times_free, lone", [(1, 500), (3, 750)])
-def test_a_cap_always_leaves_some_for_the_next(times_free, lone):
-    caps, taken = Caps(1000, times_free), []
+def test_a_cap_always_leaves_some_for_the_next():
+    caps, taken = Caps(1000), []
     for holder in range(4):
         taken.append(caps.left_for(holder))
         caps.take(holder, taken[-1])
 
-    assert taken[0] == lone and all(taken) and caps.left_for(0) < 0
-    caps.give_back(0, lone)
+    assert taken[0] == 500 and all(taken) and caps.left_for(0) < 0
+    caps.give_back(0, 500)
     assert caps.held_by(0) == 0 and caps.left_for(0) > 0
 
 

@@ -5,13 +5,13 @@ from collections.abc import Hashable
 
 
 class Caps:
-    """Nobody holds more than `times_free` times what is still free.
+    """Nobody holds more than is still free.
 
-    So a lone holder can use most of the total, several get equal parts, and some is left for a newcomer.
+    So a lone holder can use half of the total, several get equal parts, and some is left for a newcomer.
     """
 
-    def __init__(self, total: int, times_free: int = 1) -> None:
-        self.total, self.used, self._times_free = total, 0, times_free
+    def __init__(self, total: int) -> None:
+        self.total, self.used = total, 0
         self._held: Counter[Hashable] = Counter()
 
     def held_by(self, holder: Hashable) -> int:
@@ -20,7 +20,7 @@ class Caps:
     def left_for(self, holder: Hashable, reserve: int = 0) -> int:
         """How much more it may take. This is negative if others have taken much since it did."""
         free = self.total - reserve - self.used
-        return (self._times_free * free - self._held[holder]) // (self._times_free + 1)
+        return (free - self._held[holder]) // 2
 
     def take(self, holder: Hashable, amount: int = 1) -> None:
         self.used += amount
