@@ -11,7 +11,7 @@ from timers.errors import Conflict, Invalid, NotFound
 from timers.messages import Message as _
 from timers.models import ApiKey, App
 from timers.sealing import seal, unseal
-from timers.store import audit, clock, databases, ownership, sql
+from timers.store import audit, clock, databases, fences, ownership, sql
 from timers.store.audit import Actor
 
 PREFIX_LENGTH = 11
@@ -141,6 +141,11 @@ def signing_secrets(app: App) -> list[str]:
     return unseal(app.signing_secrets).split()
 
 
+def _store_secrets(app: App, signing: list[str]) -> None:
+    App.objects.filter(pk=app.pk).update(signing_secrets=seal(" ".join(signing)))
+    fences.move(app.pk)
+
+
 @sql.transaction
 def start_rotation(actor: Actor) -> str:
     """From now on calls carry a second signature, made with the secret that this returns."""
@@ -149,7 +154,7 @@ def start_rotation(actor: Actor) -> str:
     if len(current) > 1:
         raise Conflict(_("A rotation is under way: finish it first."))
     secret = _new_signing_secret()
-    App.objects.filter(pk=app.pk).update(signing_secrets=seal(" ".join([secret, *current])))
+    _store_secrets(app, [secret, *current])
     audit.log(actor, clock.now(), "secret.rotate", app.name)
     return secret
 
@@ -157,7 +162,7 @@ def start_rotation(actor: Actor) -> str:
 @sql.transaction
 def finish_rotation(actor: Actor) -> None:
     app = App.objects.select_for_update().get(pk=actor.app.pk)
-    App.objects.filter(pk=app.pk).update(signing_secrets=seal(signing_secrets(app)[0]))
+    _store_secrets(app, signing_secrets(app)[:1])
     audit.log(actor, clock.now(), "secret.retire", app.name)
 
 
@@ -167,5 +172,5 @@ def cancel_rotation(actor: Actor) -> None:
     app = App.objects.select_for_update().get(pk=actor.app.pk)
     if len(current := signing_secrets(app)) < 2:
         raise Conflict(_("No rotation is under way."))
-    App.objects.filter(pk=app.pk).update(signing_secrets=seal(current[-1]))
+    _store_secrets(app, current[-1:])
     audit.log(actor, clock.now(), "secret.cancel", app.name)

@@ -13,11 +13,10 @@ from timers.errors import NotFound
 from timers.messages import Message as _
 from timers.models import App, Phase, Timer
 from timers.models.app import NAME_LENGTH, NamedInApp
-from timers.store import audit, clock, databases, ownership, sql
+from timers.store import audit, clock, databases, fences, ownership, sql
 from timers.store.accounts import directory
 from timers.store.audit import Actor
 from timers.store.editing import bulk, follow_ups
-from timers.store.firing import edit_propagation
 
 LIVE = (Phase.SCHEDULED, Phase.ENDING, Phase.FINISHED)
 BY = "the app's removal"
@@ -40,7 +39,7 @@ def _end_access(actor: Actor) -> None:
     name = app.name[: NAME_LENGTH - len(mark)] + mark
     if not App.objects.filter(pk=app.pk, removed_at=None).update(name=name, removed_at=now, alert_urls=""):
         raise NotFound(_("There is no app named '{}'.").format(app.name))
-    edit_propagation.move_fence(app.pk)
+    fences.move(app.pk)
     app.keys.filter(revoked_at=None).update(revoked_at=now)
     app.people.clear()
     app.brokers.clear()

@@ -15,7 +15,7 @@ from timers.background.step import BATCH, FEW, ROWS, Item, Step
 from timers.messages import Message as _
 from timers.models import UNFINISHED, App, DeferredEdit
 from timers.models.execution import CHANGE_BITS
-from timers.store import clock, ownership, sql
+from timers.store import clock, fences, ownership, sql
 from timers.store.firing import lanes, tickets, unfinished
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
@@ -112,13 +112,8 @@ def pass_on(app_id: int, edits: Mapping[int, Edit], now: int) -> Passed:
     return Passed([ticket for ticket in few if ticket.state in UNFINISHED], deferred)
 
 
-def move_fence(app_id: int) -> None:
-    """This waits for the claims that are being made. No ticket that was read before can be claimed after."""
-    sql.insert("timers_fence", ("app_id", "number"), [(app_id, 1)], key=["app_id"], add=["number"])
-
-
 def _defer(app_id: int, edits: Mapping[int, Edit]) -> None:
-    move_fence(app_id)
+    fences.move(app_id)
     noted = DeferredEdit.objects.filter(pk__in=edits).values_list("pk", *Edit._fields)
     earlier = {pk: Edit(*revisions) for pk, *revisions in noted}
     rows = [(pk, app_id, *earlier.get(pk, NO_EDIT).and_then(edit), "") for pk, edit in edits.items()]
