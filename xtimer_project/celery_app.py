@@ -37,7 +37,6 @@ def for_database(database: str, is_main: bool = False) -> Celery:
         control_exchange="xtimer",
         worker_send_task_events=True,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        worker_timer="xtimer_project.memory_broker:Timer",  # unused with Redis
     )
     _route(celery, database)
     return celery

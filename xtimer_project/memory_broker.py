@@ -1,4 +1,4 @@
-"""The broker inside `xtimer up`, and the timer of its ETA tasks. They are woken, where Celery's own poll."""
+"""The broker inside `xtimer up`. Its readers are woken, where Celery's own poll."""
 
 import threading
 import time
@@ -6,7 +6,6 @@ from contextlib import suppress
 from queue import Empty
 from typing import Any
 
-from celery.utils import timer2
 from kombu.transport import memory
 
 _message_put = threading.Condition()
@@ -33,13 +32,3 @@ class Transport(memory.Transport):
                 if not taken and not _message_put.wait(left):
                     raise TimeoutError
         self._deliver(*taken[0])
-
-
-class Timer(timer2.Timer):
-    def _next_entry(self) -> None:
-        with self.not_empty:
-            delay, entry = next(self.scheduler)
-            if entry is None:
-                self.not_empty.wait(delay or 1)
-                return
-        self.schedule.apply_entry(entry)

@@ -17,17 +17,16 @@ from timers.messages import Message as _
 from timers.messages import cleaned, shortened
 from timers.models.reasons import REASON_LENGTH
 from timers.models.timer import HOST_LENGTH
+from timers.process import SAY_AGAIN_SECONDS
 from timers.store import sql
 from timers.store.firing.tickets import Ticket
 from timers.targets import MASK, Call, Outcome, Shortage, Target, TargetType, Tried, target_type, type_names
+from timers.timing.durations import LONGEST
 
 log = logging.getLogger(__name__)
 
-# A thread cannot be ended from outside, so a lane whose calls never return stops getting new ones.
+# Threads that a lane's calls may leave blocked before it gets no new ones. They cannot be ended from outside.
 MOST_BLOCKED_IN_A_LANE = 64
-OPEN_SECONDS = 10
-WARN_EVERY_SECONDS = 10
-LONGEST_WAIT = 1 << 40
 
 _decode = json.JSONDecoder().raw_decode
 
@@ -75,7 +74,7 @@ def _storable(text: object) -> str:
 
 
 def _bounded(milliseconds: int) -> int:
-    return max(0, min(int(milliseconds), LONGEST_WAIT))
+    return max(0, min(int(milliseconds), LONGEST))
 
 
 def _checked_try(tried: Tried) -> Tried:
@@ -125,7 +124,7 @@ class Attempts:
         for name in type_names():
             try:
                 if (kind := target_type(name)).shares_event_loop:
-                    await asyncio.wait_for(kind.open(), OPEN_SECONDS)
+                    await asyncio.wait_for(kind.open(), kind.time_limit)
                     self._opened.append(kind)
             except BaseException:
                 log.exception("The target type '%s' does not work, so its attempts will fail", name)
@@ -147,7 +146,7 @@ class Attempts:
             if not is_shortage(error):
                 return _raised(error, kind, target)
             if time.monotonic() >= self._warn_at:
-                self._warn_at = time.monotonic() + WARN_EVERY_SECONDS
+                self._warn_at = time.monotonic() + SAY_AGAIN_SECONDS
                 log.warning("Calls are put off, uncounted: %s", _in_words(error, kind, target))
             return None
 

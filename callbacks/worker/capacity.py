@@ -1,7 +1,8 @@
 """How many more calls a lane may start in this worker, and how much may be read ahead.
 
 A call that hangs cannot be taken back, so each app has a cap. Half of the worker is open to any call. The
-other half is a reserve for an app's first few calls, and for lanes within their window.
+other half is a reserve for an app's first few calls, and for lanes within their window. Calls that start
+together also time out together, so an app's calls to lanes that have not answered mount up only gradually.
 """
 
 from callbacks.worker.lane import Lane
@@ -12,6 +13,9 @@ from timers.store.firing.tickets import Ticket
 FULL_LANES = 24
 # Calls that an app may always start. Those of 500 apps that all hang still leave some of the reserve.
 FIRST_CALLS = 4
+# Calls by which an app that fills two lanes may grow between two looks of the safety net. Each that hangs
+# costs about a millisecond when it times out.
+GROWTH = 64
 # Bytes of tickets that are read ahead. One app gets half, and the rest stays in SQL until it is due.
 READ_AHEAD_BYTES = 160 << 20
 # Bytes of a ticket without its target, as measured.
@@ -29,13 +33,20 @@ class Capacity:
         self.lane_calls = lane_calls
         self.calls = Caps(min(lane_calls * FULL_LANES, sockets))
         self.memory = Caps(READ_AHEAD_BYTES)
+        self._held_before = self.calls.holdings()
 
     def left_for(self, lane: Lane) -> int:
-        cap = self.calls.left_for(lane.app_id)
-        outside_the_reserve = self.calls.left_for(lane.app_id, reserve=self.calls.total // 2)
-        first_calls = FIRST_CALLS - self.calls.held_by(lane.app_id)
+        held = self.calls.held_by(lane.app_id)
+        growth = max(self._held_before[lane.app_id] + GROWTH, 2 * self.lane_calls) - held
+        outside_the_reserve = min(self.calls.left_for(lane.app_id, reserve=self.calls.total // 2), growth)
         in_its_window = lane.window.size - lane.busy
-        return min(self.lane_calls - lane.busy, cap, max(outside_the_reserve, first_calls, in_its_window))
+        if lane.window.size == 1:  # nothing shows that it answers
+            in_its_window = min(in_its_window, growth)
+        allowed = max(outside_the_reserve, in_its_window, FIRST_CALLS - held)
+        return min(allowed, self.lane_calls - lane.busy, self.calls.left_for(lane.app_id))
+
+    def allow_growth(self) -> None:
+        self._held_before = self.calls.holdings()
 
     def occupy(self, lane: Lane, weight: int) -> None:
         lane.busy += weight

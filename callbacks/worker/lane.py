@@ -25,9 +25,10 @@ class Lane:
     pull_since: int | None = None
     # Only the safety net knows of that work.
     rescuing: bool = False
-    # When it is to be pulled again, and until when it starts nothing.
+    # When it is to be pulled again.
     pull_at: int | None = None
-    rests_until: int = 0
+    # The worker lacked something of its own for a call, such as a socket. It starts nothing until `tidy`.
+    is_resting: bool = False
 
     def waits_since(self) -> int | None:
         return self.due[0][0].ready_at if self.due else self.pull_since

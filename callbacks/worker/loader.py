@@ -10,9 +10,6 @@ from timers.store.clock import LocalClock
 from timers.store.firing import claims
 from timers.store.firing.tickets import Ticket
 
-# Messages of one lane that may wait: 100,000 executions. The safety net finds those of any more.
-MOST_WAITING = 200
-
 
 class Loader:
     """Every method runs on the sender's loop."""
@@ -26,11 +23,8 @@ class Loader:
         self._added = asyncio.Event()
 
     def add(self, ids: list[str], app_id: int, lane: str, counts: CallCounts) -> None:
-        if self._waiting.waiting_in(app_id, lane) < MOST_WAITING:
-            self._waiting.add(app_id, lane, (ids, counts))
-            self._added.set()
-        else:
-            counts.count("left_in_sql", len(ids))
+        self._waiting.add(app_id, lane, (ids, counts))
+        self._added.set()
 
     async def run(self) -> None:
         while await self._added.wait():

@@ -4,13 +4,10 @@ import threading
 import time
 from collections import deque
 
+from callbacks.worker.safety_net import POLL_SECONDS
+from timers.dispatcher.dispatcher import LOOKAHEAD
 from timers.store import sql
 from timers.store.firing import announcing
-
-# Longer than dispatchers look ahead.
-KEPT_SECONDS = 12
-# Celery takes up to a second to stop, and may be given the same messages again meanwhile.
-AGAIN_SECONDS = 0.1
 
 
 class Received:
@@ -21,7 +18,7 @@ class Received:
     def add(self, ids: list[str]) -> None:
         with self._lock:
             self._messages.append((now := time.monotonic(), ids))
-            while self._messages[0][0] < now - KEPT_SECONDS:
+            while self._messages[0][0] < now - LOOKAHEAD / 1000:  # all of it has fallen due
                 self._messages.popleft()
 
     def hand_back(self) -> float:
@@ -31,4 +28,4 @@ class Received:
             self._messages.clear()
         for chunk in sql.chunks(ids):
             announcing.again(chunk)
-        return AGAIN_SECONDS
+        return POLL_SECONDS  # Celery takes up to a second to stop, and may get the same messages again

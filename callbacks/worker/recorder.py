@@ -8,8 +8,10 @@ from collections.abc import Callable, Hashable
 
 from callbacks.worker import refusals
 from callbacks.worker.database import IDLE_SECONDS
+from timers.background import step
+from timers.background.stage import LONGEST_REST_SECONDS
 from timers.progress import PROBE_EVERY_SECONDS, Progress
-from timers.sharing import Caps, Turns
+from timers.sharing import BACKLOG, Caps, Turns
 from timers.store import sql
 from timers.store.clock import LocalClock
 from timers.store.firing import claims, probes
@@ -19,16 +21,10 @@ from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
-# Results in one transaction, whose timers stay locked for as long as it takes.
-BATCH = 2000
-# A line with more results is a backlog, and has a connection of its own. Also the results of one turn.
-LIGHT_RESULTS = 100
 # Seconds for which results gather, unless another execution may be waiting for one of them.
 GATHER_SECONDS = 0.08
 # Results that may wait to be written, and that a crash would repeat. An app with half starts no more calls.
 MOST_UNRECORDED = 40_000
-# Seconds after which a result that the database refused is tried again.
-REFUSED_REST_SECONDS = 30
 
 # An app, and whether other executions may be waiting for these to end.
 Line = tuple[int, bool]
@@ -45,7 +41,7 @@ class Recorder:
         self._unrecorded = Caps(MOST_UNRECORDED)
         # When each claim was made. It is renewed until its result is written.
         self._held: dict[tuple[str, int], float] = {}
-        # Each with the time to try it again.
+        # What the database refused, each with the time to try it again.
         self._refused: deque[tuple[float, Result]] = deque()
         self.progress = Progress("recording", probes.record)
         self.renewed_at = 0
@@ -96,12 +92,12 @@ class Recorder:
     def _next_batch(self, of_backlogs: bool) -> list[Result]:
         batch: list[Result] = []
         with self._lock:
-            backlogs = {line for line, results in self._lines.items() if len(results) > LIGHT_RESULTS}
-            while len(batch) < BATCH and (
+            backlogs = {line for line, results in self._lines.items() if len(results) > BACKLOG}
+            while len(batch) < step.ROWS and (
                 line := self._turns.pop(lambda it: (it in backlogs) == of_backlogs)
             ):
                 results = self._lines[line]
-                batch += (part := [results.popleft() for _ in range(min(len(results), LIGHT_RESULTS))])
+                batch += (part := [results.popleft() for _ in range(min(len(results), BACKLOG))])
                 self._turns.charge(line, len(part))
                 if results:
                     self._turns.add(line)
@@ -125,7 +121,7 @@ class Recorder:
     def _settle(self, batch: list[Result], written: refusals.Written) -> None:
         for result in written.postponed:
             self._line_up(result)
-        self._refused += [(time.monotonic() + REFUSED_REST_SECONDS, result) for result in written.refused]
+        self._refused += [(time.monotonic() + LONGEST_REST_SECONDS, result) for result in written.refused]
         kept = {*map(id, written.postponed), *map(id, written.refused)}
         with self._lock:
             for app_id, count in Counter(result.ticket.app_id for result in batch).items():

@@ -1,7 +1,6 @@
 """Showing in Flower, which knows only tasks, what happens outside them: calls, pulls and final failures."""
 
 import logging
-import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,17 +9,17 @@ from typing import Any
 from celery import Celery
 
 from callbacks.worker.call_counts import Counts
+from timers.dispatcher.dispatcher import HEARTBEAT_SECONDS
 from timers.store.firing.transitions import Failure
 
 log = logging.getLogger(__name__)
 
-BACKLOG = 10_000
-REST_SECONDS = 0.5
-# Showing a failure costs as much as five calls, so a flood of them is spread out.
-FAILURES_A_TICK = 50
+# Tasks that may wait to be shown. Beyond that the oldest are dropped.
+MOST_WAITING = 10_000
+# Failures shown in a second. Each costs as much as five calls, so a flood of them is spread out.
+FAILURES_A_TICK = 100
 # It has the worker's totals, so one that is lost, or a Flower that starts later, misses nothing.
 CALLS_EVENT = "calls-counted"
-REPEAT_SECONDS = 10
 
 
 class Reporter:
@@ -28,11 +27,10 @@ class Reporter:
 
     def __init__(self, celery: Celery, name: str) -> None:
         self.celery, self.name = celery, name
-        self._failures: deque[Failure] = deque(maxlen=BACKLOG)
-        self._pulls: deque[tuple[str, Counts]] = deque(maxlen=BACKLOG)
+        self._failures: deque[Failure] = deque(maxlen=MOST_WAITING)
+        self._pulls: deque[tuple[str, Counts]] = deque(maxlen=MOST_WAITING)
         # What the batches have counted since the worker started. Written by the sender's loop.
         self.calls = {"succeeded": 0, "failed": 0, "left_in_sql": 0}
-        self._told, self._repeat_at = dict(self.calls), 0.0
 
     def pull_reporter(self, rescuing: bool) -> Callable[[Counts], None]:
         return lambda counts: self._pulls.append(("xtimer.rescue" if rescuing else "xtimer.pull", counts))
@@ -58,14 +56,9 @@ class Reporter:
 
     def tick(self) -> float:
         ended, calls = list(self._ended_tasks()), dict(self.calls)
-        tell_calls = calls != self._told or (any(calls.values()) and time.monotonic() >= self._repeat_at)
-        if not (ended or tell_calls):
-            return REST_SECONDS
         try:
             with self.celery.events.default_dispatcher(hostname=self.name) as events:
-                if tell_calls:
-                    events.send(CALLS_EVENT, **calls)
-                    self._told, self._repeat_at = calls, time.monotonic() + REPEAT_SECONDS
+                events.send(CALLS_EVENT, **calls)
                 for task, args, ending, fields in ended:
                     task_id = str(uuid.uuid4())
                     events.send("task-received", uuid=task_id, name=task, args=args, kwargs="{}", retries=0)
@@ -73,4 +66,4 @@ class Reporter:
                     events.send(ending, uuid=task_id, **fields)
         except Exception as error:
             raise ConnectionError(error) from error
-        return REST_SECONDS
+        return HEARTBEAT_SECONDS

@@ -2,12 +2,12 @@
 
 Tickets that were read ahead are claimed with one statement. Everything else (rules to judge, large bodies,
 backlogs, lost messages) is a lane to pull from SQL. Both go in rounds, for which lanes take turns by app.
-A lane without room leaves the line, and comes back when one of its calls ends.
+A lane without room leaves the line, and comes back when a call of its app ends, or at the next `tidy`.
 """
 
 import heapq
 import itertools
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from callbacks.worker.call_counts import CallCounts
 from callbacks.worker.capacity import Capacity
 from callbacks.worker.lane import Counted, Lane
-from timers.sharing import AppTurns, Window
+from timers.sharing import BACKLOG, AppTurns, Window
 from timers.store.firing import claims, rules
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
@@ -24,14 +24,8 @@ from timers.store.firing.tickets import Ticket
 ROUND = 256
 # A lane gets at least this many calls in its turn, since a pull has a subquery for each lane.
 LEAST_PART = 4
-# An app with fewer calls in flight is light, and may use the connections that no backlog can occupy.
-LIGHT_CALLS = 40
 # Milliseconds within which a call must end for its lane's window to grow.
 PROMPT = 1000
-# Milliseconds after which a due ticket is read afresh, so that no call is signed with a secret long retired.
-STALE = 30_000
-# Milliseconds for which a lane rests after the worker lacked something of its own, such as a socket.
-REST = 250
 
 
 class Pull(NamedTuple):
@@ -56,7 +50,7 @@ class Scheduler:
         self._agenda: list[tuple[int, int, Callable[[], None]]] = []
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
         # By app, the lanes that have left the line for want of room.
-        self._without_room: dict[Hashable, dict[Lane, None]] = defaultdict(dict)
+        self._without_room: dict[Hashable, OrderedDict[Lane, None]] = defaultdict(OrderedDict)
         self._order = itertools.count()
 
     def _lane(self, name: str, app_id: int) -> Lane:
@@ -72,6 +66,13 @@ class Scheduler:
             self.to_pull.add(lane.app_id, lane)
         elif lane.due:
             self.to_claim.add(lane.app_id, lane)
+
+    def _free(self, lane: Lane, weight: int) -> None:
+        """The room is as much that of the app's other lanes, of which as many come back as could use it."""
+        self.capacity.free(lane, weight)
+        others = self._without_room[lane.app_id]
+        for _ in range(min(weight, len(others))):
+            self._line_up(others.popitem(last=False)[0])
 
     # What comes in
 
@@ -115,41 +116,45 @@ class Scheduler:
 
     def tidy(self) -> dict[str, int]:
         """Lines up the lanes that waited for room which others held. Returns since when each has waited."""
-        for lane in [lane for lane in self._lanes.values() if lane.is_idle()]:
-            del self._lanes[lane.name]
-            self.to_claim.forget(lane.app_id, lane)
-            self.to_pull.forget(lane.app_id, lane)
-            self._without_room[lane.app_id].pop(lane, None)
+        self.capacity.allow_growth()
+        for lane in list(self._lanes.values()):
+            lane.is_resting = False
+            if lane.is_idle():
+                self._forget(lane)
         waiting = {lane: at for lane in self._lanes.values() if (at := lane.waits_since()) is not None}
-        for lane in waiting:
+        # There may be room for only a few: first those with no call in flight that can still be on time.
+        for lane in sorted(waiting, key=lambda lane: (lane.busy, -waiting[lane])):
             if self.capacity.left_for(lane) > 0:
                 self._line_up(lane)
         return {lane.name: at for lane, at in waiting.items()}
 
+    def _forget(self, lane: Lane) -> None:
+        del self._lanes[lane.name]
+        self.to_claim.forget(lane.app_id, lane)
+        self.to_pull.forget(lane.app_id, lane)
+        self._without_room[lane.app_id].pop(lane, None)
+
     def forget_times(self, now: int) -> None:
         """The clock has stepped, so no lane should wait for a time that was reckoned before."""
         for lane in self._lanes.values():
-            lane.rests_until = 0
             if lane.pull_at is not None:
                 lane.pull_at = None
                 self.want_pull(lane.name, lane.app_id, now)
 
-    def _round(
-        self, turns: AppTurns[Lane], serve: Callable[[Lane, int], int], now: int, only_light: bool
-    ) -> None:
+    def _round(self, turns: AppTurns[Lane], serve: Callable[[Lane, int], int], only_light: bool) -> None:
         """Gives lanes equal parts of a round. `serve` says how much of its part it has used."""
 
         def may_go(app_id: Hashable) -> bool:
-            is_light = self.capacity.calls.held_by(app_id) < LIGHT_CALLS
+            is_light = self.capacity.calls.held_by(app_id) < BACKLOG
             return (is_light or not only_light) and not self._is_behind(app_id)
 
-        left, served = LIGHT_CALLS if only_light else ROUND, []
+        left, served = BACKLOG if only_light else ROUND, []
         while left > 0 and (found := turns.pop(may_go)):
             app_id, lane = found
             part = min(max(left // turns.rivals(app_id), LEAST_PART), self.capacity.left_for(lane))
             if part <= 0:
                 self._without_room[app_id][lane] = None
-            elif now >= lane.rests_until:
+            elif not lane.is_resting:
                 self.capacity.occupy(lane, used := serve(lane, part))
                 turns.charge(app_id, lane, used)
                 served.append(lane)
@@ -168,14 +173,14 @@ class Scheduler:
             while lane.due and weight < part and not lane.pull_is_next():
                 ticket, counts = each = lane.due.popleft()
                 self.capacity.let_go(lane, ticket)
-                if rules.may_start_alone(ticket, now) and now - ticket.ready_at < STALE:
+                if rules.may_start_alone(ticket, now):
                     taken.append(each)
                     weight += ticket.weight
                 else:
                     self._leave_in_sql(ticket, counts)
             return weight
 
-        self._round(self.to_claim, serve, now, only_light)
+        self._round(self.to_claim, serve, only_light)
         return taken
 
     def _leave_in_sql(self, ticket: Ticket, counts: CallCounts) -> None:
@@ -189,13 +194,13 @@ class Scheduler:
             if id(ticket := each[0]) in winners:
                 sending.append(each)
             else:
-                self.capacity.free(self._lanes[ticket.lane], ticket.weight)
+                self._free(self._lanes[ticket.lane], ticket.weight)
                 self._leave_in_sql(*each)
         return sending
 
     # Pulling
 
-    def next_pulls(self, now: int, only_light: bool = False) -> list[Pull]:
+    def next_pulls(self, only_light: bool = False) -> list[Pull]:
         """One round. Its room is taken until `pulled` frees it."""
         pulls: list[Pull] = []
 
@@ -207,12 +212,12 @@ class Scheduler:
             lane.pull_since, lane.rescuing = None, False
             return part
 
-        self._round(self.to_pull, serve, now, only_light)
+        self._round(self.to_pull, serve, only_light)
         return pulls
 
     def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
-            self.capacity.free(lane, room)
+            self._free(lane, room)
             if lane.name in pulled.more_since:
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
             elif (at := pulled.again_at.get(lane.name)) and (lane.pull_at is None or at < lane.pull_at):
@@ -226,18 +231,14 @@ class Scheduler:
 
     # Calls
 
-    def call_ended(self, ticket: Ticket, duration: int | None, now: int) -> None:
+    def call_ended(self, ticket: Ticket, duration: int | None) -> None:
         """`duration` is None if no call was made."""
         lane = self._lanes[ticket.lane]
-        self.capacity.free(lane, ticket.weight)
+        self._free(lane, ticket.weight)
         if duration is None:
-            lane.rests_until = now + REST
-            self._at(lane.rests_until, partial(self._line_up, lane))
+            lane.is_resting = True
         elif duration < PROMPT:
             lane.window.answered()
         else:
             lane.window.stayed_silent()
-            # Its room was outside its window, so it is as much that of the app's other lanes.
-            for other in self._without_room.pop(lane.app_id, ()):
-                self._line_up(other)
         self._line_up(lane)

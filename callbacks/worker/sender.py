@@ -86,10 +86,10 @@ class Sender:
         self.rescued_at = time.monotonic()
         for database in (self.loader.database, *self._claimers, *self._pullers):
             database.keep_connected()
+        self.backlogs = self.scheduler.tidy()
         for _, name, app_id, since in overdue:
             # A throttle's backlog is meant to be late, so draining it is no rescue.
             self.scheduler.want_pull(name, app_id, since, rescuing=lanes.throttle_of(name) is None)
-        self.backlogs = self.scheduler.tidy()
         self._ring()
 
     def clock_stepped(self) -> None:
@@ -147,7 +147,7 @@ class Sender:
         return bool(taken)
 
     async def _pull(self, database: Connection) -> bool:
-        if not (some := self.scheduler.next_pulls(self.clock.now(), database.only_light)):
+        if not (some := self.scheduler.next_pulls(database.only_light)):
             return False
         self._wake()  # another connection may have work too
         # Far from the database, a throttle keeps its rate only if each pull covers the time until the next.
@@ -181,13 +181,13 @@ class Sender:
             if outcome := await self._attempts.make(ticket, now):
                 now, began = now + outcome.waited, began + outcome.waited / 1000
         ticket.target = ticket.secrets = None
-        duration, ended = max(0, round((time.monotonic() - began) * 1000)), self.clock.now()
+        duration = max(0, round((time.monotonic() - began) * 1000))
         self.recorder.add(Result(ticket, outcome, now, duration))
         counts.count(
             fared := "left_in_sql" if outcome is None else "failed" if outcome.error else "succeeded"
         )
         self.reporter.calls[fared] += 1
-        self.scheduler.call_ended(ticket, duration if outcome else None, ended)
+        self.scheduler.call_ended(ticket, duration if outcome else None)
         if not self._will_wake:  # once for all the calls that end in this turn of the loop
             self._will_wake = True
             asyncio.get_running_loop().call_soon(self._wake)

@@ -19,9 +19,10 @@ from callbacks.worker.capacity import Capacity
 from callbacks.worker.received import Received
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.reporter import Reporter
-from callbacks.worker.safety_net import SafetyNet
+from callbacks.worker.safety_net import CLAIM_SECONDS, OUTAGE_SECONDS, POLL_SECONDS, SafetyNet
 from callbacks.worker.sender import Sender
 from timers import process, progress
+from timers.dispatcher.dispatcher import HEARTBEAT_SECONDS
 from timers.dispatcher.publisher import RING_TASK
 from timers.store import heartbeats, sql
 from timers.store.clock import LocalClock
@@ -30,18 +31,16 @@ from timers.store.firing.wakeups import Wakeup
 
 log = logging.getLogger(__name__)
 
-# A task waits for its calls only to show their counts in Flower. Some threads must stay free for new work.
-POOL_THREADS = 160
-MOST_WAITING_TASKS = 128
-TASK_WAIT_SECONDS = 15
-RECORD_ON_STOP_SECONDS = 10
-AWAKE_SECONDS = 2
-# The others are for idle connections, the database, Redis and files.
+# Threads for Celery's tasks. A task waits for its calls only to show their counts in Flower, so half may.
+POOL_THREADS = 256
+# Seconds for which it waits: from its ETA until calls with the default timeout have ended.
+TASK_WAIT_SECONDS = 20
+# The share of descriptors for calls. The others are for idle connections, the database, Redis and files.
 DESCRIPTORS_FOR_CALLS = 0.6
-# After each statement a database thread waits for the busy loop to give way, by default for 5 ms.
+# Seconds that a database thread waits after each statement for the busy loop to give way. Python's are 0.005.
 SWITCH_SECONDS = 0.001
-# More than a full lane's calls hold, or the garbage collector would walk them again and again. No more than
-# that, since its pauses grow with this.
+# New objects that start a garbage collection. With fewer than a full lane's calls hold, it would walk them
+# again and again, and with more its pauses grow.
 YOUNG_OBJECTS = 8000
 
 
@@ -59,7 +58,7 @@ class Worker:
         self._safety_net = SafetyNet(
             self.clock, self._on_overdue, self._after_transitions, lambda: self._sender.backlogs
         )
-        self._waiting_tasks = threading.Semaphore(MOST_WAITING_TASKS)
+        self._waiting_tasks = threading.Semaphore(POOL_THREADS // 2)
         self.received = Received()
         Worker.running = self
 
@@ -85,12 +84,12 @@ class Worker:
         stuck = progress.stuck(self._sender.progress, self._recorder.progress)
         heartbeats.heartbeat(self.name, self.clock.now(), stuck=stuck, renewed_at=self._recorder.renewed_at)
         self._safety_net.note_write()
-        return 0.25 if stuck else 1  # so that health is not slow to turn green
+        return POLL_SECONDS if stuck else HEARTBEAT_SECONDS  # so that health is not slow to turn green
 
     def _tick_safety_net(self) -> float:
         rest = self._safety_net.tick()
         # A probe stands for real claims only while the loop would hear of work, and act on it.
-        if time.monotonic() - self._sender.rescued_at < AWAKE_SECONDS:
+        if time.monotonic() - self._sender.rescued_at < OUTAGE_SECONDS:
             self._sender.progress.probe_if_idle()
         return rest
 
@@ -121,7 +120,7 @@ class Worker:
         heartbeat = process.start("The worker's heartbeat", self._heartbeat, ended)
         (stopping := threading.Thread(target=self._stop_sender_on, args=[stop, ended], daemon=True)).start()
         self._loop.run_until_complete(self._sender.run(settings.SHUTDOWN_GRACE_SECONDS, self._ready))
-        deadline = time.monotonic() + RECORD_ON_STOP_SECONDS
+        deadline = time.monotonic() + CLAIM_SECONDS  # by then a killed worker's calls would be made again
         while not self._recorder.is_empty() and time.monotonic() < deadline:
             time.sleep(0.02)
         ended.set()

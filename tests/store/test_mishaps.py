@@ -96,7 +96,7 @@ class TestResultsThatTheDatabaseRefuses:
             return api.states()
 
         real_insert = sql.insert
-        monkeypatch.setattr(recorder_module, "REFUSED_REST_SECONDS", 0)
+        monkeypatch.setattr(recorder_module, "LONGEST_REST_SECONDS", 0)
         recorder = Recorder(WORKER, SimpleNamespace(now=lambda: clock.now), lambda _: None)
         api.set("many", NOW, parts=9)
         service.plan()

@@ -2,11 +2,10 @@ import pytest
 
 from timers import timing
 from timers.background.step import Step
-from timers.dispatcher.publisher import BATCH_IDS, messages
+from timers.dispatcher.publisher import messages
 from timers.models import Execution, Marker, Timer
 from timers.store import heartbeats, leases
 from timers.store.firing import horizon, planning
-from timers.store.firing.announcing import Announcement
 from timers.store.housekeeping import time_data
 
 
@@ -144,13 +143,6 @@ def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):
     assert [leases.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
     assert leases.hold("beat", "b", clock.now + leases.LEASE)
-
-
-def test_a_batch_is_bounded_in_size_and_in_time():
-    announcements = [Announcement(0, f"{n}", "1:a", 1) for n in range(BATCH_IDS + 1)]
-    announcements.append(Announcement(5000, "later", "1:a", 1))
-
-    assert [len(batch) for *_, batch in messages(announcements, 0)] == [BATCH_IDS, 1, 1]
 
 
 def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all(api, clock, monkeypatch):

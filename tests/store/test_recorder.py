@@ -3,8 +3,12 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
+
+from callbacks.worker import recorder as recorder_module
 from callbacks.worker.recorder import Recorder
 from tests.stepping import OK, LocalApi
+from timers.background import step
 from timers.store.firing import results
 from timers.store.firing.results import Result
 
@@ -67,3 +71,47 @@ def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api,
     assert transactions == [{"before": 1}, {"meanwhile": 1}, {"many": 500}]
     assert len(other.executions("state=succeeded")) == 2
     assert recorder.is_empty()
+
+
+def recorder_with(tickets, clock):
+    recorder = Recorder("worker@test", SimpleNamespace(now=lambda: clock.now), lambda _: None)
+    for ticket in tickets:
+        recorder.claimed(ticket)
+        recorder.add(Result(ticket, OK, clock.now, 1))
+    return recorder
+
+
+@pytest.mark.parametrize("overlap, gathers", [("allow", True), ("queue", False)])
+def test_results_gather_unless_another_execution_may_wait_for_one(api, clock, service, overlap, gathers):
+    api.set("one", {"after": 0}, overlap=overlap)
+    service.plan()
+    recorder, waits = recorder_with(service.claim(), clock), []
+    recorder._urgent.wait = lambda seconds: waits.append(seconds > 0 and not recorder._urgent.is_set())
+
+    recorder.tick()
+
+    assert (waits, api.states()) == ([gathers], ["succeeded"])
+
+
+def test_an_app_is_behind_until_its_results_are_written(api, clock, service, monkeypatch):
+    monkeypatch.setattr(recorder_module, "MOST_UNRECORDED", 20)
+    api.set("many", {"after": 0}, parts=10)
+    service.plan()
+    recorder, app_id = recorder_with(service.claim(), clock), api.actor.app.pk
+
+    assert recorder.is_behind(app_id) and not recorder.is_behind(app_id + 1)
+    recorder.tick()
+    assert not recorder.is_behind(app_id)
+
+
+def test_backlogs_share_a_bounded_transaction_equally(api, clock, service, monkeypatch):
+    monkeypatch.setattr(step, "ROWS", 160)
+    for app in (api, other := LocalApi("billing")):
+        app.set("many", {"after": 0}, parts=200)
+    service.plan()
+    recorder = recorder_with(sorted(service.claim(), key=lambda ticket: ticket.app_id), clock)
+
+    recorder.tick()
+    recorder.tick_backlogs()
+
+    assert [len(app.executions("state=succeeded")) for app in (api, other)] == [80, 80]

@@ -1,6 +1,7 @@
 """The promise that one app's load leaves another on time, held on a virtual clock."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -111,15 +112,26 @@ def test_a_lane_that_answers_earns_its_room_beside_those_that_hang(monkeypatch, 
     assert len(late := simulation.lateness(1, "healthy")) == 2000 and late[-1] < 2500
 
 
-def test_an_apps_first_calls_start_together_in_a_crowded_worker(monkeypatch):
+@pytest.mark.parametrize("hosts", [10, 1000])
+def test_calls_that_hang_do_not_all_start_and_time_out_together(monkeypatch, hosts):
     simulation = Simulation(monkeypatch)
-    for app in range(1, 101):
-        simulation.add(app, "hung", START, 100, NEVER)
-    simulation.add(BYSTANDER, "own", START + 2000, 4, answers_after=2000)
+    for host in range(hosts):
+        simulation.add(1, host, START, 10_000 // hosts, NEVER)
 
     simulation.run(END)
 
-    assert simulation.lateness(BYSTANDER)[3] < 50
+    by_second = Counter(call.started_at // 1000 for call in simulation.calls)
+    assert max(by_second.values()) < 900 and simulation.most_in_flight >= 1536
+
+
+def test_a_burst_to_many_destinations_that_answer_is_not_slowed(monkeypatch):
+    simulation = Simulation(monkeypatch)
+    for host in range(5000):
+        simulation.add(1, host, START, answers_after=50)
+
+    simulation.run(END)
+
+    assert len(simulation.calls) == 5000 and simulation.lateness(1)[-1] < 1000
 
 
 def test_calls_in_flight_stay_within_the_descriptors(monkeypatch):
@@ -153,9 +165,9 @@ def test_a_throttle_keeps_its_rate_far_from_the_database(monkeypatch):
 
 def test_one_apps_messages_do_not_keep_anothers_from_being_read_ahead(monkeypatch):
     simulation = Simulation(monkeypatch, round_trip=40)
-    simulation.add(1, "burst", START, 30_000, NEVER)
-    simulation.add(BYSTANDER, "own", START + 1)
+    simulation.add(1, "burst", 7000, 60_000, NEVER)
+    simulation.add(BYSTANDER, "own", 7001)
 
-    simulation.run(START + 1000)
+    simulation.run(8000)
 
     assert simulation.lateness(BYSTANDER)[0] < 100

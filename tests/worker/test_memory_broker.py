@@ -31,12 +31,3 @@ def test_each_reader_gets_all_messages_in_order_and_then_times_out(kind):
             connection.Producer(exchange=exchange).publish({"n": number}, "key")
 
         assert [each.result() for each in readers] == [[{"n": number} for number in range(300)]] * 2
-
-
-def test_a_task_need_not_wait_for_a_later_one_that_the_timer_sleeps_towards():
-    timer, ran = memory_broker.Timer(max_interval=3600), Queue()
-    timer.call_after(3600, ran.put, ["later"])
-
-    for name in "abc":
-        timer.call_after(0.02, ran.put, [name])
-        assert ran.get(timeout=10) == name

@@ -8,7 +8,7 @@ import pytest
 
 from callbacks.worker import capacity
 from callbacks.worker.call_counts import CallCounts
-from callbacks.worker.scheduler import REST, STALE, Scheduler
+from callbacks.worker.scheduler import Scheduler
 from tests.worker.simulation import ticket
 from timers.store.firing.pulls import Pulled
 
@@ -34,17 +34,17 @@ class Worker:
     def fill(self):
         """Start all that has room. None of it ends."""
         started = []
-        while some := self.round():
+        while some := self.round() or (self.scheduler.tidy() and self.round()):
             started += some
         return started
 
     def end(self, tickets, duration=1):
         for each in tickets:
-            self.scheduler.call_ended(each, duration, self.now)
+            self.scheduler.call_ended(each, duration)
 
     def pulls(self):
         self.scheduler.advance(self.now)
-        return self.scheduler.next_pulls(self.now)
+        return self.scheduler.next_pulls()
 
 
 def lanes(tickets):
@@ -61,9 +61,9 @@ def test_nothing_is_claimed_early():
 
 @pytest.mark.parametrize(
     "values",
-    [{"paused": True}, {"expires_after": 5, "due_at": NOW - 6}, {"failures": 2}, {"at": NOW - STALE}],
+    [{"paused": True}, {"expires_after": 5, "due_at": NOW - 6}, {"failures": 2}],
 )
-def test_what_is_paused_expired_out_of_attempts_or_stale_is_left_to_be_judged(values):
+def test_what_is_paused_expired_or_out_of_attempts_is_left_to_be_judged(values):
     (worker := Worker()).hear(1, "a", **values)
 
     assert worker.round() == []
@@ -124,7 +124,7 @@ def test_a_lane_rests_after_a_call_that_could_not_be_made():
     worker.hear(1, "a")
 
     assert worker.round() == []
-    worker.now += REST
+    worker.scheduler.tidy()
     assert len(worker.round()) == 1
 
 
@@ -164,6 +164,43 @@ def test_the_room_that_a_slow_call_frees_is_shared_by_its_apps_lanes():
         started += worker.fill()
 
     assert lanes(started)["1:small"] >= 4
+
+
+def test_a_lane_with_no_call_in_flight_is_the_first_to_use_its_apps_growth():
+    worker = Worker()
+    for host in range(100):
+        worker.hear(1, host, 100)
+    while worker.round():
+        pass
+    worker.hear(1, "new")
+    assert worker.round() == []
+
+    worker.scheduler.tidy()
+
+    assert "1:new" in lanes(worker.round())
+
+
+def test_an_apps_first_calls_start_together_in_a_crowded_worker():
+    worker = Worker(sockets=400)
+    for app in range(1, 61):
+        worker.hear(app, "hung", 20)
+    assert len(worker.fill()) > 200
+
+    worker.hear(100, "own", 10)
+
+    assert len(worker.fill()) == capacity.FIRST_CALLS
+
+
+def test_a_newcomer_goes_ahead_of_backlogs_that_have_had_a_turn():
+    worker = Worker()
+    for app in range(1, 129):
+        worker.hear(app, "a", 20)
+    for _ in range(2):
+        worker.end(worker.round())
+
+    worker.hear(1000, "own")
+
+    assert worker.round()[0].app_id == 1000
 
 
 def test_a_lane_that_is_idle_is_forgotten():

@@ -6,6 +6,7 @@ and it has a thread of its own: a hung broker must not hold up planning.
 
 import queue
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,21 +16,18 @@ from celery import Celery
 
 from timers import timing
 from timers.process import Trouble
+from timers.sharing import BACKLOG
 from timers.store.firing import claims
 from timers.store.firing.announcing import Announcement
 from timers.store.firing.lanes import THROTTLE_PREFIX
 
 RING_TASK = "xtimer.ring"
-# Executions in a message, and the milliseconds that their times may span. A worker reads each with one query.
-BATCH_IDS, BATCH_SPAN = 500, 1000
-# The ETA is this long before the due time, for the worker to load the batch. It keeps the exact time itself.
-LEAD = 2000
-# A full batch may be one of hundreds for the same instant, which take that much longer to load.
-LEAD_IF_FULL = 6000
+# Executions in a message. A worker reads each with one query.
+BATCH_IDS = 500
+# Milliseconds from the ETA to the due time, for a worker to read a burst. It keeps the exact time itself.
+LEAD = 6000
 # Messages that wait for a hung broker. The safety net finds the executions of any more.
 MOST_WAITING = 1000
-# Executions from which an app or a lane gets messages of its own.
-MANY = 100
 
 
 class Message(NamedTuple):
@@ -59,11 +57,10 @@ def messages(announcements: list[Announcement], now: int) -> Iterator[Message]:
     filling: dict[tuple[int, str], list[Announcement]] = defaultdict(list)
     for each in sent:
         owner = (
-            each.app_id if of_app[each.app_id] >= MANY else 0,
-            each.lane if of_lane[each.lane] >= MANY else "",
+            each.app_id if of_app[each.app_id] >= BACKLOG else 0,
+            each.lane if of_lane[each.lane] >= BACKLOG else "",
         )
-        batch = filling[owner]
-        if batch and (len(batch) == BATCH_IDS or each.at > batch[0].at + BATCH_SPAN):
+        if len(filling[owner]) == BATCH_IDS:
             yield Message(*owner, filling.pop(owner))
         filling[owner].append(each)
     yield from (Message(*owner, batch) for owner, batch in filling.items())
@@ -96,11 +93,12 @@ class Publisher:
                 trouble.failed(ConnectionError(error))
 
     def _send(self, app_id: int, lane: str, batch: list[Announcement]) -> None:
-        lead = LEAD_IF_FULL if len(batch) == BATCH_IDS else LEAD
+        eta = batch[0].at - LEAD
         self.celery.send_task(
             RING_TASK,
             args=[[each.id for each in batch], app_id, lane],
             argsrepr=f"({len(batch)} executions, due from {timing.format_instant(batch[0].at)})",
-            eta=timing.to_datetime(max(batch[0].at - lead, 0)),
+            # Celery may look at its ETA tasks only once a second, so one whose time has come gets none.
+            eta=timing.to_datetime(eta) if eta > time.time() * 1000 else None,
             ignore_result=True,
         )

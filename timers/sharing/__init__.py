@@ -8,4 +8,7 @@ from timers.sharing.places import Places
 from timers.sharing.turns import AppTurns, FairQueue, Turns
 from timers.sharing.windows import Window
 
-__all__ = ["AppTurns", "Caps", "FairQueue", "Places", "Turns", "Window"]
+# Executions from which an app has a backlog. Those with fewer share no message or statement with it.
+BACKLOG = 40
+
+__all__ = ["BACKLOG", "AppTurns", "Caps", "FairQueue", "Places", "Turns", "Window"]

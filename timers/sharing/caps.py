@@ -17,6 +17,9 @@ class Caps:
     def held_by(self, holder: Hashable) -> int:
         return self._held[holder]
 
+    def holdings(self) -> Counter[Hashable]:
+        return self._held.copy()
+
     def left_for(self, holder: Hashable, reserve: int = 0) -> int:
         """How much more it may take. This is negative if others have taken much since it did."""
         free = self.total - reserve - self.used
