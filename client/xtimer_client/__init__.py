@@ -1,41 +1,23 @@
 """Set xtimer timers and verify their callbacks."""
 
-from .async_client import AsyncClient
-from .callbacks import Callback, verify
-from .client import Client
-from .definitions import Retry, Schedule, TimerDefinition
-from .errors import (
-    ApiError,
-    Conflict,
-    InvalidCallback,
-    NotFound,
-    PreconditionFailed,
-    Problem,
-    Unreachable,
-    XtimerError,
-)
-from .records import Attempt, Difference, Execution, Preview, Replay, Timer
-
-__all__ = [
-    "ApiError",
-    "AsyncClient",
-    "Attempt",
-    "Callback",
-    "Client",
-    "Conflict",
-    "Difference",
-    "Execution",
-    "InvalidCallback",
-    "NotFound",
-    "PreconditionFailed",
-    "Preview",
-    "Problem",
-    "Replay",
-    "Retry",
-    "Schedule",
-    "Timer",
-    "TimerDefinition",
-    "Unreachable",
-    "XtimerError",
-    "verify",
-]
+from .async_client import AsyncClient as AsyncClient
+from .callbacks import Callback as Callback
+from .callbacks import verify as verify
+from .client import Client as Client
+from .definitions import Retry as Retry
+from .definitions import Schedule as Schedule
+from .definitions import TimerDefinition as TimerDefinition
+from .errors import ApiError as ApiError
+from .errors import Conflict as Conflict
+from .errors import InvalidCallback as InvalidCallback
+from .errors import NotFound as NotFound
+from .errors import PreconditionFailed as PreconditionFailed
+from .errors import Problem as Problem
+from .errors import Unreachable as Unreachable
+from .errors import XtimerError as XtimerError
+from .records import Attempt as Attempt
+from .records import Difference as Difference
+from .records import Execution as Execution
+from .records import Preview as Preview
+from .records import Replay as Replay
+from .records import Timer as Timer

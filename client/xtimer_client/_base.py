@@ -1,6 +1,5 @@
-"""What the sync and async clients share: their options, and how a route becomes a method."""
+"""What the sync and async clients share: their options and their routes."""
 
-import inspect
 import os
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +7,10 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
-from ._exchange import Exchange, Patience
+from ._routes import Routes
 from .errors import XtimerError
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 DEADLINE = 5.0
 TIMEOUT = 30.0
@@ -20,7 +18,7 @@ TIMEOUT = 30.0
 NOT_GIVEN: Any = object()
 
 
-class BaseClient(Generic[Http]):
+class BaseClient(Routes, Generic[Http]):
     _http_type: type[Http]
 
     def __init__(
@@ -61,15 +59,3 @@ class BaseClient(Generic[Http]):
         self._http: Http = self._open()
         self._pid = os.getpid()
         self._kept: dict[Any, Any] = {}  # by an async client, for each loop
-
-    def _patience(self, exchange: Exchange[Any]) -> Patience:
-        return Patience(self._retries, self._deadline if exchange.hurried else None)
-
-
-def described_as(route: Callable[..., Any], method: Method) -> Method:
-    """Gives a method the route's documentation and parameters, for `help` and for mocks."""
-    itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    signature = inspect.Signature([itself, *inspect.signature(route).parameters.values()])
-    method.__signature__ = signature  # type: ignore[attr-defined]
-    method.__name__, method.__qualname__, method.__doc__ = route.__name__, route.__name__, route.__doc__
-    return method

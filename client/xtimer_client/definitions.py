@@ -71,7 +71,24 @@ class TimerPatch(TimerChanges, total=False):
     name: Required[Name]
 
 
-class RunParameters(TypedDict, total=False):
+class Trace(TypedDict, total=False):
+    traceparent: str | None
+    tracestate: str | None
+
+
+class CreateOptions(TimerOptions, Trace):
+    pass
+
+
+class SetOptions(CreateOptions, total=False):
+    if_match: str | None
+
+
+class UpdateOptions(SetOptions, TimerChanges):
+    pass
+
+
+class RunParameters(Trace, total=False):
     json: Any
     body: str
     args: Sequence[Any]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
 # "unknown": the timer is deleted, but the reply that said how was lost on its way.
 DeleteOutcome = Literal["cancelled", "in_flight", "already_fired", "unknown"]
@@ -13,11 +13,16 @@ DeleteOutcome = Literal["cancelled", "in_flight", "already_fired", "unknown"]
 class _Record:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        values = {each.name: data.get(each.name) for each in fields(cls)}
-        for name, value in values.items():
-            if value and (name.endswith("_at") or name == "scheduled_for"):
-                values[name] = datetime.fromisoformat(value)
-        return cls(**values)
+        given = {"etag": "", **data}
+        return cls(**{each.name: _read(each.type, given.get(each.name)) for each in fields(cls)})
+
+
+def _read(kind: Any, value: Any) -> Any:
+    if get_origin(kind) is list:
+        return [_read(get_args(kind)[0], item) for item in value or ()]
+    if value and datetime in (kind, *get_args(kind)):
+        return datetime.fromisoformat(value)
+    return kind.from_json(value) if hasattr(kind, "from_json") else value
 
 
 @dataclass(frozen=True)
@@ -44,20 +49,12 @@ class Timer(_Record):
     # For `if_match`. It is empty in lists, and after `create` or an unconditional `set`.
     etag: str = field(default="", compare=False)
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return super().from_json({"etag": "", **data})
-
 
 @dataclass(frozen=True)
 class Difference(_Record):
     name: str
     outcome: Literal["created", "updated", "unchanged"]
     changes: list[dict[str, Any]]  # each has `field`, `from` and `to`
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return super().from_json({**data, "changes": data.get("changes") or []})
 
 
 @dataclass(frozen=True)
@@ -89,11 +86,6 @@ class Execution(_Record):
     finished_at: datetime | None = None
     duration_ms: int | None = None
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        attempts = [Attempt.from_json(attempt) for attempt in data.get("attempts", ())]
-        return super().from_json({**data, "attempts": attempts})
-
 
 @dataclass(frozen=True)
 class Replay(_Record):
@@ -114,7 +106,3 @@ class Preview(_Record):
     next: list[datetime]
     description: str
     warnings: list[str]
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return super().from_json({**data, "next": list(map(datetime.fromisoformat, data["next"]))})

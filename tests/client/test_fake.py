@@ -85,6 +85,9 @@ def states(timers, name):
         {"schedule": {"after": timedelta(minutes=15)}, "target": TARGET | {"json": {"order": "订单"}}},
         {"schedule": {"at": "2027-06-01T08:00:00.0001+08:00"}, "target": TARGET, "paused": True},
         MANUAL,
+        {"schedule": {"after": "PT15M"}, "target": TARGET},
+        {"schedule": {"cron": "0 9 * * MON", "timezone": "Europe/Berlin", "max_runs": 3}, "target": TARGET},
+        {"schedule": {"rrule": "FREQ=MONTHLY;BYDAY=-1FR", "start": NOW}, "target": TARGET},
         {"schedule": {"fixed_delay": "30m"}, "target": TARGET},
         {"schedule": {"at": 1900000000}, "target": TARGET, "labels": {"order": 7}, "source": "shop"},
         {
@@ -158,6 +161,22 @@ def test_a_pause_drops_an_intervals_due_times_and_holds_a_one_shot(timers, wait)
     assert timers.resume("every").next_run_at == NOW + 8 * SECOND
     timers.resume("once")
     assert wait(3) == ["every", "once", "every"]
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        {"cron": "*/2 * * * * *", "dialect": "seconds", "max_runs": 3},
+        {"rrule": "FREQ=SECONDLY;INTERVAL=2;COUNT=3", "start": NOW + 2 * SECOND},
+        {"every": 2, "end": NOW + 7 * SECOND},
+        {"fixed_delay": 2, "max_runs": 3},
+    ],
+)
+def test_every_kind_of_schedule_repeats_to_its_end(timers, wait, schedule):
+    timers.create("a", schedule=schedule, target=TARGET)
+
+    assert [wait(2) for _ in range(4)] == [["a"], ["a"], ["a"], []]
+    assert timers.get("a").state == "finished"
 
 
 def test_a_failing_call_is_retried_until_its_attempts_run_out(timers, wait):
@@ -316,6 +335,9 @@ def test_an_endpoint_reads_back_masked_and_stays_while_it_is_used(timers):
         ({"schedule": {"at": datetime.fromisoformat("2099-01-01")}}, "schedule.at"),
         ({"schedule": {"at": 1900000000000}}, "schedule.at"),
         ({"schedule": {"every": 0.5}}, "schedule.every"),
+        ({"schedule": {"cron": "61 * * * *"}}, "schedule.cron"),
+        ({"schedule": {"cron": "0 0 30 2 *"}}, "schedule"),
+        ({"schedule": {"rrule": "FREQ=YEARLY;BYMONTHDAY=1", "start": NOW}}, "schedule.rrule"),
         ({"target": {"url": "/cancel"}}, "target.url"),
         ({"target": TARGET | {"json": {}, "body": "a"}}, "target.body"),
         ({"target": {"endpoint": "missing"}}, "target.endpoint"),
@@ -355,8 +377,7 @@ def test_the_fakes_call_is_the_one_that_a_real_worker_makes(embedded, receiver, 
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"schedule": {"cron": "* * * * *"}}, "schedule.cron"),
-        ({"schedule": {"after": "PT1S"}}, "PT1S"),
+        ({"schedule": {"every": 60, "calendar": "de"}}, "schedule.calendar"),
         ({"target": {"type": "celery"}}, "celery"),
         ({"target": TARGET | {"complete_within": 5}}, "target.complete_within"),
         ({"overlap": "skip"}, "overlap"),

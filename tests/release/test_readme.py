@@ -81,6 +81,19 @@ def test_the_client_installs_alone(tmp_path):
     assert run_alone(install(ROOT / "client", tmp_path), "-c", code) == "[]\n"
 
 
+def test_the_clients_own_fake_reads_schedules_beside_a_projects_timers_module(tmp_path):
+    code = """
+from xtimer_client.testing import FakeXtimer
+fake = FakeXtimer()
+fake.client().create(schedule={"cron": "0 * * * *", "timezone": "Asia/Tokyo"}, target={"url": "http://a/"})
+print(len(fake.advance("1d")))
+"""
+    folder = install(ROOT / "client", tmp_path)
+    (folder / "timers.py").touch()
+
+    assert run_alone(folder, "-c", code) == "24\n"
+
+
 @pytest.mark.parametrize("page", ["/admin/login/", "/api/docs"])
 def test_pages_have_their_styles_and_scripts(installed, page):
     with httpx.Client(base_url=installed.url, trust_env=False, timeout=60) as client:

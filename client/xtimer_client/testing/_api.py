@@ -1,16 +1,22 @@
 """The routes that the fake answers."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
 from uuid import uuid4
 
 import httpx
 
-from ._definitions import Json, clean, clean_body, clean_endpoint, masked, unmasked
-from ._store import FakeStore
+from ._definitions import (
+    Json,
+    NotImitated,
+    Refusal,
+    clean_body,
+    clean_endpoint,
+    draft,
+    masked,
+    require_imitated,
+)
+from ._store import Edit, FakeStore
 from ._timers import FakeExecution, FakeTimer
-from ._values import NotImitated, Refusal, instant, require_imitated, written
+from ._timing import format_instant, parse_instant
 
 TIMER_FILTERS = ["state", "prefix", "label", "source", "endpoint"]
 
@@ -18,28 +24,23 @@ TIMER_FILTERS = ["state", "prefix", "label", "source", "endpoint"]
 def answer(store: FakeStore, method: str, path: list[str], query: httpx.QueryParams, body: Json) -> Json:
     match method, *path:
         case "GET", "time":
-            return {"now": written(store.now)}
+            return {"now": format_instant(store.now)}
         case "GET", "timers":
             require_imitated(query, [*TIMER_FILTERS, "limit"], "?")
             found = _timers(store, {**query, "label": query.get_list("label")})
             return {"results": [timer.shown() for timer in found]}
         case "POST", "timers":
-            return store.create(_checked(store, body.get("name") or uuid4().hex, body)).shown()
-        case "PUT", "timers", name:
-            return store.replace(_checked(store, name, body), body).shown()
-        case "PATCH", "timers", name:
-            timer, changes = store.timer(name), clean(body, store.now)
-            store.check_references(name, {name: changes})
-            return store.change(timer, changes).shown()
+            return _create(store, body.get("name") or uuid4().hex, body)
+        case "PUT" | "PATCH", "timers", name:
+            return _write(store, Edit(name, body, whole=method == "PUT"))
         case "GET", "timers", name:
-            return store.timer(name).shown()
+            return store.timers[name].shown()
         case "DELETE", "timers", name:
-            store.check_unused([name], {})
-            return {"outcome": store.delete(store.timer(name))}
+            return {"outcome": store.write(deleted=[store.timers[name].name])[name]}
         case "POST", "timers", name, "pause" | "resume" as action:
-            return store.change(store.timer(name), {"paused": action == "pause"}).shown()
+            return _write(store, Edit(name, {"paused": action == "pause"}))
         case "POST", "timers", name, "run":
-            run = FakeExecution(store.timer(name), store.now, store.now, by_hand=True, body=clean_body(body))
+            run = FakeExecution(store.timers[name], store.now, by_hand=True, body=clean_body(body))
             return store.add(run).shown()
         case "POST", "batch":
             return {"results": _batch(store, body)}
@@ -48,123 +49,83 @@ def answer(store: FakeStore, method: str, path: list[str], query: httpx.QueryPar
         case "GET", "executions":
             return {"results": _executions(store, query)}
         case "GET", "executions", id:
-            return store.execution(id).in_full()
+            return store.executions[id].in_full()
         case "GET", "executions", id, "attempts":
-            return {"results": store.execution(id).attempts}
+            return {"results": store.executions[id].attempts}
         case "POST", "executions", id, "retry" | "cancel" as action:
-            (store.retry if action == "retry" else store.cancel)(store.execution(id))
-            return store.execution(id).in_full()
+            getattr(store.executions[id], action)(store.now)
+            return store.executions[id].in_full()
         case "GET", "endpoints":
             return {"results": [masked(store.endpoints[name]) for name in sorted(store.endpoints)]}
         case "PUT", "endpoints", name:
-            store.endpoints[name] = unmasked(clean_endpoint(name, body), store.endpoints.get(name, {}))
+            store.endpoints[name] = clean_endpoint(name, body, store.endpoints.get(name, {}))
             return masked(store.endpoints[name])
         case "GET", "endpoints", name:
-            return masked(store.endpoint(name))
+            return masked(store.endpoints[name])
         case "DELETE", "endpoints", name:
-            store.delete_endpoint(name)
-            return {}
+            if _timers(store, {"endpoint": store.endpoints[name]["name"]}):
+                raise Refusal(409, "A timer uses it.")
+            return masked(store.endpoints.pop(name))
     raise NotImitated(f"{method} /{'/'.join(path)}")
 
 
-def _checked(store: FakeStore, name: str, raw: Json) -> FakeTimer:
-    timer = store.draft(name, raw)
-    store.check_references(name, {name: timer.fields})
-    return timer
+def _write(store: FakeStore, edit: Edit) -> Json:
+    store.write([edit])
+    return store.timers[edit.name].shown()
 
 
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        refusal.problem["attr"] = f"{place}.{refusal.problem['attr']}"
-        raise
+def _create(store: FakeStore, name: str, given: Json) -> Json:
+    if not (stored := store.timers.get(name)):
+        return _write(store, Edit(name, given, whole=True))
+    # Read as of the first time, the same `after` gives the same instant.
+    if draft(name, {}, given | {"paused": stored.fields["paused"]}, True, stored.armed_at) != stored.fields:
+        raise Refusal(409, "This name holds another definition.", "name")
+    return stored.shown()
 
 
 def _batch(store: FakeStore, body: Json) -> list[Json]:
-    require_imitated([key for key, value in body.items() if value], ["put", "patch", "delete"], "batch.")
-    deleted = dict.fromkeys(body.get("delete", []))
-    items = [(key, at, raw) for key in ("put", "patch") for at, raw in enumerate(body.get(key, []))]
-    if len(items) + len(deleted) > 1000:
+    require_imitated(filter(body.get, body), ["put", "patch", "delete"], "batch.")
+    edits = [
+        Edit(given.get("name") or uuid4().hex, given, key == "put", f"{key}.{at}")
+        for key in ("put", "patch")
+        for at, given in enumerate(body.get(key, []))
+    ]
+    if len(edits) + len(deleted := dict.fromkeys(body.get("delete", []))) > 1000:
         raise Refusal(400, "With 'patch' and 'delete', at most 1,000 items.", "put")
-    # All or nothing, so everything is checked first.
-    changed: dict[str, Json] = {}
-    for key, at, raw in items:
-        with _within(f"{key}.{at}"):
-            if "name" not in raw:
-                raise NotImitated("a timer without a name in a batch")
-            if (name := raw["name"]) in changed or name in deleted:
-                raise Refusal(400, "This name is in the batch twice.", "name")
-            fields = store.draft(name, raw).fields if key == "put" else clean(raw, store.now)
-            if key == "put" or name in store.timers:
-                changed[name] = fields
-    for key, at, raw in items:
-        with _within(f"{key}.{at}"):
-            if raw["name"] in changed:
-                store.check_references(raw["name"], changed, deleted)
-    store.check_unused(deleted, changed)
-    outcomes = {}
-    for key, _, raw in items:
-        name = raw["name"]
-        before = store.timers[name].fields if name in store.timers else None
-        if key == "put":
-            store.replace(store.draft(name, raw), raw)
-        elif before:
-            store.change(store.timers[name], changed[name])
-        is_same = before and before == store.timers[name].fields
-        outcome = "unchanged" if is_same else "updated" if before else "created"
-        outcomes[name] = outcome if name in changed else "not_found"
-    for name in deleted:
-        outcomes[name] = store.delete(store.timers[name]) if name in store.timers else "not_found"
-    return [{"name": name, "outcome": outcome} for name, outcome in outcomes.items()]
+    return [{"name": name, "outcome": outcome} for name, outcome in store.write(edits, deleted).items()]
 
 
-def _bulk(store: FakeStore, body: Json) -> int:
-    filters = {key: value for key, value in body.items() if key not in ("action", "all", "dry_run")}
+def _bulk(store: FakeStore, filters: Json) -> int:
+    action, everything, dry_run = (filters.pop(key, None) for key in ("action", "all", "dry_run"))
     require_imitated(filters, TIMER_FILTERS, "bulk.")
-    if (action := body.get("action")) not in ("pause", "resume", "delete"):
+    if action not in ("pause", "resume", "delete"):
         raise Refusal(400, "Is pause, resume or delete.", "action")
-    for key, value in (filters or {"all": body.get("all")}).items():
+    for key, value in (filters or {"all": everything}).items():
         if not value:
             raise Refusal(400, "Give filters that are not empty, or all.", key)
-    found = _timers(store, filters)
-    if action == "delete":
-        store.check_unused({timer.name for timer in found}, {})
-    elif action == "pause":
-        found = [timer for timer in found if timer.state == "active"]
-    else:
-        found = [timer for timer in found if timer.fields["paused"]]
-    for timer in () if body.get("dry_run") else found:
-        if action == "delete":
-            store.delete(timer)
-        else:
-            store.change(timer, {"paused": action == "pause"})
-    return len(found)
+    names = [
+        timer.name
+        for timer in _timers(store, filters)
+        if {"delete": True, "pause": timer.state == "active", "resume": timer.fields["paused"]}[action]
+    ]
+    if action == "delete" and not dry_run:
+        store.write(deleted=set(names))
+    elif not dry_run:
+        store.write([Edit(name, {"paused": action == "pause"}) for name in names])
+    return len(names)
 
 
 def _timers(store: FakeStore, filters: Json) -> list[FakeTimer]:
-    def matches(timer: FakeTimer) -> bool:
-        labels = {f"{key}:{value}" for key, value in timer.fields["labels"].items()}
-        endpoint = timer.fields["target"].get("endpoint")
-        return (
-            _has(filters, state=timer.state, source=timer.fields["source"], endpoint=endpoint)
-            and timer.name.startswith(filters.get("prefix", ""))
-            and labels.issuperset(filters.get("label", ()))
-        )
-
-    return [store.timers[name] for name in sorted(store.timers) if matches(store.timers[name])]
+    return [timer for _, timer in sorted(store.timers.items()) if timer.matches(filters)]
 
 
 def _executions(store: FakeStore, query: httpx.QueryParams) -> list[Json]:
     require_imitated(query, ["timer", "state", "since", "until", "limit"], "?")
-    found = sorted(store.executions.values(), key=lambda each: each.scheduled_for)[::-1]
-    if "since" in query:
-        found = [each for each in found if each.scheduled_for >= instant(query["since"], "since")]
-    if "until" in query:
-        found = [each for each in found if each.scheduled_for <= instant(query["until"], "until")]
-    return [each.shown() for each in found if _has(query, timer=each.timer.name, state=each.state)]
-
-
-def _has(filters: Mapping[str, Any], **values: Any) -> bool:
-    return all(filters.get(key, value) == value for key, value in values.items())
+    since, until = parse_instant(query.get("since", 0)), parse_instant(query.get("until", store.now / 1000))
+    return [
+        each.shown()
+        for each in sorted(store.executions.values(), key=lambda each: each.scheduled_for)[::-1]
+        if since <= each.scheduled_for <= until
+        and query.get("timer") in (None, each.timer.name)
+        and query.get("state") in (None, each.state)
+    ]

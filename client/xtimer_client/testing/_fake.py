@@ -2,20 +2,23 @@ import base64
 import json
 import secrets
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from urllib.parse import unquote
 
 import httpx
 
+from .._values import plain
 from ..async_client import AsyncClient
 from ..client import Client
 from ..definitions import Duration, Instant
 from ._api import answer
-from ._definitions import BODIES, Json
+from ._definitions import BODIES, Json, Refusal
 from ._signing import Call, sign
 from ._store import FakeStore
-from ._timers import FakeExecution
-from ._values import Refusal, instant, seconds
+from ._timers import FakeExecution, FakeTimer
+from ._timing import parse_duration, parse_instant, to_datetime
+
+CODES = {400: "invalid", 404: "not_found", 409: "conflict", 412: "precondition_failed"}
 
 
 class FakeXtimer:
@@ -32,7 +35,7 @@ class FakeXtimer:
         self.signing_secret = f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"
         self.calls: list[Call] = []
         self.down = False
-        self._store = FakeStore(instant(datetime.now(UTC) if now is None else now, "now"))
+        self._store = FakeStore(parse_instant(plain(datetime.now(UTC) if now is None else now)))
 
     def client(self) -> Client:
         transport = httpx.MockTransport(self._answer)
@@ -44,40 +47,39 @@ class FakeXtimer:
 
     @property
     def now(self) -> datetime:
-        return self._store.now
+        return to_datetime(self._store.now)
 
     def advance(self, duration: Duration = 0) -> list[Call]:
         """Move the clock, and give the calls made on the way. A receiver's exception is raised here."""
-        return self.advance_to(self.now + timedelta(seconds=seconds(duration, "duration")))
+        return self.advance_to(to_datetime(self._store.now + parse_duration(plain(duration))))
 
     def advance_to(self, moment: Instant) -> list[Call]:
-        end, made = instant(moment, "moment"), len(self.calls)
-        if end < self.now:
-            raise ValueError(f"The clock cannot go back from {self.now} to {end}.")
+        end, made = parse_instant(plain(moment)), len(self.calls)
+        if end < self._store.now:
+            raise ValueError(f"The clock cannot go back from {self.now} to {to_datetime(end)}.")
         while execution := self._next_by(end):
-            self._store.now = max(self.now, execution.ready_at)
+            self._store.now = max(self._store.now, execution.ready_at)
             try:
                 self._attempt(execution)
             finally:
                 self._store.follow_up(execution)
-        self._store.now = max(self.now, end)
+        self._store.now = max(self._store.now, end)
         return self.calls[made:]
 
-    def _next_by(self, end: datetime) -> FakeExecution | None:
+    def _next_by(self, end: int) -> FakeExecution | None:
         timers = self._store.timers.values()
-        ready = [
-            each for timer in timers for each in timer.unfinished if each.may_start and each.ready_at <= end
-        ]
-        first = min(ready, key=lambda each: each.ready_at, default=None)
-        due = {timer: timer.next_due for timer in timers if timer.next_due and not timer.fields["paused"]}
-        timer = min(due, key=due.__getitem__, default=None)
-        if timer and due[timer] <= end and (first is None or due[timer] < first.ready_at):
-            return self._store.add(timer.plan())
-        return first
+        times: dict[FakeExecution | FakeTimer, int] = {
+            each: each.ready_at for timer in timers for each in timer.unfinished if each.may_start
+        }
+        times |= {timer: timer.next_due for timer in timers if timer.next_due and not timer.fields["paused"]}
+        if (first := min(times, key=times.__getitem__, default=None)) is None or times[first] > end:
+            return None
+        return self._store.add(first.plan()) if isinstance(first, FakeTimer) else first
 
     def _attempt(self, execution: FakeExecution) -> None:
-        if execution.has_expired(self.now):
-            return execution.finish("failed" if execution.attempts else "skipped", "It expired.", self.now)
+        now = self._store.now
+        if execution.has_expired(now):
+            return execution.finish("failed" if execution.attempts else "skipped", "It expired.", now)
         self.calls.append(call := self._call(execution))
         execution.state, status = "running", 500
         try:
@@ -86,7 +88,7 @@ class FakeXtimer:
                 raise TypeError(f"The receiver must return a status, such as 200, and not {reply!r}.")
             status = reply
         finally:
-            execution.record(status, self.now)
+            execution.record(status, self._store.now)
 
     def _target(self, execution: FakeExecution) -> Json:
         target: Json = execution.timer.fields["target"]
@@ -115,7 +117,7 @@ class FakeXtimer:
             timer=name,
             id=execution.id,
             attempt=len(execution.attempts) + 1,
-            scheduled_for=execution.scheduled_for,
+            scheduled_for=to_datetime(execution.scheduled_for),
         )
         return Call(name, target["method"], target["url"], headers, body)
 
@@ -128,10 +130,10 @@ class FakeXtimer:
         try:
             if condition and (name not in timers or condition not in ("*", timers[name].etag)):
                 raise Refusal(412, "The timer has changed, or is gone.")
-            reply = answer(
-                self._store, request.method, path, request.url.params, json.loads(request.content or "{}")
-            )
+            body = json.loads(request.content or "{}")
+            reply = answer(self._store, request.method, path, request.url.params, body)
         except Refusal as refusal:
-            return httpx.Response(refusal.status, json={"errors": [refusal.problem]})
+            problem = {"code": CODES[refusal.status], "attr": refusal.field, "detail": str(refusal)}
+            return httpx.Response(refusal.status, json={"errors": [problem]})
         is_tagged = name in timers and (request.method != "PUT" or condition)
         return httpx.Response(200, json=reply, headers={"ETag": timers[name].etag} if is_tagged else {})

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from standardwebhooks import Webhook
 
-from ._values import written
+from ._timing import format_instant, to_ms
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def sign(
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Webhook(secret).sign(id, now, body.decode()),
         "xtimer-timer": quote(timer, safe=""),
-        "xtimer-scheduled-for": written(scheduled_for or now),
+        "xtimer-scheduled-for": format_instant(to_ms((scheduled_for or now).astimezone(UTC))),
         "xtimer-attempt": str(attempt),
     }
     if (part, part_index, part_count) != (None, None, None):

@@ -1,68 +1,71 @@
-"""The fake's timers and executions, and how time moves them."""
+"""The fake's timers and executions, and how time moves them. Instants are Unix milliseconds."""
 
 import hashlib
 import json
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from uuid import uuid4
 
-from ._definitions import FIXED, Json, masked
-from ._values import NotImitated, written
+from ._definitions import FIXED, Json, NotImitated, Refusal, masked
+from ._timing import Schedule, format_instant, retry_delay
 
 
 @dataclass(eq=False)
 class FakeExecution:
     timer: "FakeTimer"
-    scheduled_for: datetime
-    ready_at: datetime
+    scheduled_for: int
     by_hand: bool = False  # such a one runs during a pause
     body: Json = field(default_factory=dict)  # of a run, in place of the target's
     event: Json | None = None  # of a follow-up, if the target has no body
     followed: set[str] = field(default_factory=set)
     id: str = field(default_factory=lambda: uuid4().hex)
-    state: str = "pending"
-    reason: str | None = None
-    finished_at: datetime | None = None
     attempts: list[Json] = field(default_factory=list)
+    reason: str | None = None
+    finished_at: int | None = None
 
     def __post_init__(self) -> None:
-        self.start_afresh(self.ready_at)
+        self._start(self.scheduled_for)
 
-    def start_afresh(self, now: datetime) -> None:
+    def _start(self, at: int) -> None:
         self.state, self.reason, self.finished_at = "pending", None, None
-        self.ready_at, self.failures = now, 0
-        self.due_at = now if self.attempts else self.scheduled_for
+        self.due_at, self.ready_at, self.failures = at, at, 0
         self.timer.unfinished.append(self)
+
+    def retry(self, now: int) -> None:
+        if self.finished_at is None or self.timer.deleted:
+            raise Refusal(409, "It is unfinished, or its timer was deleted.")
+        self._start(now)
+
+    def cancel(self, now: int) -> None:
+        if self.state == "running":
+            raise NotImitated("cancelling a call that is under way")
+        if self.state != "pending":
+            raise Refusal(409, f"It has ended: it is {self.state}.")
+        self.finish("cancelled", "Cancelled by hand.", now)
 
     @property
     def may_start(self) -> bool:
         return self.state == "pending" and (self.by_hand or not self.timer.fields["paused"])
 
-    @property
-    def may_have_acted(self) -> bool:
-        """A gateway answers so when the job behind it gave no answer."""
-        return any(attempt["status_code"] in (502, 504) for attempt in self.attempts)
-
-    def has_expired(self, at: datetime) -> bool:
+    def has_expired(self, at: int) -> bool:
         limit = self.timer.fields["expires_after"]
-        return limit is not None and at > self.due_at + timedelta(seconds=limit)
+        return limit is not None and at > self.due_at + limit * 1000
 
-    def finish(self, state: str, reason: str | None, now: datetime) -> None:
-        if self.finished_at is None:
-            self.timer.unfinished.remove(self)
+    def finish(self, state: str, reason: str | None, now: int) -> None:
+        self.timer.unfinished.remove(self)
         if self.timer.awaited is self:
-            self.timer.start(now)
+            self.timer.awaited = None
+            self.timer.move_to(self.timer.schedule.after_run(now))
         self.state, self.reason, self.finished_at = state, reason, now
 
-    def record(self, status: int, now: datetime) -> None:
+    def record(self, status: int, now: int) -> None:
         error = None if 200 <= status < 300 else f"The receiver answered {status}."
-        attempt = {"number": len(self.attempts) + 1, "started_at": written(now), "duration_ms": 0}
-        self.attempts.append(
-            attempt | {"status_code": status, "error": error, "response": "", "worker": "fake"}
-        )
+        attempt = {"number": len(self.attempts) + 1, "started_at": format_instant(now), "duration_ms": 0}
+        attempt |= {"status_code": status, "error": error, "response": "", "worker": "fake"}
+        self.attempts.append(attempt)
         retry = self.timer.fields["retry"]
-        wait = timedelta(seconds=min(retry["backoff"] * 2 ** min(self.failures, 64), retry["max_backoff"]))
         self.failures += 1
+        backoff, longest = round(retry["backoff"] * 1000), round(retry["max_backoff"] * 1000)
+        wait = retry_delay(self.failures, backoff, longest, retry_after=None, chance=0)
         is_last = status in retry["stop_on"] or self.failures >= retry["max_attempts"]
         if not error:
             self.finish("succeeded", None, now)
@@ -77,14 +80,14 @@ class FakeExecution:
         return {
             "id": self.id,
             "timer": self.timer.name,
-            "scheduled_for": written(self.scheduled_for),
+            "scheduled_for": format_instant(self.scheduled_for),
             "state": self.state,
             "reason": self.reason,
             "attempt_count": len(self.attempts),
-            "next_attempt_at": written(self.ready_at) if self.may_start else None,
+            "next_attempt_at": format_instant(self.ready_at) if self.may_start else None,
             "lateness_ms": 0 if self.attempts else None,
             **dict.fromkeys(["part_index", "part_count", "part"]),
-            "finished_at": self.finished_at and written(self.finished_at),
+            "finished_at": self.finished_at and format_instant(self.finished_at),
             "duration_ms": 0 if self.attempts and self.finished_at else None,
         }
 
@@ -92,64 +95,76 @@ class FakeExecution:
         return self.shown() | {"attempts": self.attempts[-100:]}
 
 
-@dataclass(eq=False)
 class FakeTimer:
-    name: str
-    fields: Json
-    after: float | None  # a repeated create must ask for the same
-    created_at: datetime
-    updated_at: datetime
-    next_due: datetime | None = None
-    awaited: FakeExecution | None = None  # a `fixed_delay` counts from its end
-    deleted: bool = False
-    unfinished: list[FakeExecution] = field(default_factory=list)
+    def __init__(self, name: str, fields: Json, now: int) -> None:
+        self.name, self.fields, self.deleted = name, fields, False
+        self.created_at = self.updated_at = self.anchor = now
+        self.unfinished: list[FakeExecution] = []
+        self._arm(now)
 
-    @property
-    def interval(self) -> timedelta:
-        return timedelta(seconds=self.fields["schedule"].get("every", 0))
+    def _arm(self, now: int) -> None:
+        self.schedule, self.armed_at, self.runs = Schedule.load(self.fields["schedule"], self.anchor), now, 0
+        self.awaited: FakeExecution | None = None  # a `fixed_delay` counts from its end
+        self.move_to(self.schedule.first_due(now))
 
-    @property
-    def is_over(self) -> bool:
-        return not (self.next_due or self.unfinished or "manual" in self.fields["schedule"])
+    def move_to(self, due: int | None) -> None:
+        self.next_due = None if self.runs == self.schedule.max_runs else due
 
     @property
     def state(self) -> str:
-        return "finished" if self.is_over else "paused" if self.fields["paused"] else "active"
+        goes_on = self.next_due or self.unfinished or self.schedule.manual
+        return "finished" if not goes_on else "paused" if self.fields["paused"] else "active"
 
     @property
     def etag(self) -> str:
         return f'"{hashlib.sha256(json.dumps(self.fields, sort_keys=True).encode()).hexdigest()[:32]}"'
 
-    def start(self, now: datetime) -> None:
-        schedule, self.awaited = self.fields["schedule"], None
-        if at := schedule.get("at"):
-            self.next_due = datetime.fromisoformat(at)
-        else:
-            wait = schedule.get("every") or schedule.get("fixed_delay")
-            self.next_due = now + timedelta(seconds=wait) if wait else None
-
-    def change(self, changes: Json, now: datetime) -> None:
-        if "fixed_delay" in self.fields["schedule"] and any(
-            changes.get(key, self.fields[key]) != self.fields[key] for key in ("schedule", "paused")
-        ):
+    def change(self, fields: Json, now: int) -> str:
+        if fields == self.fields:
+            return "unchanged"
+        old, new = self.fields["schedule"], fields["schedule"]
+        was_paused, rearmed = self.fields["paused"], new.get("at", new) != old.get("at", old)
+        if self.schedule.fixed_delay and (rearmed or fields["paused"] != was_paused):
             raise NotImitated("pausing or rescheduling a timer with a 'fixed_delay'")
-        old, self.fields, self.updated_at = self.fields, self.fields | changes, now
-        if self.fields["schedule"] != old["schedule"]:
-            if "at" in old["schedule"]:
-                self.cancel_pending("The timer got another schedule.", now)
-            self.start(now)
-        elif old["paused"] and self.interval and self.next_due and self.next_due <= now:
-            self.next_due += self.interval * ((now - self.next_due) // self.interval + 1)
+        self.fields, self.updated_at = fields, now
+        if rearmed:
+            if self.schedule.one_shot:
+                self._cancel_pending("The timer got another schedule.", now)
+            if "every" not in new or new["every"] != old.get("every"):  # an interval keeps its grid
+                self.anchor = now
+            self._arm(now)
+        elif was_paused and self.next_due:
+            self.move_to(self.schedule.first_due(now))
+        return "updated"
 
-    def cancel_pending(self, reason: str, now: datetime) -> None:
+    def delete(self, now: int) -> str:
+        remained, self.deleted = self.state != "finished", True
+        # A gateway answers so when the job behind it gave no answer.
+        unsure = any(sent["status_code"] in (502, 504) for each in self.unfinished for sent in each.attempts)
+        self._cancel_pending("The timer was deleted.", now)
+        if self.unfinished or (unsure and self.schedule.one_shot):
+            return "in_flight"
+        return "cancelled" if remained else "already_fired"
+
+    def matches(self, filters: Json) -> bool:
+        endpoint, source = self.fields["target"].get("endpoint"), self.fields["source"]
+        has = {"state": self.state, "source": source, "endpoint": endpoint}
+        return (
+            all(filters.get(key, value) == value for key, value in has.items())
+            and self.name.startswith(filters.get("prefix", ""))
+            and set(map(":".join, self.fields["labels"].items())).issuperset(filters.get("label", ()))
+        )
+
+    def _cancel_pending(self, reason: str, now: int) -> None:
         for execution in [each for each in self.unfinished if each.state == "pending"]:
             execution.finish("cancelled", reason, now)
 
     def plan(self) -> FakeExecution:
         assert self.next_due
-        due, self.next_due = self.next_due, self.next_due + self.interval if self.interval else None
-        execution = FakeExecution(self, due, due)
-        self.awaited = execution if "fixed_delay" in self.fields["schedule"] else None
+        execution = FakeExecution(self, self.next_due)
+        self.runs += 1
+        self.awaited = execution if self.schedule.fixed_delay else None
+        self.move_to(None if self.awaited else self.schedule.next_after(self.next_due))
         return execution
 
     def shown(self) -> Json:
@@ -159,7 +174,7 @@ class FakeTimer:
             **self.fields,
             "target": masked(self.fields["target"]),
             "state": self.state,
-            "next_run_at": written(self.next_due) if self.next_due and not self.fields["paused"] else None,
-            "created_at": written(self.created_at),
-            "updated_at": written(self.updated_at),
+            "next_run_at": None if self.fields["paused"] else self.next_due and format_instant(self.next_due),
+            "created_at": format_instant(self.created_at),
+            "updated_at": format_instant(self.updated_at),
         }
