@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks import bursts, orders, service, shop, spread, streams
-from benchmarks.neighbours import backlogs, cluster, receivers, throttles
+from benchmarks.neighbours import background, backlogs, cluster, receivers, throttles
 from benchmarks.peers import beat, limit, quartz, queues
 from benchmarks.receiver import Figures
 from benchmarks.stage import Stage
@@ -107,6 +107,12 @@ STRAINS: dict[str, Callable[[Stage], Figures]] = {
     "busy-throttle": throttles.busy,
     "waiting": cluster.waiting,
     "far-burst": cluster.distant_burst,
+    "small-apps": background.small_apps,
+    "slow-apps": background.slow_apps,
+    "dear-plans": background.dear_plans,
+    "long-histories": background.long_histories,
+    "long-retention": background.retention,
+    "wide-follow-ups": background.wide_follow_ups,
 }
 # Names for --only that stand for several scenarios.
 GROUPS = {"neighbours": list(NEIGHBOURS), "strains": list(STRAINS)}

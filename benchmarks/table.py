@@ -182,6 +182,10 @@ BESIDE_HUNG = [
     _own("{} of its rate alone", "share_kept", "≥", 0.5),
     ALL_TRIED,
 ]
+IN_THE_BACKGROUND = [
+    _own(f"the bystander's {what} is at most {{}} ms late", name, "≤", 1000)
+    for what, name in (("`fixed_delay`", "delay_ms"), ("follow-up", "follow_up_ms"), ("answer", "request_ms"))
+]
 BESIDE_A_BYSTANDER = {
     "catch-up": ("20,000 one-minute timers catch up on an hour", DRAINING),
     "parts": ("one batch of 1,000 timers with 1,000 parts each", DRAINING),
@@ -251,6 +255,24 @@ BESIDE_A_BYSTANDER = {
             _own("{} cancelled when the window closed", "cleared", "≥", 1),
         ],
     ),
+    "small-apps": (
+        "100 apps with one `fixed_delay` each, 15 ms from the database",
+        [*IN_THE_BACKGROUND, _own("their own worst call {} ms", "neighbour_p100", "≤", 1000)],
+    ),
+    "slow-apps": ("250 apps whose receivers take 2 to 9 s", IN_THE_BACKGROUND),
+    "dear-plans": (
+        "150 timers that are dear to plan",
+        [*IN_THE_BACKGROUND, _own("{} planned", "neighbour_planned", "≥", 1)],
+    ),
+    "long-histories": (
+        "100 timers with 100 long URLs and 30 failed attempts succeed, each with a follow-up",
+        [*IN_THE_BACKGROUND, ALL_ARRIVE],
+    ),
+    "long-retention": (
+        "retention meets 500 executions with 5,000 attempts each",
+        [*IN_THE_BACKGROUND, _own("{} attempts deleted", "deleted", "≥", 1)],
+    ),
+    "wide-follow-ups": ("ten failures whose follow-up has 1,000 parts", [*IN_THE_BACKGROUND, ALL_ARRIVE]),
 }
 WHOLE_CLUSTER = {
     "waiting": (

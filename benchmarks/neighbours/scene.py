@@ -132,15 +132,15 @@ def prefixed(prefix: str, figures: Figures, *names: str) -> Figures:
 
 @contextmanager
 def fresh_scene(
-    stage: Stage, env: Mapping[str, str] = {}, descriptors: int = 0, distant: bool = False
+    stage: Stage, env: Mapping[str, str] = {}, descriptors: int = 0, round_trip: int = 0
 ) -> Iterator[Scene]:
     """New roles on empty tables. They are killed afterwards, with whatever they were still doing."""
     for app in (BYSTANDER, HEALTHY):
         stage.app(app)
     stage.wipe()
     with ExitStack() as stack:
-        if distant:
-            proxy = stack.enter_context(Distance(stage.database, ROUND_TRIP_MS))
+        if round_trip:
+            proxy = stack.enter_context(Distance(stage.database, round_trip))
             url = stage.database_url.replace(f":{stage.database.port}/", f":{proxy.port}/")
             env = {**env, "XTIMER_DATABASE_URL": url}
         for role in stage.roles:

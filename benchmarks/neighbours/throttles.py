@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.bursts import at
-from benchmarks.neighbours.scene import Scene, arrivals, fresh_scene, prefixed
+from benchmarks.neighbours.scene import ROUND_TRIP_MS, Scene, arrivals, fresh_scene, prefixed
 from benchmarks.receiver import Figures, Receiver
 from benchmarks.stage import Stage, sleep_until, timer
 
@@ -44,7 +44,7 @@ def paused(stage: Stage) -> Figures:
 def distant(stage: Stage) -> Figures:
     """First one throttle with a backlog, and then 200 with one call each."""
     count, url = stage.scaled(200), f"{stage.other.url}/fast"
-    with fresh_scene(stage, distant=True) as scene:
+    with fresh_scene(stage, round_trip=ROUND_TRIP_MS) as scene:
         scene.add_throttles("own", count, per_second=PER_SECOND)
         scene.ask("PUT", "/throttles/fifty", {"per_second": PER_SECOND})
         due = scene.watch() + 1.5

@@ -54,7 +54,8 @@ class Recorder:
         self._line_up(result)
         if not self._added.is_set():
             self._added.set()
-        if result.ticket.depends_on_others:
+        ticket = result.ticket
+        if ticket.depends_on_others or ticket.on_success or ticket.on_failure or ticket.awaited_due:
             self._urgent.set()
 
     def _line_up(self, result: Result) -> None:

@@ -81,9 +81,12 @@ def recorder_with(tickets, clock):
     return recorder
 
 
-@pytest.mark.parametrize("overlap, gathers", [("allow", True), ("queue", False)])
-def test_results_gather_unless_another_execution_may_wait_for_one(api, clock, service, overlap, gathers):
-    api.set("one", {"after": 0}, overlap=overlap)
+@pytest.mark.parametrize(
+    "fields, gathers", [({}, True), ({"overlap": "queue"}, False), ({"on_failure": "next"}, False)]
+)
+def test_results_gather_unless_another_execution_may_wait_for_one(api, clock, service, fields, gathers):
+    api.set("next", {"manual": True})
+    api.set("one", {"after": 0}, **fields)
     service.plan()
     recorder, waits = recorder_with(service.claim(), clock), []
     recorder._urgent.wait = lambda seconds: waits.append(seconds > 0 and not recorder._urgent.is_set())
