@@ -30,6 +30,6 @@ def warner(client: Client, now: int) -> Callable[[dict[str, Any]], list[str]]:
         except timing.TimingError:  # the service is of a later version
             return []
         times = schedule.upcoming(now, PREVIEWED) if days else []
-        return timing.doubts(raw, schedule, now) + schedule.warnings(times)
+        return timing.likely_mistakes(raw, schedule, now) + schedule.warnings(times)
 
     return lambda schedule: warnings(json.dumps(schedule))

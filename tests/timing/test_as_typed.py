@@ -4,7 +4,14 @@ import pytest
 
 from tests.api.support import refusal, timer
 from tests.timing.support import NOW, in_chinese, load, upcoming
-from timers.timing import Calendar, TimingError, clean_calendar, clean_schedule, doubts, parse_instant
+from timers.timing import (
+    Calendar,
+    TimingError,
+    clean_calendar,
+    clean_schedule,
+    likely_mistakes,
+    parse_instant,
+)
 
 BERLIN = {"start": "2027-03-02 09:00", "timezone": "Europe/Berlin"}
 PAYDAY = {"cron": "0 9 10 * *", "calendar": "office"}
@@ -197,7 +204,7 @@ def test_a_zone_is_understood_by_its_other_names(written, key, noon):
     stored = clean_schedule({"cron": "0 12 * * *", "timezone": written}, NOW)
 
     assert (stored["timezone"], upcoming(stored, "2027-07-01T00:00Z", 1)) == (key, [f"2027-07-01T{noon}"])
-    assert doubts(stored, load(stored), NOW) == []
+    assert likely_mistakes(stored, load(stored), NOW) == []
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from timers.timing import (
     TimingError,
     clean_calendar,
     clean_schedule,
-    doubts,
     format_duration,
     format_instant,
+    likely_mistakes,
     parse_duration,
     parse_instant,
     to_seconds,
@@ -56,7 +56,7 @@ def refused_or_usable(raw):
     assert schedule.upcoming(NOW, 1) == list(filter(None, [schedule.next_after(NOW)]))
     assert schedule.describe() != in_chinese(schedule.describe())
     assert schedule.first_due(NOW) is not None or schedule.why_never(NOW)
-    assert all(doubts(raw, schedule, NOW) + doubts(stored, schedule, NOW))
+    assert all(likely_mistakes(raw, schedule, NOW) + likely_mistakes(stored, schedule, NOW))
 
 
 @seeded(300)

@@ -61,7 +61,8 @@ class Preview(Route):
             {
                 "next": list(map(timing.format_instant, times)),
                 "description": schedule.describe(),
-                "warnings": timing.doubts(asked["schedule"], schedule, start) + schedule.warnings(times),
+                "warnings": timing.likely_mistakes(asked["schedule"], schedule, start)
+                + schedule.warnings(times),
             }
         )
 

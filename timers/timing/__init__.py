@@ -9,7 +9,7 @@ from .cleaning import Reading, clean_schedule, read_schedule
 from .durations import format_duration, parse_duration, to_seconds
 from .errors import TimingError
 from .instants import format_instant, parse_bound, parse_instant, to_datetime, to_ms
-from .likely_mistakes import doubts
+from .mistakes import likely_mistakes
 from .objections import objection
 from .schedule import Missed, Schedule
 from .zones import find_zone
@@ -23,11 +23,11 @@ __all__ = [
     "clean_calendar",
     "clean_schedule",
     "data_version",
-    "doubts",
     "find_zone",
     "format_duration",
     "format_instant",
     "jitter_delay",
+    "likely_mistakes",
     "objection",
     "parse_bound",
     "parse_duration",

@@ -98,7 +98,7 @@ class Calendar:
             "once they are published, or list them in the calendar's off and on."
         ).format(self.country, year, ", ".join(map(str, days)))
 
-    def doubts(self, year: int) -> list[str]:
+    def likely_mistakes(self, year: int) -> list[str]:
         """Where these are probably not the working days that were meant."""
         if self.country is None:
             return []

@@ -84,7 +84,7 @@ class CalendarForm(NamedForm):
             lists["weekend"] = [] if given["weekend"] == NO_WEEKEND else words(given["weekend"])
         days = clean_calendar({"country": given["country"], "subdivision": given["subdivision"], **lists})
         put_calendar(actor, name, days)
-        self.warnings = timing.Calendar.load(days).doubts(timing.to_datetime(clock.now()).year)
+        self.warnings = timing.Calendar.load(days).likely_mistakes(timing.to_datetime(clock.now()).year)
 
 
 class ThrottleForm(NamedForm):

@@ -90,7 +90,11 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
         "past": past,
-        "warnings": paused + why_none + kept + timing.doubts(raw, schedule, now) + schedule.warnings(times),
+        "warnings": paused
+        + why_none
+        + kept
+        + timing.likely_mistakes(raw, schedule, now)
+        + schedule.warnings(times),
     }
 
 

@@ -136,7 +136,11 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     next_runs = upcoming_runs.next_runs(timer, schedule, now) if schedule else []
     if row["state"] == "paused" and upcoming_runs.fires_once(timer) and timer.next_due is not None:
         next_runs = [timer.next_due]
-    warnings = timing.doubts(timer.schedule, schedule, now) + schedule.warnings(next_runs) if schedule else []
+    warnings = (
+        timing.likely_mistakes(timer.schedule, schedule, now) + schedule.warnings(next_runs)
+        if schedule
+        else []
+    )
     history = ExecutionSelection([timer.app_id], timer.pk, until=now).latest_first()
     changes = AuditSelection([timer.app_id], timer.name).of_one_subject()
     definition = definitions.masked_definition(timer, timer.throttle.name if timer.throttle else None)

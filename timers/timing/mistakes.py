@@ -24,7 +24,7 @@ _HALF_A_WEEK = timedelta(days=3)
 _STEPPED = ((_("second"), 60), (_("minute"), 60), (_("hour"), 24), (_("day"), None), (_("month"), 12))
 
 
-def doubts(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
+def likely_mistakes(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
     """`raw` is the schedule as it was typed, or as it is stored."""
     begin = min(max(now, schedule.start or 0), LAST_INSTANT - _YEAR)
     series, found = schedule.series, list(_of_spelling(raw, schedule))
@@ -48,7 +48,7 @@ def doubts(raw: Mapping[str, Any], schedule: Schedule, now: int) -> list[str]:
         else:
             found += _of_days_off(workdays, days) if raw.get("on_day_off") is None else ()
             found += _of_working_weekends(series, workdays, days)
-        found += workdays.calendar.doubts(first.year)
+        found += workdays.calendar.likely_mistakes(first.year)
     return found
 
 
