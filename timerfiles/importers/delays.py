@@ -1,11 +1,8 @@
 """A cron expression moved later, for a line that sleeps before it calls."""
 
-from datetime import UTC, datetime
-
-from cronsim import CronSim, CronSimError
-
 from timerfiles.errors import CannotImport
 from timers.timing import TimingError, clean_schedule
+from timers.timing.cronfields import read_fields
 from timers.timing.dialects import MACROS
 
 
@@ -16,7 +13,8 @@ def delayed(cron: str, delay: float, now_ms: int) -> dict[str, str]:
     refusal = CannotImport(f"one cron expression cannot say `{cron}` and {delay:g} s later")
     try:
         if minutes:
-            moved = [each + minutes for each in CronSim(f"{minute} * * * *", datetime.now(UTC)).minutes]
+            hourly = read_fields(f"0 {minute} * * * * *".split(), "unix")
+            moved = [each + minutes for each in hourly.minutes]
             if max(moved) > 59 and set(others) != {"*"}:
                 raise refusal
             minute = ",".join(map(str, sorted({each % 60 for each in moved})))
@@ -24,6 +22,6 @@ def delayed(cron: str, delay: float, now_ms: int) -> dict[str, str]:
         if seconds:
             schedule = {"cron": f"{seconds} {schedule['cron']}", "dialect": "seconds"}
         clean_schedule(schedule, now_ms)
-    except (CronSimError, TimingError):
+    except TimingError:
         raise refusal from None
     return schedule

@@ -4,12 +4,8 @@ from bisect import bisect_left
 from calendar import FRIDAY, SATURDAY, SUNDAY, monthrange, weekday
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from functools import lru_cache
-from itertools import takewhile
+from datetime import date
 from typing import NamedTuple
-
-from cronsim import CronSim
 
 from .durations import HOUR, MINUTE, SECOND
 
@@ -41,8 +37,12 @@ class Weekday(NamedTuple):
     number: int
     nth: int = 0
 
-    def __str__(self) -> str:
-        return f"{self.number}" + {0: "", -1: "L"}.get(self.nth, f"#{self.nth}")
+    def find(self, year: int, month: int) -> range:
+        first_weekday, length = monthrange(year, month)
+        days = range((self.number - 1 - first_weekday) % 7 + 1, length + 1, 7)
+        if self.nth == -1:
+            return days[-1:]
+        return days[self.nth - 1 : self.nth] if self.nth else days
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,18 +93,11 @@ class Cron:
         if shape not in self._days_by_shape:
             every = set(range(1, shape[1] + 1))
             by_date = every & {day.find(year, month) for day in self.days} if self.days else every
-            by_weekday = _days_on(self.weekdays, year, month) if self.weekdays else every
+            on_weekdays = {day for each in self.weekdays for day in each.find(year, month)}
+            by_weekday = on_weekdays if self.weekdays else every
             picked = by_date | by_weekday if self.either_day else by_date & by_weekday
             self._days_by_shape[shape] = sorted(picked)
         return self._days_by_shape[shape]
-
-
-@lru_cache(maxsize=4096)
-def _days_on(weekdays: tuple[Weekday, ...], year: int, month: int) -> set[int]:
-    # cronsim gets naive times only: its own zone handling can go backwards in a repeated hour.
-    eve = datetime(year, month, 1) - timedelta(seconds=1)  # noqa: DTZ001
-    matches = CronSim(f"0 0 * * {','.join(map(str, weekdays))}", eve)
-    return {match.day for match in takewhile(lambda match: match.month == month, matches)}
 
 
 def _onwards(numbers: Sequence[int], lowest: int) -> Sequence[int]:
