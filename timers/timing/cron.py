@@ -5,9 +5,10 @@ from calendar import FRIDAY, SATURDAY, SUNDAY, monthrange, weekday
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
-from .durations import HOUR, MINUTE, SECOND
+from .wallclock import times_of_day
 
 
 class MonthDay(NamedTuple):
@@ -47,7 +48,7 @@ class Weekday(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cron:
-    """A day field or the years left empty allow all. The times of a day are numbered, never listed."""
+    """A day field or the years left empty allow all."""
 
     seconds: tuple[int, ...]
     minutes: tuple[int, ...]
@@ -72,20 +73,9 @@ class Cron:
                     if (day := date(year, month, number)) <= last:
                         yield day
 
-    def times_before(self, time_of_day: int) -> int:
-        """How many of a day's times are earlier than this one."""
-        minute, second = divmod(-(-time_of_day // SECOND), 60)
-        hour, minute = divmod(minute, 60)
-        count, exact = 0, True
-        for values, value in ((self.hours, hour), (self.minutes, minute), (self.seconds, second)):
-            count = count * len(values) + (bisect_left(values, value) if exact else 0)
-            exact = exact and value in values
-        return count
-
-    def time_of_day(self, index: int) -> int:
-        index, second = divmod(index, len(self.seconds))
-        hour, minute = divmod(index, len(self.minutes))
-        return self.hours[hour] * HOUR + self.minutes[minute] * MINUTE + self.seconds[second] * SECOND
+    @cached_property
+    def times(self) -> Sequence[int]:
+        return times_of_day(self.hours, self.minutes, self.seconds)
 
     def _days_of(self, year: int, month: int) -> list[int]:
         # Months come in 28 shapes (first weekday, length), so even a search up to 2199 works out few.

@@ -2,22 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import gcd, prod
-from typing import Any, NamedTuple
+from math import gcd
+from typing import NamedTuple
 
 from timers.messages import Message as _
 
 from .durations import DAY, HOUR, MINUTE, SECOND
 from .errors import TimingError
 from .ruledays import pick
+from .wallclock import times_of_day
 
 # The times of day that are listed for one rule, and the days after which they repeat.
 MAX_TIMES = 5000
 MAX_CYCLE = 1500
 _FIELDS = ((HOUR, 24), (MINUTE, 60), (SECOND, 60))
-_FEW = 100
 
 # Hours, minutes and seconds. One that is left empty allows all.
 Clock = tuple[tuple[int, ...], ...]
@@ -29,25 +28,6 @@ class Cycle(NamedTuple):
     times: tuple[Sequence[int], ...]
     # The days that have so many times, as `ruledays` keeps days, up to a year beyond the cycle's end.
     days_by_count: dict[int, int]
-
-
-@dataclass(frozen=True)
-class _Product(Sequence[int]):
-    """Each of some hours with each of some minutes and seconds: numbered, never listed."""
-
-    clock: Clock
-    numbers: range
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return replace(self, numbers=self.numbers[index])
-        hours, minutes, seconds = self.clock
-        rest, second = divmod(self.numbers[index], len(seconds))
-        hour, minute = divmod(rest, len(minutes))
-        return hours[hour] * HOUR + minutes[minute] * MINUTE + seconds[second] * SECOND
 
 
 @lru_cache(maxsize=1024)
@@ -89,14 +69,13 @@ def _on_the_clock(unit: int, step: int, phase: int, clock: Clock) -> Sequence[in
         tuple(value for value in values or range(count) if size != unit or value * size % step == phase)
         for values, (size, count) in zip(clock, _FIELDS, strict=True)
     )
-    times = _Product(fields, range(prod(map(len, fields))))
-    return tuple(times) if len(times) <= _FEW else times
+    return times_of_day(*fields)
 
 
 def _filled(periods: list[range], unit: int, clock: Clock, positions: tuple[int, ...]) -> list[Sequence[int]]:
     fields = list(zip(clock, _FIELDS, strict=True))
     inner = tuple(values if size < unit else (0,) for values, (size, _) in fields)
-    offsets: Sequence[int] = _Product(inner, range(prod(map(len, inner))))
+    offsets = times_of_day(*inner)
     if positions:
         offsets = [offsets[index] for index in pick(positions, len(offsets))]
     sieves = [(set(values), size, count) for values, (size, count) in fields if values and size >= unit]

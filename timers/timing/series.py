@@ -92,7 +92,7 @@ class CronSeries(NamedTuple):
 
     def batches(self, begin: int, end: int) -> Iterator[Batch]:
         days = stretches(_days(self, begin, end), self.zone, self.cron.follows_elapsed_time)
-        return _by_the_clock(days, lambda _: self.cron, begin, end)
+        return _by_the_clock(days, lambda _: self.cron.times, begin, end)
 
     def dates(self, first: date, last: date) -> Iterator[date]:
         return self.cron.dates(first, last)
@@ -110,11 +110,11 @@ class RuleSeries(NamedTuple):
     def dates(self, first: date, last: date) -> Iterator[date]:
         return self.rule.dates(first, last)
 
-    def _times_on(self, day: date) -> "_Listed":
+    def _times_on(self, day: date) -> Sequence[int]:
         if not (moved := self.workdays and self.workdays.moved_to(day)):
-            return _Listed(self.rule.times_on(day))
+            return self.rule.times_on(day)
         kinds = frozenset(filter(None, map(self.rule.times_on, [day, *moved])))
-        return _Listed(next(iter(kinds)) if len(kinds) == 1 else _merged(kinds))
+        return next(iter(kinds)) if len(kinds) == 1 else _merged(kinds)
 
 
 # The series whose due times a calendar can choose among.
@@ -123,21 +123,9 @@ Recurring = Grid | CronSeries | RuleSeries
 Series = Once | FixedDelay | Manual | Recurring
 
 
-class _Listed(NamedTuple):
-    """A day's times, numbered as a `Cron` numbers its own."""
-
-    times: Sequence[int]
-
-    def times_before(self, time_of_day: int) -> int:
-        return bisect_left(self.times, time_of_day)
-
-    def time_of_day(self, index: int) -> int:
-        return self.times[index]
-
-
 @dataclass(slots=True)
 class _TimesOfDay:
-    times: Cron | _Listed
+    times: Sequence[int]
     midnight: int
     numbers: range
 
@@ -145,22 +133,29 @@ class _TimesOfDay:
         return len(self.numbers)
 
     def __getitem__(self, index: int) -> int:
-        return self.midnight + self.times.time_of_day(self.numbers[index])
+        return self.midnight + self.times[self.numbers[index]]
 
 
 def _by_the_clock(
-    days: Iterator[Stretch], times_on: Callable[[date], Cron | _Listed], begin: int, end: int
+    days: Iterator[Stretch], times_on: Callable[[date], Sequence[int]], begin: int, end: int
 ) -> Iterator[Batch]:
     for low, high, midnight, day, skipped in days:
         if high <= begin:
             continue
         times = times_on(day)
         if not skipped:
-            bounds = (max(low, begin) - midnight, min(high, end) - midnight)
-            yield _TimesOfDay(times, midnight, range(*map(times.times_before, bounds)))
-        elif begin <= low < end and times.times_before(low - midnight) < times.times_before(high - midnight):
+            numbers = _numbers(times, max(low, begin) - midnight, min(high, end) - midnight)
+            yield _TimesOfDay(times, midnight, numbers)
+        elif begin <= low < end and _numbers(times, low - midnight, high - midnight):
             yield (low,)
             begin = low + 1  # a time of its own at the gap's end is the same run
+
+
+def _numbers(times: Sequence[int], begin: int, end: int) -> range:
+    """Of the times of day in [begin, end). Most days are wanted whole, and need no search."""
+    return range(
+        bisect_left(times, begin) if begin else 0, bisect_left(times, end) if end < DAY else len(times)
+    )
 
 
 def _days(series: Recurring, begin: int, end: int) -> Iterator[date]:

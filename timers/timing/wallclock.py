@@ -1,15 +1,17 @@
 """Where local times lie on the UTC time line, on the days when the clocks change too."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from .durations import DAY, HOUR, MINUTE, SECOND
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
+_MOST_TIMES_LISTED = 100
 
 
 class LocalDay(NamedTuple):
@@ -81,6 +83,32 @@ def to_local(instant: int, zone: ZoneInfo) -> datetime:
 
 def time_of_day(clock: datetime | time) -> int:
     return clock.hour * HOUR + clock.minute * MINUTE + clock.second * SECOND
+
+
+def times_of_day(hours: tuple[int, ...], minutes: tuple[int, ...], seconds: tuple[int, ...]) -> Sequence[int]:
+    """Each of these hours with each of these minutes and seconds, in order."""
+    times = _NumberedTimes(hours, minutes, seconds, range(len(hours) * len(minutes) * len(seconds)))
+    return tuple(times) if len(times) <= _MOST_TIMES_LISTED else times
+
+
+@dataclass(frozen=True)
+class _NumberedTimes(Sequence[int]):
+    """Each is worked out from its number, because a list could have 86,400."""
+
+    hours: tuple[int, ...]
+    minutes: tuple[int, ...]
+    seconds: tuple[int, ...]
+    numbers: range
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return replace(self, numbers=self.numbers[index])
+        rest, second = divmod(self.numbers[index], len(self.seconds))
+        hour, minute = divmod(rest, len(self.minutes))
+        return self.hours[hour] * HOUR + self.minutes[minute] * MINUTE + self.seconds[second] * SECOND
 
 
 def _offset(moment: datetime) -> int:
