@@ -77,6 +77,7 @@ def read_fields(fields: list[str], dialect: str, days: str | None = None) -> Cro
         years=_numbers(year, _YEAR, dialect) if year != "*" else (),
         either_day=days == "either" if days and both_set else either_by_default,
         follows_elapsed_time=any(re.match(wildcard, text) for text in (minute, hour)),
+        written=tuple(fields),
     )
     if not (days and both_set):
         _check_day_fields(day, weekday, dialect)

@@ -7,8 +7,7 @@ from typing import Any
 
 from timers.messages import Message as _
 
-from .cronfields import is_set
-from .dialects import parse_expression, split_zone
+from .cron import Cron
 from .durations import DAY, HOUR, tidy
 from .instants import LAST_INSTANT
 from .rulefields import CLOCK_UNITS
@@ -29,7 +28,7 @@ def likely_mistakes(raw: Mapping[str, Any], schedule: Schedule, now: int) -> lis
     begin = min(max(now, schedule.start or 0), LAST_INSTANT - _YEAR)
     series, found = schedule.series, list(_of_spelling(raw, schedule))
     if isinstance(series, CronSeries):
-        found += _of_cron(raw, series)
+        found += _of_cron(raw, series.cron)
     elif isinstance(series, RuleSeries):
         found += _of_rule(raw, series, begin)
     elif isinstance(series, Grid) and series.interval % DAY == 0 and _clocks_change(series, begin):
@@ -74,15 +73,8 @@ def _of_spelling(raw: Mapping[str, Any], schedule: Schedule) -> Iterator[str]:
         )
 
 
-def _of_cron(raw: Mapping[str, Any], series: CronSeries) -> Iterator[str]:
-    cron, days = series.cron, raw.get("days") and raw["days"].strip().lower()
-    dialect = raw.get("dialect") and raw["dialect"].strip().lower()
-    expression = parse_expression(split_zone(raw["cron"])[1], dialect, days)
-    if expression.text.startswith("@"):
-        return
-    fields = expression.text.removeprefix("cron(").removesuffix(")").split()
-    fields = ["0", *fields] if expression.dialect in ("unix", "aws") else fields
-    if is_set(fields[3]) and is_set(fields[5]) and not days:
+def _of_cron(raw: Mapping[str, Any], cron: Cron) -> Iterator[str]:
+    if cron.days and cron.weekdays and not raw.get("days"):
         if cron.either_day:
             yield (
                 _(
@@ -98,7 +90,7 @@ def _of_cron(raw: Mapping[str, Any], series: CronSeries) -> Iterator[str]:
                 )
             )
     values = cron.seconds, cron.minutes, cron.hours, [day.number for day in cron.days], cron.months
-    for text, numbers, (name, size) in zip(fields, values, _STEPPED, strict=False):
+    for text, numbers, (name, size) in zip(cron.written, values, _STEPPED, strict=False):
         if not (match := re.fullmatch(r"(\*|[0-9]*)/([0-9]+)", text)):
             continue
         step, from_the_top = int(match[2]), match[1] in ("*", "", "0", "1")

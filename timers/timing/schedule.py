@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -16,7 +16,7 @@ from .durations import SECOND
 from .instants import LAST_INSTANT, YEARS, format_instant, parse_instant, to_ms
 from .rules import load_rule
 from .rulewording import rule_in_words
-from .series import Batch, CronSeries, FixedDelay, Grid, Manual, Once, Recurring, RuleSeries, Series
+from .series import CronSeries, FixedDelay, Grid, Manual, Once, Recurring, RuleSeries, Series
 from .wallclock import to_local
 from .wording import COMMA, cron_in_words, duration, nth
 from .workdays import MOVES, Workdays
@@ -129,8 +129,7 @@ class Schedule:
     def upcoming(self, after: int, count: int) -> list[int]:
         if isinstance(self.series, FixedDelay) and self.series.first == after:  # its start has passed
             after -= 1
-        batches = self._batches(after + 1, LAST_INSTANT)
-        times = (batch[index] for batch in batches for index in range(len(batch)))
+        times = chain.from_iterable(self._batches(after + 1, LAST_INSTANT))
         return list(islice(times, min(count, self.max_runs or count)))
 
     def count_between(self, first: int, last: int) -> int:
@@ -197,7 +196,7 @@ class Schedule:
         last = min(last, LAST_INSTANT if self.end is None else self.end)
         return max(first, self.start or 0), last + 1
 
-    def _batches(self, first: int, last: int) -> Iterator[Batch]:
+    def _batches(self, first: int, last: int) -> Iterator[Sequence[int]]:
         begin, end = self._window(first, last)
         return self.series.batches(begin, end) if begin < end else iter(())
 

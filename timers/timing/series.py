@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from .cron import Cron
@@ -17,15 +17,10 @@ from .workdays import Workdays
 _ONE_DAY = timedelta(days=1)
 
 
-class Batch(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> int: ...
-
-
 class Once(NamedTuple):
     at: int
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         yield (self.at,) if begin <= self.at < end else ()
 
 
@@ -35,12 +30,12 @@ class FixedDelay(NamedTuple):
     first: int
     delay: int
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         return Once(self.first).batches(begin, end)
 
 
 class Manual(NamedTuple):
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         return iter(())
 
 
@@ -50,7 +45,7 @@ class Grid(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         if self.workdays is None:
             yield self._between(begin, end)
         elif self.workdays.move:
@@ -90,7 +85,7 @@ class CronSeries(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         days = stretches(_days(self, begin, end), self.zone, self.cron.follows_elapsed_time)
         return _by_the_clock(days, lambda _: self.cron.times, begin, end)
 
@@ -103,7 +98,7 @@ class RuleSeries(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         days = stretches(_days(self, begin, end), self.zone, elapsed=False)
         return _by_the_clock(days, self._times_on, begin, end)
 
@@ -124,7 +119,7 @@ Series = Once | FixedDelay | Manual | Recurring
 
 
 @dataclass(slots=True)
-class _TimesOfDay:
+class _TimesOfDay(Sequence[int]):
     times: Sequence[int]
     midnight: int
     numbers: range
@@ -132,13 +127,13 @@ class _TimesOfDay:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, index: int) -> int:
+    def __getitem__(self, index: Any) -> Any:
         return self.midnight + self.times[self.numbers[index]]
 
 
 def _by_the_clock(
     days: Iterator[Stretch], times_on: Callable[[date], Sequence[int]], begin: int, end: int
-) -> Iterator[Batch]:
+) -> Iterator[Sequence[int]]:
     for low, high, midnight, day, skipped in days:
         if high <= begin:
             continue
