@@ -11,6 +11,7 @@ from timers.messages import Message as _
 from .durations import tidy
 from .errors import TimingError, blame, given_fields, shown
 from .instants import parse_date
+from .wording import WEEKDAYS
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
@@ -22,11 +23,10 @@ _ARRANGED_YEARLY = {"AZ", "BY", "CN", "HU", "KG", "KZ", "LV", "MM", "RU", "UZ", 
 _REGIONAL = {"AU", "BA", "CA", "CH", "DE", "ES", "GB", "IN", "MY", "NZ"}
 # or only in a further category.
 _USUAL_CATEGORY = {"HK": "optional", "SE": "de_facto"}
-_WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
-_SHORT_WEEKDAYS = tuple(name[:3] for name in _WEEKDAYS)
+_SHORT_WEEKDAYS = tuple(name[:3].upper() for name in WEEKDAYS)
 _WEEKDAY_NUMBERS = {
     spelling: number
-    for number, (name, chinese) in enumerate(zip(_WEEKDAYS, "一二三四五六日", strict=True))
+    for number, (name, chinese) in enumerate(zip(map(str.upper, WEEKDAYS), "一二三四五六日", strict=True))
     for spelling in (name, name[:3], name[:2], f"周{chinese}", f"星期{chinese}")
 }
 # Raised whenever a correction to this package moves due times, so that stored ones are worked out again.
@@ -243,7 +243,7 @@ def _clean_weekend(value: object) -> list[str]:
         if not isinstance(each, str) or (number := _WEEKDAY_NUMBERS.get(tidy(each).upper())) is None:
             raise TimingError(_("{} is not a weekday. {}").format(shown(each), how))
         numbers.add(number)
-    if len(numbers) == len(_WEEKDAYS):
+    if len(numbers) == len(WEEKDAYS):
         raise TimingError(_("A weekend of all seven days leaves no working day."))
     return [_SHORT_WEEKDAYS[number] for number in sorted(numbers)]
 

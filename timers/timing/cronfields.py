@@ -9,16 +9,14 @@ from timers.messages import sentences
 from .cron import Cron, MonthDay, Weekday
 from .errors import TimingError, shown
 from .instants import YEARS
+from .wording import MONTHS, WEEKDAYS
 
 QUARTZ_LIKE = ("quartz", "aws")
 _WEEKDAY_NAMES = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
-_MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH_NAMES = tuple(name[:3].upper() for name in MONTHS)
 _TERM = re.compile(r"(?:\*|(?P<low>\w+)(?:-(?P<high>\w+))?|(?=/))(?:/(?P<step>\d+))?", re.ASCII)
-
-_LONG_NAME = re.compile(
-    r"\b(?:(?:SUN|MON|TUES|WEDNES|THURS|FRI|SATUR)DAY|TUES|THURS?|JANUARY|FEBRUARY|MARCH|APRIL|JUNE|JULY|AUGUST"
-    r"|SEPT|(?:SEPTEM|OCTO|NOVEM|DECEM)BER)\b"
-)
+_LONG_NAMES = (*map(str.upper, WEEKDAYS + MONTHS), "TUES", "THUR", "THURS", "SEPT")
+_LONG_NAME = re.compile(rf"\b(?:{'|'.join(name for name in _LONG_NAMES if len(name) > 3)})\b")
 
 
 class Field(NamedTuple):

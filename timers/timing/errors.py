@@ -35,6 +35,11 @@ def shown(value: object) -> str:
     return _short.repr(value)
 
 
+def did_you_mean(typed: str, known: Collection[str]) -> str | None:
+    near = get_close_matches(typed, known, n=1)
+    return _("Did you mean {}?").format(near[0]) if near else None
+
+
 # What `datetime` says of a time that does not exist. Its words are their own ids.
 _OF_DATETIME = (
     *(_("day is out of range for month"), _("month must be in 1..12")),
@@ -49,11 +54,6 @@ def given_fields(raw: object, known: Collection[str], example: str) -> dict[str,
     for key in raw:
         if key not in known:
             name = str(key)[:60].encode(errors="replace").decode()
-            near = get_close_matches(name.lower(), known, n=1)
-            advice = (
-                _("Did you mean {}?").format(near[0])
-                if near
-                else _("The fields are {}.").format(", ".join(known))
-            )
+            advice = did_you_mean(name.lower(), known) or _("The fields are {}.").format(", ".join(known))
             raise TimingError(_("Unknown field {}. {}").format(shown(name), advice), name)
     return {key: value for key, value in raw.items() if value is not None}

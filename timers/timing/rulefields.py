@@ -2,14 +2,13 @@
 
 import re
 from datetime import datetime
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 
 from timers.messages import Message as _
 
 from .durations import DAY, HOUR, MINUTE, SECOND
-from .errors import TimingError, shown
+from .errors import TimingError, did_you_mean, shown
 
 MAX_LENGTH = 1000
 MAX_INTERVAL = 100_000
@@ -148,12 +147,7 @@ def _parts(text: str) -> dict[str, str]:
     parts: dict[str, str] = {}
     for name, _equals, value in (part.partition("=") for part in text.split(";")):
         if name not in _PARTS:
-            near = get_close_matches(name, _PARTS, n=1)
-            advice = (
-                _("Did you mean {}?").format(near[0])
-                if near
-                else _("Write a rule such as {}.").format(EXAMPLE)
-            )
+            advice = did_you_mean(name, _PARTS) or _("Write a rule such as {}.").format(EXAMPLE)
             if name in ("DTSTART", "TZID"):
                 advice = _("Give the schedule a start and a timezone instead.")
             raise TimingError(_("A rule has no part {}. {}").format(shown(name), advice))

@@ -7,13 +7,8 @@ from datetime import date
 from timers.messages import Message as _
 
 from .errors import TimingError, shown
-from .wording import WEEKDAYS
+from .wording import MONTHS, WEEKDAYS
 
-_MONTHS = [
-    *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE"),
-    *("JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
-]
-_WEEKDAYS = [name.upper() for name in WEEKDAYS]
 _CHINESE_WEEKDAYS = {name: min(number, 6) for number, name in enumerate("一二三四五六日天")}
 _WEEKDAY = r"(?:(?P<weekday>[A-Z]{3,9}),? )?"
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:ST|ND|RD|TH)?", r"(?P<month>[A-Z]{3,9})\.?", r"(?P<year>\d{4})"
@@ -56,7 +51,7 @@ def in_digits(text: str) -> str:
     """Takes tidy text in upper case. What it does not know comes back as it was."""
     if not (day := _first_match(_DATES, text)):
         return text
-    month = int(day["month"]) if day["month"].isdigit() else _number(day["month"], _MONTHS) + 1
+    month = int(day["month"]) if day["month"].isdigit() else _number(day["month"], MONTHS) + 1
     if not month:
         return text
     if weekday := day.get("weekday"):
@@ -83,13 +78,13 @@ def _first_match(patterns: list[re.Pattern[str]], text: str) -> dict[str, str]:
     return {name: part for name, part in match.groupdict().items() if part is not None} if match else {}
 
 
-def _number(word: str, names: list[str]) -> int:
-    return next((number for number, name in enumerate(names) if name.startswith(word)), -1)
+def _number(word: str, names: tuple[str, ...]) -> int:
+    return next((number for number, name in enumerate(names) if name.upper().startswith(word)), -1)
 
 
 def _check_weekday(word: str, year: int, month: int, day: int) -> None:
     real = None
     with suppress(ValueError):  # that there is no such date is said later
         real = date(year, month, day)
-    if real and real.weekday() != _CHINESE_WEEKDAYS.get(word, _number(word, _WEEKDAYS)):
+    if real and real.weekday() != _CHINESE_WEEKDAYS.get(word, _number(word, WEEKDAYS)):
         raise TimingError(_("{} is a {}, not {}.").format(real, WEEKDAYS[real.weekday()], shown(word)))

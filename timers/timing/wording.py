@@ -26,7 +26,7 @@ CLOCK = (
     ClockField(24, _("every hour"), _("every {} hours"), _("during hour {}")),
 )
 WEEKDAYS = _("Monday"), _("Tuesday"), _("Wednesday"), _("Thursday"), _("Friday"), _("Saturday"), _("Sunday")
-_MONTHS = (
+MONTHS = (
     *(_("January"), _("February"), _("March"), _("April"), _("May"), _("June")),
     *(_("July"), _("August"), _("September"), _("October"), _("November"), _("December")),
 )
@@ -61,7 +61,7 @@ def times(cron: Cron) -> list[str]:
 
 
 def months(numbers: Sequence[int]) -> str:
-    return pgettext("months", "in {}").format(ranges(numbers, lambda month: _MONTHS[month - 1]))
+    return pgettext("months", "in {}").format(ranges(numbers, lambda month: MONTHS[month - 1]))
 
 
 def nth(number: int) -> str:
