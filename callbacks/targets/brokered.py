@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-import time
 from abc import abstractmethod
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from callbacks.targets.allowance import Allowance
-from callbacks.worker.database import DatabaseThread
+from callbacks.targets.broker_connections import BrokerClient, Connections, Undelivered
+from callbacks.targets.readings import Readings
 from timers import timing
 from timers.definition.brokers import BrokerAddress
 from timers.definition.fields import Text
@@ -17,19 +17,12 @@ from timers.errors import Invalid
 from timers.messages import Message as _
 from timers.models import App
 from timers.store.accounts import brokers
-from timers.targets import Call, Outcome, Shortage, Target, TargetType
-
-if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import BrokerClient, Connections
+from timers.targets import Call, Outcome, Target, TargetType
 
 # A granted Redis may be xtimer's own under another address, so these keys are refused on every broker.
 RESERVED = re.compile(
     r"xtimer|unacked(_index|_mutex)?|(_kombu|celeryev|xtimer-(events|alerts|database)|amq)\..*|.*\.pidbox"
 )
-# Short enough that a withdrawn grant, like any change, wins over what is due a second later.
-GRANTS_KEPT_SECONDS = 0.5
-
-Grants = dict[str, BrokerAddress]
 
 
 class QueueName(Text):
@@ -71,12 +64,11 @@ class BrokeredTarget(TargetType):
     time_limit = 15
 
     def __init__(self) -> None:
-        self._database = DatabaseThread("Reading brokers")
-        self._grants: dict[str, tuple[float, asyncio.Future[Grants | None]]] = {}
+        self._grants = Readings("brokers", lambda app, names: brokers.granted(app))
         self._connections: dict[str, Connections] = {}
 
     @abstractmethod
-    def deliver(self, call: Call, client: "BrokerClient") -> None:
+    def deliver(self, call: Call, client: BrokerClient) -> None:
         """Runs on the thread that owns `client`."""
 
     def destination(self, target: Target) -> str:
@@ -87,14 +79,10 @@ class BrokeredTarget(TargetType):
             raise Invalid(_not_granted(target["broker"]), "broker")
 
     async def send(self, call: Call) -> Outcome:
-        from callbacks.targets.broker_connections import Undelivered  # the web server never needs it
-
-        name, grants = call.target["broker"], await self._grants_of(call.app)
-        if grants is None:
-            raise Shortage("a broker's address could not be read from the database")
-        if name not in grants:
+        name = call.target["broker"]
+        if (address := await self._grants.get(call.app, name)) is None:
             return Outcome(_not_granted(name))
-        sending = self._connections_to(name, grants[name]).submit(partial(self.deliver, call))
+        sending = self._connections_to(name, address).submit(partial(self.deliver, call))
         try:
             async with Allowance(self.time_limit).limit():
                 await asyncio.wrap_future(sending)
@@ -105,20 +93,7 @@ class BrokeredTarget(TargetType):
             return Outcome(late, may_have_acted=not sending.cancel())  # once begun, its thread goes on
         return Outcome()
 
-    def _grants_of(self, app: str) -> "asyncio.Future[Grants | None]":
-        """A burst shares one reading."""
-        if app not in self._grants or time.monotonic() > self._grants[app][0]:
-            self._grants[app] = time.monotonic() + GRANTS_KEPT_SECONDS, asyncio.ensure_future(self._read(app))
-        return self._grants[app][1]
-
-    async def _read(self, app: str) -> Grants | None:
-        grants = await self._database.run(brokers.granted, app)
-        # The first try may only have found that an idle connection was dead.
-        return await self._database.run(brokers.granted, app) if grants is None else grants
-
-    def _connections_to(self, name: str, address: BrokerAddress) -> "Connections":
-        from callbacks.targets.broker_connections import Connections
-
+    def _connections_to(self, name: str, address: BrokerAddress) -> Connections:
         if (known := self._connections.get(name)) is None or known.address != address:
             self._connections[name] = Connections(address)
             if known:

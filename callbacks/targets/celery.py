@@ -1,10 +1,11 @@
 """The `celery` target: a task for the user's own Celery app."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from celery import Celery
 
+from callbacks.targets.broker_connections import BrokerClient
 from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
 from timers import timing
 from timers.definition.fields import Json, Name, Strict, Text
@@ -12,9 +13,6 @@ from timers.definition.problems import Problem
 from timers.messages import Message as _
 from timers.models.fields import to_json
 from timers.targets import Call, Target
-
-if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import BrokerClient
 
 
 class CeleryTargetSerializer(Strict):
@@ -53,7 +51,7 @@ class CeleryTarget(BrokeredTarget):
     def with_event(self, target: Target, event: dict[str, Any]) -> Target:
         return target if target["args"] or target["kwargs"] else {**target, "kwargs": event}
 
-    def deliver(self, call: Call, client: "BrokerClient") -> None:
+    def deliver(self, call: Call, client: BrokerClient) -> None:
         target = call.target
         expires = None if call.expires_at is None else timing.to_datetime(call.expires_at)
         task = _protocol().as_task_v2(

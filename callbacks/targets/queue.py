@@ -1,16 +1,14 @@
 """The `queue` target: a message to a Redis stream or a RabbitMQ queue."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from callbacks.targets.broker_connections import BrokerClient
 from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
 from timers.definition.fields import Body, Json, Name, Strict
 from timers.definition.problems import Problem
 from timers.messages import Message as _
 from timers.models.fields import to_json
 from timers.targets import Call
-
-if TYPE_CHECKING:
-    from callbacks.targets.broker_connections import BrokerClient
 
 
 class QueueTargetSerializer(Strict):
@@ -30,7 +28,7 @@ class QueueTarget(BrokeredTarget):
     fields = QueueTargetSerializer
     body_fields = ("json", "body")
 
-    def deliver(self, call: Call, client: "BrokerClient") -> None:
+    def deliver(self, call: Call, client: BrokerClient) -> None:
         target, headers = call.target, headers_of(call)
         if "json" in target:
             body, kind = to_json(target["json"]).encode(), "application/json"

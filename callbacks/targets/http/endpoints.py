@@ -1,10 +1,8 @@
-"""What a worker knows of endpoints. Calls share a reading, which is never older than half a second."""
+"""What a worker knows of endpoints."""
 
 import asyncio
 import json
 import ssl
-import time
-from collections import OrderedDict
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,16 +11,12 @@ from callbacks.targets.http import urls
 from callbacks.targets.http.client import Client
 from callbacks.targets.http.tls import tls_context
 from callbacks.targets.http.tokens import Tokens
-from callbacks.worker.database import DatabaseThread
+from callbacks.targets.readings import MOST_REMEMBERED, Readings
 from timers.definition import certificates
 from timers.models import Endpoint
 from timers.sealing import unseal
-from timers.targets import Shortage, Target
+from timers.targets import Target
 
-# Short enough that a change wins over what starts a second later.
-KEPT_SECONDS = 0.5
-READ_AT_ONCE = 100
-MOST_REMEMBERED = 2000
 # Each holds the system's CAs, which take about a megabyte.
 MOST_CERTIFICATES = 128
 
@@ -84,43 +78,18 @@ class Known:
 
 class Endpoints:
     def __init__(self, client: Client) -> None:
-        self._client, self._database = client, DatabaseThread("Reading endpoints")
+        self._client, self._readings = client, Readings("endpoints", _read)
+        self._known: dict[tuple[str, str], Known] = {}  # the longest unused first
         self._builders: dict[str, asyncio.Lock] = {}
-        # By app and name: when it was asked for, and its text, which is empty if it does not exist.
-        self._readings: OrderedDict[tuple[str, str], tuple[float, asyncio.Future[str | None]]] = OrderedDict()
-        self._known: dict[tuple[str, str], Known] = {}
-        # By app. Each has one statement under way at most, so that apps take turns.
-        self._unread: dict[str, dict[str, asyncio.Future[str | None]]] = {}
-        self._readers: dict[str, asyncio.Task[None]] = {}
 
     async def get(self, app: str, name: str) -> Known | None:
         """Raises Shortage."""
-        if (text := await self._reading(app, name)) is None:
-            raise Shortage("an endpoint could not be read from the database")
-        if not text:
+        if (text := await self._readings.get(app, name)) is None:
             return None
-        if not (known := self._known.get((app, name))) or known.text != text:
-            known = self._known[app, name] = Known(self._client, app, text)
+        if not (known := self._known.pop((app, name), None)) or known.text != text:
+            known = Known(self._client, app, text)
+        self._known[app, name] = known
+        if len(self._known) > MOST_REMEMBERED:
+            del self._known[next(iter(self._known))]
         await known.prepare(self._builders)
         return known
-
-    def _reading(self, app: str, name: str) -> "asyncio.Future[str | None]":
-        key, now = (app, name), time.monotonic()
-        if key not in self._readings or now > self._readings[key][0] + KEPT_SECONDS:
-            future = asyncio.get_running_loop().create_future()
-            self._readings[key] = now, self._unread.setdefault(app, {}).setdefault(name, future)
-            self._readings.move_to_end(key)
-            if app not in self._readers:
-                self._readers[app] = asyncio.create_task(self._read_all(app))
-            if len(self._readings) > MOST_REMEMBERED:
-                self._known.pop(self._readings.popitem(last=False)[0], None)
-        return self._readings[key][1]
-
-    async def _read_all(self, app: str) -> None:
-        unread = self._unread[app]
-        while some := {name: unread.pop(name) for name in list(unread)[:READ_AT_ONCE]}:
-            found = await self._database.run(_read, app, list(some))
-            for name, future in some.items():
-                if not future.done():
-                    future.set_result(None if found is None else found.get(name, ""))
-        del self._unread[app], self._readers[app]
