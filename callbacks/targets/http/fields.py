@@ -202,7 +202,7 @@ class HttpTargetSerializer(Strict):
         elif "route" in target:
             raise Problem({"route": [_("Chooses among 'urls', but there is only 'url'.")]})
         if any(name.lower() == "authorization" for name in target["headers"]) and any(
-            urls.parse(url).authorization for url in target.get("urls") or [target["url"]]
+            urls.parse(url).authorization for url in urls.of(target)
         ):
             raise Problem({"headers": [_("Give either an Authorization header or a user in the URL.")]})
         return target

@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from yarl import URL
 
 from timers.messages import Message as _
+from timers.targets import Target
 
 HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f:.]+")
 PASSWORD = re.compile(r"^([^/]+//[^/?#:]*:)[^/?#]*@")
@@ -82,6 +83,11 @@ def parse(text: str) -> Place:
     origin = (parts.scheme, host, port, None)
     login = parts.username, parts.password, authorization
     return Place(tls, path, host_header, host, port, destination, origin, *login, _addresses(host, port))
+
+
+def of(target: Target) -> list[str]:
+    """An endpoint's target has none of its own."""
+    return [target["url"]] if "url" in target else target.get("urls", [])
 
 
 def with_password(text: str, password: str) -> str:
