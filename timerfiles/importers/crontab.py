@@ -12,10 +12,14 @@ from timerfiles.importers.result import Imported
 
 ASSIGNMENT = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(["']?)(.*)\2""")
 JOB = re.compile(r"(@\w+|[\d*]\S*(?:\s+\S+){4})\s+(.+)")
-# curl and wget obey these, and a timer does not.
-PROXY_VARIABLES = {"http_proxy", "https_proxy", "all_proxy"}
-CA_VARIABLES = {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}
-SETTINGS_VARIABLES = {"CURL_HOME", "WGETRC"}
+# By the pattern of their names, the variables that cron, curl or wget obey and a timer does not.
+NOT_OBEYED = {
+    "MAILTO": "{} is not carried over: see XTIMER_ALERT_URLS",
+    "TZ": "{} does not move cron's times, so is ignored: see --timezone",
+    "(?i)(https?|all)_proxy": "{} is not carried over: xtimer uses no proxy, and must reach each URL itself",
+    "CURL_CA_BUNDLE|SSL_CERT_FILE|SSL_CERT_DIR": "{} is not carried over: see XTIMER_CALLBACK_CA_FILE",
+    "CURL_HOME|WGETRC": "the settings that {} leads to are not carried over",
+}
 
 
 @dataclass
@@ -29,18 +33,9 @@ class _Reader:
 
     def assign(self, where: str, name: str, value: str) -> None:
         self.assigned[name] = value
-        if name == "MAILTO" and value:
-            self.result.notes.append(f"{where}: MAILTO is not carried over: see XTIMER_ALERT_URLS")
-        if name == "TZ":
-            self.result.notes.append(f"{where}: TZ does not move cron's times, so is ignored: see --timezone")
-        if name.lower() in PROXY_VARIABLES and value:
-            self.result.notes.append(
-                f"{where}: {name} is not carried over: xtimer uses no proxy, and must reach each URL itself"
-            )
-        if name in CA_VARIABLES and value:
-            self.result.notes.append(f"{where}: {name} is not carried over: see XTIMER_CALLBACK_CA_FILE")
-        if name in SETTINGS_VARIABLES and value:
-            self.result.notes.append(f"{where}: the settings that {name} leads to are not carried over")
+        for pattern, note in NOT_OBEYED.items():
+            if value and re.fullmatch(pattern, name):
+                self.result.notes.append(f"{where}: {note.format(name)}")
 
     def job(self, where: str, line: str, comment: str) -> None:
         if not (parts := JOB.fullmatch(line)):
@@ -49,20 +44,19 @@ class _Reader:
         if cron.lower() == "@reboot":
             raise CannotImport("@reboot is not a time")
         job = wrappers.unwrap(parts[2], self.assigned)
-        request = http_commands.convert(job.program, job.arguments, job.time_limit)
+        fields = http_commands.convert(job.program, job.arguments, job.time_limit, job.notes)
         schedule = self._schedule(cron, job)
-        url = urlsplit(request.fields["target"]["url"])
+        url = urlsplit(fields["target"]["url"])
         name = "-".join(re.findall(r"[\w.]+", f"{url.hostname} {unquote(url.path)}"))[:80]
-        self.result.add(name, {"schedule": schedule, **request.fields, **job.fields}, comment)
+        self.result.add(name, {"schedule": schedule, **fields, **job.fields}, comment)
         self.zone_guessed |= "timezone" not in schedule
         self.users.update(filter(None, [job.user]))
         self._note_shared_lock(where, job)
-        notes = request.notes + job.notes
         for variable in dict.fromkeys(re.findall(r"(?<!\$)\$\{(\w+)\}", " ".join(job.arguments))):
-            notes.append(
+            job.notes.append(
                 f"the crontab does not assign ${variable}: `xtimer apply` will read it from its environment"
             )
-        self.result.notes += [f"{where}: {note}" for note in notes]
+        self.result.notes += [f"{where}: {note}" for note in job.notes]
 
     def _schedule(self, cron: str, job: wrappers.Job) -> dict[str, str]:
         schedule = {"cron": cron}

@@ -1,13 +1,11 @@
 """The request that a curl or wget command makes, as a timer's target."""
 
-import getopt
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
 
 from timerfiles.errors import CannotImport
+from timerfiles.importers.shell import Options, read_options
 
 # Both programs wait far longer than a timer's default 10 s, and cron jobs tend to be slow.
 LONGEST_TIMEOUT = 300
@@ -64,60 +62,42 @@ WGET = {
 PROGRAMS = {"curl": CURL, "wget": WGET}
 
 
-@dataclass
-class Request:
-    fields: dict[str, Any] = field(default_factory=dict)  # of the timer
-    notes: list[str] = field(default_factory=list)
-
-
-def convert(program: str, arguments: list[str], time_limit: float) -> Request:
-    """`time_limit` is the seconds after which something else ends the program, or 0."""
+def convert(program: str, arguments: list[str], time_limit: float, notes: list[str]) -> dict[str, Any]:
+    """The timer's fields. `time_limit` is the seconds after which something else ends the program, or 0."""
     options, urls = _parse(program, arguments)
     last = dict(options)
     url = _url(urls + [value for meaning, value in options if meaning == "url"], last)
     if program == "curl" and "literal" not in last and re.search(r"(?<!\$)\{.*\}|\[\w+-\w+.*\]", url):
         raise CannotImport("curl expands the {} or [] in its URL into several requests")
-    request = Request()
     body = _body(options, last_only=program == "wget")
     if "get" in last and body is not None:
         url, body = f"{url}{'&' if '?' in url else '?'}{body}", None
     usual_method = "HEAD" if "head" in last else "GET" if body is None else "POST"
     target: dict[str, Any] = {"url": url, "method": last.get("method", usual_method).upper()}
-    if headers := _headers(options, body is not None, request.notes):
+    if headers := _headers(options, body is not None, notes):
         target["headers"] = headers
     if body is not None:
         target["body"] = body
     seconds = min(filter(None, (_number(last.get("timeout", "0")), time_limit)), default=0)
     if seconds > LONGEST_TIMEOUT:
-        request.notes.append(
-            f"its timeout is cut to {LONGEST_TIMEOUT} s; for longer jobs see `complete_within`"
-        )
+        notes.append(f"its timeout is cut to {LONGEST_TIMEOUT} s; for longer jobs see `complete_within`")
     target["timeout"] = f"{min(seconds or LONGEST_TIMEOUT, LONGEST_TIMEOUT):g}s"
     if program == "wget" and "timeout" in last:
-        request.notes.append("wget's timeout limits each silence, but a timer's limits the whole answer")
+        notes.append("wget's timeout limits each silence, but a timer's limits the whole answer")
     if (program == "wget" or "redirects" in last) and last.get("most redirects") != "0":
         target["follow_redirects"] = True
-    request.fields["target"] = target
+    fields: dict[str, Any] = {"target": target}
     if attempts := _number(last["retries"]) + 1 if "retries" in last else _number(last.get("tries", "0")):
-        request.fields["retry"] = {"max_attempts": int(attempts)}
-    request.notes += _differences(target, options)
-    return request
+        fields["retry"] = {"max_attempts": int(attempts)}
+    notes += _differences(target, options)
+    return fields
 
 
-def for_getopt(spellings: Collection[str]) -> tuple[str, list[str]]:
-    """The short options and the long ones."""
-    long = [each for each in spellings if len(each.rstrip("=")) > 1]
-    return "".join(each.replace("=", ":") for each in spellings if each not in long), long
-
-
-def _parse(program: str, arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    spelled = {each: meaning for meaning, several in PROGRAMS[program].items() for each in several.split()}
-    meanings = {spelling.rstrip("="): meaning for spelling, meaning in spelled.items()}
-    try:
-        options, urls = getopt.gnu_getopt(arguments, *for_getopt(spelled))
-    except getopt.GetoptError as error:
-        option = f"-{error.opt}" if len(error.opt) == 1 else f"--{error.opt}"
-        raise CannotImport(f"{program}'s {option}, as given, has no counterpart in a timer") from None
+def _parse(program: str, arguments: list[str]) -> tuple[Options, list[str]]:
+    """Each option by what it means to us, and the URLs."""
+    spelled = PROGRAMS[program]
+    meanings = {each.rstrip("="): meaning for meaning, several in spelled.items() for each in several.split()}
+    options, urls = read_options(program, " ".join(spelled.values()), arguments, anywhere=True)
     return [(meanings[name.lstrip("-")], value) for name, value in options], urls
 
 
@@ -142,7 +122,7 @@ def _url(urls: list[str], last: dict[str, str]) -> str:
     return f"{scheme.lower()}://{rest}"
 
 
-def _body(options: list[tuple[str, str]], last_only: bool) -> str | None:
+def _body(options: Options, last_only: bool) -> str | None:
     body = None
     for meaning, value in options:
         if meaning not in ("data", "raw", "json", "urlencode"):
@@ -157,7 +137,7 @@ def _body(options: list[tuple[str, str]], last_only: bool) -> str | None:
     return body
 
 
-def _headers(options: list[tuple[str, str]], has_body: bool, notes: list[str]) -> dict[str, str]:
+def _headers(options: Options, has_body: bool, notes: list[str]) -> dict[str, str]:
     implied = {"Content-Type": "application/x-www-form-urlencoded"} if has_body else {}
     given: dict[str, str] = {}
     for meaning, value in options:
@@ -187,7 +167,7 @@ def _headers(options: list[tuple[str, str]], has_body: bool, notes: list[str]) -
     return {name: value for name, value in headers.items() if value}
 
 
-def _differences(target: dict[str, Any], options: list[tuple[str, str]]) -> list[str]:
+def _differences(target: dict[str, Any], options: Options) -> list[str]:
     url, meanings = urlsplit(target["url"]), dict(options)
     credentials = [
         v for n, v in target.get("headers", {}).items() if re.search("auth|key|token|cookie", n, re.I)

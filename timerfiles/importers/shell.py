@@ -3,6 +3,7 @@
 shlex cannot do this: it forgets which quotes a `$` or a `>` stood in.
 """
 
+import getopt
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -22,6 +23,8 @@ _EXPANSION = re.compile(
     r"""\\([$`"\\])|\$\{([A-Za-z_]\w*)\}|\$([A-Za-z_]\w*)|(`|\$[({\w$?!#*@]?)""", re.ASCII
 )
 _PERCENT = re.compile(r"\\.|%")
+
+Options = list[tuple[str, str]]
 
 
 class Command(NamedTuple):
@@ -63,6 +66,19 @@ def split(line: str, assigned: Mapping[str, str]) -> list[Command]:
     if bracket == ")":
         raise CannotImport("it has an unfinished (")
     return commands
+
+
+def read_options(
+    program: str, spellings: str, words: list[str], anywhere: bool = False
+) -> tuple[Options, list[str]]:
+    """The options, and the other words. A spelling's trailing = says that it takes a value."""
+    long = [each for each in spellings.split() if len(each.rstrip("=")) > 1]
+    short = "".join(each.replace("=", ":") for each in spellings.split() if each not in long)
+    try:
+        return (getopt.gnu_getopt if anywhere else getopt.getopt)(words, short, long)
+    except getopt.GetoptError as error:
+        option = f"-{error.opt}" if len(error.opt) == 1 else f"--{error.opt}"
+        raise CannotImport(f"{program}'s option {option}, as given, has no counterpart in a timer") from None
 
 
 def _percent(match: re.Match[str]) -> str:

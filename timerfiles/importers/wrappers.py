@@ -1,6 +1,5 @@
 """What a crontab line does around its curl or wget command: waiting, locking and logging."""
 
-import getopt
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -111,18 +110,11 @@ def _start(words: list[str], assigned: Mapping[str, str], job: Job) -> None:
         raise _not_a_request(words)
 
 
-def _options(program: str, spellings: str, arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    try:
-        return getopt.getopt(arguments, *http_commands.for_getopt(spellings.split()))
-    except getopt.GetoptError as error:
-        raise CannotImport(f"{program}'s option {error.opt} has no counterpart in a timer") from None
-
-
 def _launched(program: str, arguments: list[str], job: Job) -> list[str]:
     """Returns the command that it runs."""
     if program == "nice" and arguments and re.fullmatch("-[-+]?[0-9]+", arguments[0]):  # as in `nice -10`
         arguments = arguments[1:]
-    command = _options(program, LAUNCHERS[program], arguments)[1]
+    command = shell.read_options(program, LAUNCHERS[program], arguments)[1]
     if command and program in ("timeout", "chrt", "taskset"):  # a limit, a priority or a list of cores
         operand = command.pop(0)
         job.time_limit = _seconds(operand) if program == "timeout" else job.time_limit
@@ -133,7 +125,7 @@ def _launched(program: str, arguments: list[str], job: Job) -> list[str]:
 
 def _script(shell_name: str, arguments: list[str]) -> str | None:
     """What `sh -c` is to run, unless a variable that is not known yet is a part of it."""
-    match _options(shell_name, SHELL_OPTIONS, arguments):
+    match shell.read_options(shell_name, SHELL_OPTIONS, arguments):
         case options, [script] if ("-c", "") in options and not re.search(r"(?<!\$)\$\{", script):
             return script
     return None
@@ -141,7 +133,7 @@ def _script(shell_name: str, arguments: list[str]) -> str | None:
 
 def _flock(arguments: list[str], job: Job) -> list[str]:
     """Returns the command that it runs."""
-    options, rest = _options("flock", FLOCK, arguments)
+    options, rest = shell.read_options("flock", FLOCK, arguments)
     if len(rest) < 2:
         raise CannotImport("its flock runs no command")
     job.lock, *command = rest
