@@ -127,9 +127,8 @@ def _import_crontab(options: argparse.Namespace) -> None:
 
 
 def _import_beat(options: argparse.Namespace) -> None:
-    # These load Django and Celery, which the other commands need not wait for.
-    from timerfiles.importers.beat import import_beat
-    from timerfiles.importers.beat_tables import read_tasks
+    # This loads Django and Celery, which the other commands need not wait for.
+    from timerfiles.importers.beat import import_beat, read_tasks
 
     tasks = read_tasks(options.database_url)
     # Without USE_TZ, beat can save to MySQL and SQLite only if TZ_AWARE is off too.

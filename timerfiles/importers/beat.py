@@ -8,8 +8,9 @@ from timerfiles import variables
 from timerfiles.errors import CannotImport
 from timerfiles.importers.beat_cron import unix_cron
 from timerfiles.importers.result import Imported
-from timerfiles.importers.tables import Row
+from timerfiles.importers.tables import Row, tables
 
+SCHEDULE_KINDS = ("interval", "crontab", "clocked")
 UNITS = {"days": "d", "hours": "h", "minutes": "m", "seconds": "s"}
 NOT_SENT = ("exchange", "routing_key", "priority", "headers")
 IN_ONE_ZONE = (
@@ -20,6 +21,18 @@ IN_OWN_ZONES = (
     "Crontabs are in their own zones. If the project has USE_TZ or DJANGO_CELERY_BEAT_TZ_AWARE off, "
     "import again with --timezone or --crontab-timezone."
 )
+
+
+def read_tasks(url: str) -> list[Row]:
+    """Every periodic task, with its schedule's row under `interval`, `crontab` or `clocked`."""
+    with tables(url, "django-celery-beat") as read:
+        tasks = read("django_celery_beat_periodictask")
+        for kind in SCHEDULE_KINDS:
+            used = any(task.get(f"{kind}_id") for task in tasks)
+            schedules = {row["id"]: row for row in read(f"django_celery_beat_{kind}schedule")} if used else {}
+            for task in tasks:
+                task[kind] = schedules.get(task.get(f"{kind}_id"))
+    return tasks
 
 
 def import_beat(tasks: list[Row], broker: str, crontab_zone: str | None, now_ms: int) -> Imported:
