@@ -59,7 +59,7 @@ class Cron:
     years: tuple[int, ...]
     either_day: bool  # a day need match only one of the two day fields
     follows_elapsed_time: bool  # when the clocks change; otherwise its times are fixed ones
-    written: tuple[str, ...] = ()  # the seven fields' texts, the second's first
+    written: tuple[str, ...]  # the seven fields' texts, the second's first
     _days_by_shape: dict[tuple[int, int], list[int]] = field(default_factory=dict, repr=False)
 
     def dates(self, first: date, last: date) -> Iterator[date]:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from timers.messages import Message as _
 from timers.messages import pgettext
 
-from .cron import Cron
 from .durations import DAY
 from .rulefields import CLOCK_UNITS, Pattern
 from .rules import Rule
-from .wording import CLOCK, COMMA, WEEKDAYS, listed, months, nth, nth_weekday, ranges, times
+from .wording import CLOCK, COMMA, listed, months, nth, ranges, times, weekdays
 
 _MOST_EXCEPTIONS_LISTED = 3
 
@@ -65,24 +64,17 @@ def _days(pattern: Pattern) -> list[str]:
     if days.month_days:
         picks.append(_OF_THE_MONTH.format(_numbers(days.month_days, _MONTH_DAYS)))
     if days.weekdays:
-        picks.append(_weekdays(pattern))
+        monthly = pattern.frequency == "MONTHLY" or days.months
+        picks.append(weekdays(days.weekdays, _OF_THE_MONTH if monthly else _OF_THE_YEAR))
     if len(picks) > 1:
         return [*parts, _("on {} if it falls on {}").format(listed(picks[:-1]), picks[-1])]
     return parts + [_("on {}").format(pick) for pick in picks]
 
 
-def _weekdays(pattern: Pattern) -> str:
-    days = pattern.days
-    plain = ranges([day for day, number in days.weekdays if not number], WEEKDAYS.__getitem__)
-    numbered = listed([nth_weekday(number, day) for day, number in days.weekdays if number])
-    whole = _OF_THE_MONTH if pattern.frequency == "MONTHLY" or days.months else _OF_THE_YEAR
-    return listed([plain, numbered and whole.format(numbered)])
-
-
 def _times(pattern: Pattern) -> list[str]:
     clock = pattern.seconds, pattern.minutes, pattern.hours
     if CLOCK_UNITS.get(pattern.frequency, DAY) == DAY:
-        return times(Cron(*clock, (), (), (), (), False, False))
+        return times(clock)
     fields = list(zip(CLOCK, clock, strict=True))[pattern.seconds == (0,) :]
     return [field.at.format(ranges(values)) for field, values in reversed(fields) if values]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby, product
+from math import prod
 from typing import NamedTuple
 
 from timers.messages import Message as _
@@ -11,6 +12,9 @@ from .cron import Cron, MonthDay
 from .durations import split_duration
 
 _MOST_TIMES_LISTED = 6
+
+# Seconds, minutes and hours.
+Clock = tuple[tuple[int, ...], ...]
 
 
 class ClockField(NamedTuple):
@@ -46,8 +50,9 @@ def duration(ms: int) -> str:
 
 
 def cron_in_words(cron: Cron) -> str:
-    parts = times(cron)
-    if days := _days(cron) or (_listed_times(cron) and _("every day")):
+    clock = cron.seconds, cron.minutes, cron.hours
+    parts = times(clock)
+    if days := _days(cron) or (_listed_times(clock) and _("every day")):
         parts.append(days)
     if len(cron.months) < 12:
         parts.append(months(cron.months))
@@ -56,8 +61,8 @@ def cron_in_words(cron: Cron) -> str:
     return pgettext("a smaller unit of time, then a larger", "{}, {}").between(parts)
 
 
-def times(cron: Cron) -> list[str]:
-    return [few] if (few := _listed_times(cron)) else _clock_fields(cron)
+def times(clock: Clock) -> list[str]:
+    return [few] if (few := _listed_times(clock)) else _clock_fields(clock)
 
 
 def months(numbers: Sequence[int]) -> str:
@@ -75,21 +80,25 @@ def nth(number: int) -> str:
     return (_("{}{} to last") if number < 0 else pgettext("ordinal", "{}{}")).format(size, suffix)
 
 
-def nth_weekday(number: int, weekday: int) -> str:
-    return _("the {} {}").format(nth(number), WEEKDAYS[weekday])
+def weekdays(days: Sequence[tuple[int, int]], of_the_period: str) -> str:
+    """Each is a weekday, where Monday is 0, and which of them in the period, or 0 for every one."""
+    weekly = ranges(sorted(day for day, number in days if not number), WEEKDAYS.__getitem__)
+    numbered = listed([_("the {} {}").format(nth(number), WEEKDAYS[day]) for day, number in days if number])
+    return listed([weekly, numbered and of_the_period.format(numbered)])
 
 
-def _listed_times(cron: Cron) -> str:
-    if len(cron.hours) * len(cron.minutes) * len(cron.seconds) > _MOST_TIMES_LISTED:
+def _listed_times(clock: Clock) -> str:
+    if prod(map(len, clock)) > _MOST_TIMES_LISTED:
         return ""
-    fields = [cron.hours, cron.minutes] + [cron.seconds] * (cron.seconds != (0,))
+    seconds, minutes, hours = clock
+    fields = [hours, minutes] + [seconds] * (seconds != (0,))
     return _("at {}").format(listed([":".join(f"{each:02}" for each in time) for time in product(*fields)]))
 
 
-def _clock_fields(cron: Cron) -> list[str]:
-    fields = list(zip(CLOCK, (cron.seconds, cron.minutes, cron.hours), strict=True))
+def _clock_fields(clock: Clock) -> list[str]:
+    fields = list(zip(CLOCK, clock, strict=True))
     parts, repeats = [], False
-    for field, values in fields[1:] if cron.seconds == (0,) else fields:
+    for field, values in fields[1:] if clock[0] == (0,) else fields:
         step = field.size // len(values)
         even = len(values) > 1 and values == tuple(range(0, field.size, step))
         if not even or (repeats and step > 1):
@@ -101,7 +110,8 @@ def _clock_fields(cron: Cron) -> list[str]:
 
 
 def _days(cron: Cron) -> str:
-    by_date, by_weekday = _month_days(cron), _weekdays(cron)
+    by_date = _month_days(cron)
+    by_weekday = weekdays([((day - 1) % 7, number) for day, number in cron.weekdays], _("{} of the month"))
     if by_date and by_weekday:
         both = _("on {} and also on {}") if cron.either_day else _("on {} if it falls on {}")
         return both.format(by_date, by_weekday)
@@ -125,14 +135,6 @@ def _special_day(day: MonthDay) -> str:
     else:
         return _("the last weekday") if day.nearest_weekday else _("the last day")
     return _("the weekday nearest {}").format(phrase) if day.nearest_weekday else phrase
-
-
-def _weekdays(cron: Cron) -> str:
-    weekly = ranges(
-        sorted((day.number - 1) % 7 for day in cron.weekdays if not day.nth), WEEKDAYS.__getitem__
-    )
-    monthly = listed([nth_weekday(day.nth, day.number - 1) for day in cron.weekdays if day.nth])
-    return listed([weekly, monthly and _("{} of the month").format(monthly)])
 
 
 def ranges(numbers: Sequence[int], name: Callable[[int], str] = str) -> str:
