@@ -56,38 +56,30 @@ def _of_spelling(raw: Mapping[str, Any], schedule: Schedule) -> Iterator[str]:
         if isinstance(raw.get(key), str) and (
             minutes := re.fullmatch(r"(?:@every )?([0-9]+) ?M", tidy(raw[key]))
         ):
-            yield (
-                _(
-                    "{}: {}M is {} minutes. Write {}m if you mean that; for months, use an rrule such as "
-                    "FREQ=MONTHLY;INTERVAL={}."
-                ).format(key, minutes[1], minutes[1], minutes[1], minutes[1])
-            )
+            yield _(
+                "{}: {}M is {} minutes. Write {}m if you mean that; for months, use an rrule such as "
+                "FREQ=MONTHLY;INTERVAL={}."
+            ).format(key, minutes[1], minutes[1], minutes[1], minutes[1])
     etc = re.fullmatch(r"Etc/GMT([-+])([1-9][0-9]?)", schedule.zone.key)
     if etc:
         side, real, other = (_("west"), "-", "+") if etc[1] == "+" else (_("east"), "+", "-")
-        yield (
-            _(
-                "{} is {} hours {} of UTC, because such names have the sign reversed. Write UTC{}{} if you "
-                "mean that, and otherwise UTC{}{} or a place."
-            ).format(etc[0], etc[2], side, real, etc[2], other, etc[2])
-        )
+        yield _(
+            "{} is {} hours {} of UTC, because such names have the sign reversed. Write UTC{}{} if you "
+            "mean that, and otherwise UTC{}{} or a place."
+        ).format(etc[0], etc[2], side, real, etc[2], other, etc[2])
 
 
 def _of_cron(raw: Mapping[str, Any], cron: Cron) -> Iterator[str]:
     if cron.days and cron.weekdays and not raw.get("days"):
         if cron.either_day:
-            yield (
-                _(
-                    "This is due when either the day of the month or the weekday matches. If both must, as "
-                    'for a first Monday or a Friday the 13th, set "days": "both". If not, "either" says so.'
-                )
+            yield _(
+                "This is due when either the day of the month or the weekday matches. If both must, as "
+                'for a first Monday or a Friday the 13th, set "days": "both". If not, "either" says so.'
             )
         else:
-            yield (
-                _(
-                    "Schedulers differ on this expression. Because a day field starts with *, both must "
-                    'match here, as in crontab; in Kubernetes, either may. Set days to "both" or "either".'
-                )
+            yield _(
+                "Schedulers differ on this expression. Because a day field starts with *, both must "
+                'match here, as in crontab; in Kubernetes, either may. Set days to "both" or "either".'
             )
     values = cron.seconds, cron.minutes, cron.hours, [day.number for day in cron.days], cron.months
     for text, numbers, (name, size) in zip(cron.written, values, _STEPPED, strict=False):
@@ -100,39 +92,30 @@ def _of_cron(raw: Mapping[str, Any], cron: Cron) -> Iterator[str]:
             )
         elif from_the_top and len(numbers) > 1 and (size % step if size else step > 1):
             frequency = "DAILY" if name == "day" else f"{name.upper()}LY"
-            yield (
-                _(
-                    "In the {} field, {} starts over after {}, so the gaps are not all {} {}s. For even "
-                    "gaps, use an rrule: FREQ={};INTERVAL={}."
-                ).format(name, text, numbers[-1], step, name, frequency, step)
-            )
+            yield _(
+                "In the {} field, {} starts over after {}, so the gaps are not all {} {}s. For even "
+                "gaps, use an rrule: FREQ={};INTERVAL={}."
+            ).format(name, text, numbers[-1], step, name, frequency, step)
 
 
 def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator[str]:
     rule, pattern = series.rule, series.rule.pattern
     unit = CLOCK_UNITS.get(pattern.frequency, DAY)
     if unit < DAY and unit * pattern.interval <= HOUR and not pattern.hours and _clocks_change(series, begin):
-        yield (
-            _(
-                "A rule follows the local clock, so it rests while the clocks in {} repeat an hour. To go "
-                "on through that hour, use every."
-            ).format(series.zone.key)
-        )
+        yield _(
+            "A rule follows the local clock, so it rests while the clocks in {} repeat an hour. To go "
+            "on through that hour, use every."
+        ).format(series.zone.key)
     if idle := rule.idle_exceptions():
-        yield (
-            _(
-                "The rule is not due then, so EXDATE leaves nothing out: {}. Give the time as it is in {}, "
-                "or only the date."
-            ).format(_listed([stamp.readable for stamp in idle]), series.zone.key)
-        )
+        yield _(
+            "The rule is not due then, so EXDATE leaves nothing out: {}. Give the time as it is in {}, "
+            "or only the date."
+        ).format(_listed([stamp.readable for stamp in idle]), series.zone.key)
     late_days = pattern.days.month_days and min(pattern.days.month_days) > 28 and not pattern.positions
     if pattern.frequency == "MONTHLY" and late_days and not pattern.days.months:
-        yield (
-            _(
-                "Months without a day {} are passed over. For the last day of each month, write "
-                "BYMONTHDAY=-1."
-            ).format(min(pattern.days.month_days))
-        )
+        yield _(
+            "Months without a day {} are passed over. For the last day of each month, write BYMONTHDAY=-1."
+        ).format(min(pattern.days.month_days))
     offset = isinstance(raw.get("start"), str) and re.search(
         r":\d\d.*([-+]\d\d:?\d\d)$", raw["start"].strip()
     )
@@ -142,23 +125,19 @@ def _of_rule(raw: Mapping[str, Any], series: RuleSeries, begin: int) -> Iterator
         and series.zone.key == "UTC"
         and int(offset[1].replace(":", ""))
     ):
-        yield (
-            _(
-                "The offset {} places only the start. The rule's days and hours count in UTC, from {}. Give "
-                "the schedule a timezone."
-            ).format(offset[1], rule.start)
-        )
+        yield _(
+            "The offset {} places only the start. The rule's days and hours count in UTC, from {}. Give "
+            "the schedule a timezone."
+        ).format(offset[1], rule.start)
 
 
 def _of_days_off(workdays: Workdays, days: list[date]) -> Iterator[str]:
     lost = [day for day in days if not workdays.calendar.is_working_day(day)]
     if lost and len(days) <= _FEW_DAYS_A_YEAR:
-        yield (
-            _(
-                "Due times on days off are left out, not moved: {}. Set on_day_off to previous or next to "
-                "move them, or to skip if this is meant."
-            ).format(_listed(lost, 4))
-        )
+        yield _(
+            "Due times on days off are left out, not moved: {}. Set on_day_off to previous or next to "
+            "move them, or to skip if this is meant."
+        ).format(_listed(lost, 4))
 
 
 def _of_working_weekends(series: Recurring, workdays: Workdays, days: list[date]) -> Iterator[str]:
@@ -180,12 +159,10 @@ def _of_working_weekends(series: Recurring, workdays: Workdays, days: list[date]
     span = _each_day(days[0], days[-1]) if days else ()
     # A time may move there from a day off.
     if lost := [day for day in filter(is_lost, span) if not any(workdays.days(series.dates, day, day))]:
-        yield (
-            _(
-                "The schedule's weekdays leave out these working days of its calendar: {}. To run on every "
-                "working day, make it due every day, and the calendar will choose."
-            ).format(_listed(lost))
-        )
+        yield _(
+            "The schedule's weekdays leave out these working days of its calendar: {}. To run on every "
+            "working day, make it due every day, and the calendar will choose."
+        ).format(_listed(lost))
 
 
 def _of_short_months(workdays: Workdays, days: list[date]) -> Iterator[str]:
@@ -193,12 +170,10 @@ def _of_short_months(workdays: Workdays, days: list[date]) -> Iterator[str]:
     if short := [
         f"{month:%Y-%m}" for month in own for *_bounds, day in workdays.months(month, month) if not day
     ]:
-        yield (
-            _(
-                "Months with too few working days are passed over: {}. Count from the month's other end, "
-                "where 1 is the first working day and -1 the last."
-            ).format(_listed(short))
-        )
+        yield _(
+            "Months with too few working days are passed over: {}. Count from the month's other end, "
+            "where 1 is the first working day and -1 the last."
+        ).format(_listed(short))
 
 
 def _each_day(first: date, last: date) -> Iterator[date]:
