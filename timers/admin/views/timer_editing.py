@@ -85,16 +85,13 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]
         )
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]
+    mistakes = timing.likely_mistakes(raw, schedule, now)
     return {
         "words": schedule.describe(),
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
         "past": past,
-        "warnings": paused
-        + why_none
-        + kept
-        + timing.likely_mistakes(raw, schedule, now)
-        + schedule.warnings(times),
+        "warnings": paused + why_none + kept + mistakes + schedule.warnings(times),
     }
 
 
