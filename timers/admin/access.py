@@ -93,6 +93,8 @@ def _for(allowed: Callable[[Access], bool]) -> Callable[[View], View]:
                 return pages.not_allowed(request)
             try:
                 return view(request, access, **arguments)
+            except pages.Question as question:
+                return question.page
             except Moving as refusal:
                 return pages.notice(request, _("Not available"), translated(refusal.detail), 503)
             except (Http404, NotFound):

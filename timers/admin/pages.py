@@ -41,6 +41,13 @@ def not_allowed(request: HttpRequest) -> HttpResponse:
     return notice(request, _("Not allowed"), _("Your role does not allow this."), 403)
 
 
+class Question(Exception):
+    """Ends a view with this page, before it has done anything."""
+
+    def __init__(self, page: HttpResponse) -> None:
+        self.page = page
+
+
 def confirm(
     request: HttpRequest,
     title: object,
@@ -48,8 +55,8 @@ def confirm(
     names: Iterable[object],
     state: object = None,
     carried: Mapping[str, str] = {},
-) -> HttpResponse | None:
-    """A page that repeats this POST, unless it has been through that page.
+) -> None:
+    """Raises a Question, whose page repeats this POST, unless it has been through that page.
 
     `names` is all that will be touched. It asks again if they, or `state`, have changed meanwhile.
     `carried` is added to the POST.
@@ -57,10 +64,11 @@ def confirm(
     names = [str(name) for name in names]
     asked, again = repeated_forms.digest(names, state), "confirmed" in request.POST
     if again and request.POST.get("asked", asked) == asked:
-        return None
+        return
     repeated = [item for item in request.POST.lists() if item[0] not in ("asked", "confirmed", *carried)]
     posted = [(key, value) for key, values in repeated for value in values] + list(carried.items())
-    return show(request, "confirm", title, text=text, names=names, posted=posted, asked=asked, again=again)
+    page = show(request, "confirm", title, text=text, names=names, posted=posted, asked=asked, again=again)
+    raise Question(page)
 
 
 def named(row: Any) -> str:

@@ -1,16 +1,14 @@
 """The rows that a list's button acts on: those that were ticked, or all that match its filters."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from timers.admin import pages
 from timers.store.queries.pages import Page
 
-M = TypeVar("M", bound=Model)
 NAMED = 50
 
 
@@ -27,13 +25,9 @@ def ids(request: HttpRequest, matches: Callable[[], Page]) -> tuple[list[str], b
 
 
 def confirm(
-    request: HttpRequest,
-    title: object,
-    warning: object,
-    rows: Sequence[M],
-    describe: Callable[[Sequence[M]], list[str]],
-    more: bool,
-) -> HttpResponse | None:
+    request: HttpRequest, title: object, warning: object, rows: Sequence[Model], names: list[str], more: bool
+) -> None:
+    """`names` describes the first NAMED rows."""
     texts = [str(warning)]
     if len(rows) > 1:
         texts += [_("In all: %(count)d.") % {"count": len(rows)}]
@@ -43,4 +37,4 @@ def confirm(
         texts += [_("More may match than can be taken at once. Those stay as they are.")]
     # What was counted is what is touched, whatever matches by the time of the answer.
     counted = {"counted": " ".join(str(row.pk) for row in rows)} if is_of_search(request) else {}
-    return pages.confirm(request, title, " ".join(texts), describe(rows[:NAMED]), str(warning), counted)
+    pages.confirm(request, title, " ".join(texts), names, str(warning), counted)

@@ -122,15 +122,14 @@ def _add_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
     return _shown_once(request, actor.app, if_missed, (_("API key"), key))
 
 
-def _revoke_key(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+def _revoke_key(request: HttpRequest, actor: Actor) -> None:
     prefix = request.POST.get("prefix", "")
     key = get_object_or_404(actor.app.keys.all(), prefix=prefix.encode("ascii", "replace").decode())
     if key.revoked_at:
         raise Conflict(gettext("This key is revoked already."))
     warning = _("Requests with it are refused at once.")
-    if not (question := pages.confirm(request, _("Revoke a key"), warning, [pages.named(key)])):
-        apps.revoke_key(actor, prefix)
-    return question
+    pages.confirm(request, _("Revoke a key"), warning, [pages.named(key)])
+    apps.revoke_key(actor, prefix)
 
 
 def _require_secrets_as_shown(request: HttpRequest, app: App) -> None:
@@ -147,20 +146,18 @@ def _rotate(request: HttpRequest, actor: Actor) -> HttpResponse | None:
     return _shown_once(request, actor.app, if_missed, (_("Signing secret"), apps.start_rotation(actor)))
 
 
-def _retire(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+def _retire(request: HttpRequest, actor: Actor) -> None:
     _require_secrets_as_shown(request, actor.app)
     warning = _("Receivers that do not have the new secret yet will refuse every call.")
-    if not (question := pages.confirm(request, _("Retire the old secret"), warning, [actor.app])):
-        apps.finish_rotation(actor)
-    return question
+    pages.confirm(request, _("Retire the old secret"), warning, [actor.app])
+    apps.finish_rotation(actor)
 
 
-def _cancel_rotation(request: HttpRequest, actor: Actor) -> HttpResponse | None:
+def _cancel_rotation(request: HttpRequest, actor: Actor) -> None:
     _require_secrets_as_shown(request, actor.app)
     warning = _("The old secret stays. Receivers that have only the new one will refuse every call.")
-    if not (question := pages.confirm(request, _("Cancel the rotation"), warning, [actor.app])):
-        apps.cancel_rotation(actor)
-    return question
+    pages.confirm(request, _("Cancel the rotation"), warning, [actor.app])
+    apps.cancel_rotation(actor)
 
 
 def _set_caps(request: HttpRequest, actor: Actor) -> HttpResponse | None:
@@ -184,15 +181,12 @@ def _listed_address(request: HttpRequest, app: App) -> Any:
     raise Conflict(gettext("This address has been removed."))
 
 
-def _remove_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
-    address, warning = (
-        _listed_address(request, actor.app),
-        _("It gets no more alerts, and cannot be read back."),
-    )
+def _remove_alert(request: HttpRequest, actor: Actor) -> None:
+    address = _listed_address(request, actor.app)
     name = f"{actor.app} / {address.label} {address.hint}"
-    if not (question := pages.confirm(request, _("Remove an address"), warning, [name])):
-        _addresses().remove(actor, address.digest)
-    return question
+    warning = _("It gets no more alerts, and cannot be read back.")
+    pages.confirm(request, _("Remove an address"), warning, [name])
+    _addresses().remove(actor, address.digest)
 
 
 def _test_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:

@@ -57,10 +57,7 @@ def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpRes
     title = _("Broker %s") % broker.name if broker else _("New broker")
     if broker and "delete" in request.POST:
         granted = f"{broker} ({', '.join(app.name for app in broker.apps.order_by('name')) or '–'})"
-        if question := pages.confirm(
-            request, title, _("Delete it? Timers that use it will fail."), [granted]
-        ):
-            return question
+        pages.confirm(request, title, _("Delete it? Timers that use it will fail."), [granted])
         brokers.delete_broker(broker.name, access.name)
         return _shared(request, _("Deleted."))
     if form.is_valid():

@@ -98,10 +98,7 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
     ended_at = _last_sent if action == "retry" else None
     chosen = [row for row in rows if not (ended_at and repeated_forms.overtaken(request, ended_at(row)))]
     if chosen and (action == "retry" or selected.is_of_search(request)):
-        title, warning = ACTIONS[action].title, _warning(action, chosen)
-        if question := selected.confirm(
-            request, title, warning, chosen, lambda some: _described(access, some), more
-        ):
-            return question
+        names = _described(access, chosen[: selected.NAMED])
+        selected.confirm(request, ACTIONS[action].title, _warning(action, chosen), chosen, names, more)
     pages.act_on_each(request, rows, lambda row: _carry_out(access, action, row), ended_at)
     return pages.back(request, "admin:executions")

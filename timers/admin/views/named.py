@@ -110,9 +110,8 @@ def edit(request: HttpRequest, access: Access, kind: type[NamedForm], pk: int | 
     row = access.find(kind.model, pk) if pk else None
     form = kind(access, row, request.POST or None)
     title, deleting = kind.titles[1] % row.name if row else kind.titles[0], row and "delete" in request.POST
-    asks = row and deleting and form.is_valid()
-    if asks and (question := pages.confirm(request, title, _("Delete it?"), [pages.named(row)])):
-        return question
+    if row and deleting and form.is_valid():
+        pages.confirm(request, title, _("Delete it?"), [pages.named(row)])
     if form.is_valid():
         with form.showing_refusals():
             if row and deleting:

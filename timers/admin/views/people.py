@@ -86,8 +86,7 @@ def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpRes
     title, is_self = _("Person %s") % user.username if pk else _("New person"), user == request.user
     if pk and not is_self and "delete" in request.POST:
         warning = _("Remove this person? Their logins end, and the audit log keeps what they did.")
-        if question := pages.confirm(request, title, warning, [user]):
-            return question
+        pages.confirm(request, title, warning, [user])
         people.remove(user, access.name)
         messages.success(request, _("Deleted."))
         return redirect("admin:people")

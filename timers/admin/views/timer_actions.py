@@ -108,15 +108,13 @@ def _described(action: str, timer: Timer, now: int) -> str:
     return pages.named(timer)
 
 
-def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> HttpResponse | None:
+def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> None:
     now = clock.now()
     fires = action == "resume" and any(upcoming_runs.is_overdue(timer, now) for timer in chosen)
-    if not chosen or not (selected.is_of_search(request) or fires or action in ("run", "delete")):
-        return None
-    title, warning = ACTIONS[action][:2]
-    return selected.confirm(
-        request, title, warning, chosen, lambda some: [_described(action, each, now) for each in some], more
-    )
+    if chosen and (selected.is_of_search(request) or fires or action in ("run", "delete")):
+        title, warning = ACTIONS[action][:2]
+        names = [_described(action, each, now) for each in chosen[: selected.NAMED]]
+        selected.confirm(request, title, warning, chosen, names, more)
 
 
 def _run(request: HttpRequest, access: Access, chosen: list[Timer]) -> None:
@@ -154,8 +152,7 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
     live = _live(access, ids)
     overtaken = {timer for timer in live if _is_overtaken(request, action, timer)}
     chosen = [timer for timer in live if timer not in overtaken]
-    if question := _ask(request, action, chosen, more):
-        return question
+    _ask(request, action, chosen, more)
     if action == "run":
         _run(request, access, chosen)
     else:
