@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -10,14 +9,14 @@ from django.utils.html import strip_tags
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import pages, repeated_forms, selected
+from timers.admin import pages, repeated_forms
 from timers.admin.access import Access, for_operators
 from timers.admin.templatetags.console import STATES, instant, shown_state
+from timers.admin.views import selected
 from timers.admin.views.executions import EXECUTION_ID, ExecutionFilters
 from timers.models import Execution, State
 from timers.store.editing import dismissals, reruns
 from timers.store.queries import executions
-from timers.store.queries.pages import Cursor, Page, quick_page
 
 # Each is a transaction of its own.
 MOST_AT_ONCE = 500
@@ -40,14 +39,6 @@ AFTER_CANCELLING = {
     State.RUNNING: _("Calls that are under way, and will not be retried: %(count)d."),
     State.FAILED: _("Taken out of their replay, and failed again: %(count)d."),
 }
-
-
-def _matches(request: HttpRequest, access: Access, action: str) -> Page:
-    if not (filters := ExecutionFilters(access, request.GET)).is_valid():
-        raise Http404
-    chosen = filters.selection()
-    chosen = replace(chosen, state=chosen.state or ACTIONS[action].state)
-    return quick_page([filters.scan(chosen)], Cursor(), MOST_AT_ONCE)
 
 
 def _warning(action: str, chosen: list[Execution]) -> str:
@@ -92,7 +83,8 @@ def _carry_out(access: Access, action: str, execution: Execution) -> Any:
 def act(request: HttpRequest, access: Access) -> HttpResponse:
     if (action := request.POST.get("action", "")) not in ACTIONS:
         raise Http404
-    given, more = selected.ids(request, lambda: _matches(request, access, action))
+    filters = ExecutionFilters(access, request.GET)
+    given, more = selected.ids(request, filters, ACTIONS[action].state, MOST_AT_ONCE)
     ids = [pk for pk in given[:MOST_AT_ONCE] if EXECUTION_ID.fullmatch(pk)]
     rows = sorted((row for rows in access.tables(Execution) for row in rows.filter(pk__in=ids)), key=str)
     ended_at = _last_sent if action == "retry" else None

@@ -16,7 +16,7 @@ from timers.models import Execution, Origin, State
 from timers.store import clock
 from timers.store.queries import attempts, durations, executions, timers
 from timers.store.queries.executions import ExecutionSelection
-from timers.store.queries.pages import Interleaved, Page, load, quick_page
+from timers.store.queries.pages import Interleaved, Page, Scan, load, quick_page
 
 EXECUTION_ID = re.compile(r"[0-9a-f]{32}")
 # To the filter, this is a state.
@@ -62,10 +62,9 @@ class ExecutionFilters(Filters):
                 self.note = _("No timer has exactly this name, so all whose names contain it are taken.")
         return ExecutionSelection(self.apps(), **given)
 
-    def scan(self, chosen: ExecutionSelection) -> Interleaved:
-        return Interleaved(
-            self.access.each(lambda own: replace(chosen, apps=own).latest_first(), chosen.apps)
-        )
+    def scans(self, chosen: ExecutionSelection) -> list[Scan]:
+        in_each = self.access.each(lambda own: replace(chosen, apps=own).latest_first(), chosen.apps)
+        return [Interleaved(in_each)]
 
 
 def _rows(access: Access, some: list[Execution]) -> list[dict[str, Any]]:
@@ -100,7 +99,7 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
             rows.filter(pk=name).exists() for rows in access.tables(Execution)
         ):
             return redirect("admin:execution", name)
-        page = quick_page([filters.scan(filters.selection())], pages.cursor(request))
+        page = quick_page(filters.scans(filters.selection()), pages.cursor(request))
     rows = rows_of(access, page)
     return pages.show(
         request, "executions", _("Executions"), filters=filters, rows=rows, **pages.paging(request, page)

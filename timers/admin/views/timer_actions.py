@@ -1,7 +1,6 @@
 """Pausing, resuming, running and deleting the timers that were ticked, or all that match a search."""
 
 import re
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -12,16 +11,16 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import pages, repeated_forms, selected, upcoming_runs
+from timers.admin import pages, repeated_forms, upcoming_runs
 from timers.admin.access import Access, for_operators
 from timers.admin.language import translated
+from timers.admin.views import selected
 from timers.admin.views.timers import TimerFilters
 from timers.errors import Conflict, Moving
 from timers.models import Timer
 from timers.store import clock, sql
 from timers.store.editing import bulk, reruns
 from timers.store.queries.lookup import last_logged
-from timers.store.queries.pages import Cursor, Page, quick_page
 
 # What one request takes on. Running is a transaction for each timer.
 MOST_AT_ONCE, MOST_TO_RUN = 5000, 500
@@ -65,14 +64,6 @@ ACTIONS = {
         _("Deleted already: %(count)d."),
     ),
 }
-
-
-def _matches(request: HttpRequest, access: Access, action: str) -> Page:
-    if not (filters := TimerFilters(access, request.GET)).is_valid():
-        raise Http404
-    chosen = filters.selection()
-    chosen = replace(chosen, state=chosen.state or ACTIONS[action].state)
-    return quick_page(filters.scans(chosen), Cursor(), MOST_TO_RUN if action == "run" else MOST_AT_ONCE)
 
 
 def _live(access: Access, ids: list[int]) -> list[Timer]:
@@ -147,7 +138,8 @@ def _change(request: HttpRequest, access: Access, action: str, chosen: list[Time
 def act(request: HttpRequest, access: Access) -> HttpResponse:
     if (action := request.POST.get("action", "")) not in ACTIONS:
         raise Http404
-    given, more = selected.ids(request, lambda: _matches(request, access, action))
+    most = MOST_TO_RUN if action == "run" else MOST_AT_ONCE
+    given, more = selected.ids(request, TimerFilters(access, request.GET), ACTIONS[action].state, most)
     ids = [int(pk) for pk in given[:MOST_AT_ONCE] if _ID.fullmatch(pk)]
     live = _live(access, ids)
     overtaken = {timer for timer in live if _is_overtaken(request, action, timer)}

@@ -1,13 +1,17 @@
 """The rows that a list's button acts on: those that were ticked, or all that match its filters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from django.db.models import Model
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from django.utils.translation import gettext as _
 
 from timers.admin import pages
-from timers.store.queries.pages import Page
+from timers.admin.views.executions import ExecutionFilters
+from timers.admin.views.timers import TimerFilters
+from timers.store.queries.pages import Cursor, quick_page
 
 NAMED = 50
 
@@ -16,12 +20,20 @@ def is_of_search(request: HttpRequest) -> bool:
     return "all" in request.POST
 
 
-def ids(request: HttpRequest, matches: Callable[[], Page]) -> tuple[list[str], bool]:
-    """As they were sent, and whether more may match."""
-    if is_of_search(request) and "counted" not in request.POST:
-        page = matches()
-        return [str(pk) for pk in page.ids], page.next is not None
-    return request.POST.get("counted", "").split() or request.POST.getlist("id"), False
+def ids(
+    request: HttpRequest, filters: TimerFilters | ExecutionFilters, state: str, most: int
+) -> tuple[list[str], bool]:
+    """As they were sent, and whether more may match.
+
+    Of all that match, it takes only those in `state`, unless the filters name one.
+    """
+    if not is_of_search(request) or "counted" in request.POST:
+        return request.POST.get("counted", "").split() or request.POST.getlist("id"), False
+    if not filters.is_valid():
+        raise Http404
+    chosen: Any = filters.selection()
+    page = quick_page(filters.scans(replace(chosen, state=chosen.state or state)), Cursor(), most)
+    return [str(pk) for pk in page.ids], page.next is not None
 
 
 def confirm(
