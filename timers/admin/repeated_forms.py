@@ -3,7 +3,7 @@
 To write a page that changes something:
 
 1. Put `{% guard %}` in its form, in place of `{% csrf_token %}`. It stamps the form with the time at which
-   it was shown. `urls.py` wraps every view in `guarded`, which answers the same form, sent again, with what
+   it was shown. `urls.py` wraps its view in `guarded`, which answers the same form, sent again, with what
    was said the first time.
 2. Redirect when it is done, and show a page when it is not, as for a mistake or a question. A page that
    must itself show the result, because that is a secret, goes through `done`.
@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -29,8 +29,6 @@ from django.utils.translation import gettext as _
 from timers.errors import Busy
 from timers.store import clock
 from timers.store.accounts import receipts
-
-View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 STAMP, CSRF = "shown", "csrfmiddlewaretoken"
 # In milliseconds. No login, and so no form, lasts longer than the first.
@@ -84,12 +82,6 @@ def done(response: HttpResponse, url: str, text: str) -> HttpResponse:
     return response
 
 
-def repeatable(view: View) -> View:
-    """For a view that stores nothing on the server."""
-    view.is_repeatable = True  # type: ignore[attr-defined]
-    return view
-
-
 def _say(request: HttpRequest, said: list[tuple[int, str]]) -> None:
     for level, text in said:
         messages.add_message(request, level, text)
@@ -136,7 +128,7 @@ def _carry_out(request: HttpRequest, act: Callable[[], HttpResponse]) -> HttpRes
 def guarded(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(view)
     def run(request: HttpRequest, **row: Any) -> HttpResponse:
-        if request.method != "POST" or hasattr(view, "is_repeatable"):
+        if request.method != "POST":
             return view(request, **row)
         # The forms of one row take turns, so that what a view has read is still true when it writes.
         with alone(request.path) if row else nullcontext():

@@ -4,6 +4,7 @@ Before adding one that changes something, read `repeated_forms.py` and `stale_fo
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.urls import path, re_path
@@ -30,8 +31,10 @@ from timers.admin.views import (
 
 
 def patterns(behind_login: Callable[..., Any]) -> list[Any]:
-    pages = [
-        ("preferences/", preferences.edit, "preferences"),
+    edit_endpoint = partial(named.edit, kind=endpoints.EndpointForm)
+    edit_calendar = partial(named.edit, kind=named.CalendarForm)
+    edit_throttle = partial(named.edit, kind=named.ThrottleForm)
+    pages: list[tuple[str, Any, str]] = [
         ("timers/timer/", timers.index, "timers"),
         ("timers/timer/act/", timer_actions.act, "timers-act"),
         ("timers/timer/add/", timer_editing.add, "timer-add"),
@@ -52,14 +55,14 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
         ("timers/app/<int:pk>/act/", apps.act, "app-act"),
         ("timers/app/<int:pk>/remove/", app_removal.remove, "app-remove"),
         ("timers/endpoint/", endpoints.index, "endpoints"),
-        ("timers/endpoint/add/", endpoints.edit, "endpoint"),
-        ("timers/endpoint/<int:pk>/change/", endpoints.edit, "endpoint"),
+        ("timers/endpoint/add/", edit_endpoint, "endpoint"),
+        ("timers/endpoint/<int:pk>/change/", edit_endpoint, "endpoint"),
         ("timers/calendar/", named.calendars, "calendars"),
-        ("timers/calendar/add/", named.edit_calendar, "calendar"),
-        ("timers/calendar/<int:pk>/change/", named.edit_calendar, "calendar"),
+        ("timers/calendar/add/", edit_calendar, "calendar"),
+        ("timers/calendar/<int:pk>/change/", edit_calendar, "calendar"),
         ("timers/throttle/", named.throttles, "throttles"),
-        ("timers/throttle/add/", named.edit_throttle, "throttle"),
-        ("timers/throttle/<int:pk>/change/", named.edit_throttle, "throttle"),
+        ("timers/throttle/add/", edit_throttle, "throttle"),
+        ("timers/throttle/<int:pk>/change/", edit_throttle, "throttle"),
         ("timers/broker/", brokers.index, "brokers"),
         ("timers/broker/add/", brokers.edit, "broker"),
         ("timers/broker/<int:pk>/change/", brokers.edit, "broker"),
@@ -72,6 +75,8 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
     ]
     return [
         *(path(route, behind_login(repeated_forms.guarded(view)), name=name) for route, view, name in pages),
+        # These store nothing on the server.
+        path("preferences/", behind_login(preferences.edit), name="preferences"),
         re_path(
             r"^timers/execution/(?P<pk>[0-9a-f]{32})/$", behind_login(executions.detail), name="execution"
         ),

@@ -95,8 +95,3 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
         end = row.masked["certificate_expires_at"]
         row.certificate_expires_at = end and timing.parse_instant(end)
     return pages.show(request, "endpoints", _("Endpoints"), now=clock.now(), **page)
-
-
-@for_viewers
-def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
-    return named.edit(request, access, EndpointForm, pk)

@@ -104,7 +104,8 @@ class ThrottleForm(NamedForm):
         put_throttle(actor, name, clean_throttle(limits))
 
 
-def edit(request: HttpRequest, access: Access, kind: type[NamedForm], pk: int | None) -> HttpResponse:
+@for_viewers
+def edit(request: HttpRequest, access: Access, kind: type[NamedForm], pk: int | None = None) -> HttpResponse:
     if not access.may_change and (request.method == "POST" or pk is None):
         return pages.not_allowed(request)
     row = access.find(kind.model, pk) if pk else None
@@ -136,13 +137,3 @@ def calendars(request: HttpRequest, access: Access) -> HttpResponse:
 def throttles(request: HttpRequest, access: Access) -> HttpResponse:
     page = pages.oldest_first(request, *(rows.select_related("app") for rows in access.tables(Throttle)))
     return pages.show(request, "throttles", _("Throttles"), **page)
-
-
-@for_viewers
-def edit_calendar(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
-    return edit(request, access, CalendarForm, pk)
-
-
-@for_viewers
-def edit_throttle(request: HttpRequest, access: Access, pk: int | None = None) -> HttpResponse:
-    return edit(request, access, ThrottleForm, pk)

@@ -7,7 +7,7 @@ from django.utils import translation
 from django.utils.translation import gettext_lazy as _
 
 from timers import timing
-from timers.admin import pages, repeated_forms
+from timers.admin import pages
 from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Form, zone_field
 from timers.admin.language import translated
@@ -30,7 +30,6 @@ class PreferencesForm(Form):
             raise forms.ValidationError(translated(error)) from None
 
 
-@repeated_forms.repeatable
 @for_viewers
 def edit(request: HttpRequest, access: Access) -> HttpResponse:
     initial = {"language": translation.get_language(), "zone": request.COOKIES.get(CHOSEN_ZONE)}
