@@ -172,3 +172,11 @@ def test_a_reason_is_chinese_in_the_console_and_english_in_the_api(api, service,
     api.client.defaults["HTTP_ACCEPT_LANGUAGE"] = "zh-CN"
     assert api.get(f"/executions/{execution}").json()["reason"].startswith("Gave up after attempt 1.")
     assert "Ensure this value" in api.patch("/timers/t", {"retry": {"max_attempts": 10001}}).text
+
+
+def test_a_run_with_another_body_is_confirmed_in_chinese(api, reader):
+    api.set("t", {"manual": True})
+
+    page = reader.submit(f"{timer_page('t')}run/", {"body": "once"})
+
+    assert [str(each).isascii() for each in page.context["messages"]] == [False]

@@ -55,6 +55,7 @@ def run(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             started = reruns.run_now(access.actor(timer.app_id), timer.name, form.body)
-            messages.success(request, _("Timers run now: %(count)d.") % {"count": 1})
-            return redirect("admin:execution", started)
+    if form.is_valid():
+        messages.success(request, _("Timers run now: %(count)d.") % {"count": 1})
+        return redirect("admin:execution", started)
     return pages.show(request, "run", _("Run %s with another body") % pages.named(timer), form=form)
