@@ -14,7 +14,7 @@ from timers.admin.timer_form import TimerForm
 from timers.definition.timer import clean_timer, read_schedule
 from timers.models import Timer
 from timers.store import clock
-from timers.store.editing import calendars, definitions, timers
+from timers.store.editing import calendars, definitions, rearming, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import progress
 
@@ -52,23 +52,15 @@ def change(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     return pages.show(request, "timer_form", _("Edit %s") % timer.name, form=form, timer=timer)
 
 
-def _stays(timer: Timer, schedule: dict[str, Any]) -> bool:
-    """Whether saving this schedule lets the timer go on where it is, and does not start it afresh."""
-    return schedule == timer.schedule or ("at" in schedule and schedule["at"] == timer.schedule.get("at"))
-
-
 def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]:
     now, timer = clock.now(), form.timer
     reading = read_schedule(raw, now)
     stored = reading.stored
-    counted = ("every", "cron", "fixed_delay")
-    same_grid = timer and all(stored.get(key) == timer.schedule.get(key) for key in counted)
-    anchor = timer.anchor if timer and same_grid else now
-    schedule = calendars.load_schedule(app, stored, anchor)
+    schedule = calendars.load_schedule(app, stored, rearming.anchor(timer, stored, now))
     definitions.require_unambiguous(reading, schedule, now, timer)
     kept = [str(objection)] if (objection := timing.objection(reading, schedule, now)) else []
     paused = [_("This timer is paused, and stays so when you save.")] if timer and timer.paused else []
-    if timer and _stays(timer, stored) and (not paused or timer.next_due is None):
+    if timer and not rearming.starts_afresh(timer, stored) and (not paused or timer.next_due is None):
         times, past = upcoming_runs.next_runs(timer, schedule, now), False
         ended = progress([timer])[timer.pk].state == "finished"
         why_none = [_("This timer has finished. It runs again only if you change its schedule.")] * ended
@@ -76,13 +68,9 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]
         times, past, why_none = upcoming_runs.after_a_new_delay(timer, schedule, now), False, []
     else:
         first = schedule.first_due(now)
-        times = (
-            []
-            if first is None
-            else [first]
-            if schedule.one_shot
-            else schedule.upcoming(now, upcoming_runs.RUNS)
-        )
+        times = [] if first is None else [first]
+        if times and not schedule.one_shot:
+            times = schedule.upcoming(now, upcoming_runs.RUNS)
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]
     return {
