@@ -110,7 +110,7 @@ CASES = [
     Case("person", typed={"username": "new", "new_password": "long and unusual"}),
     Case("person", row="person", typed={"role": "operator"}, theirs={"is_active": [], "apps": []}),
     Case("person", "delete", row="person", asks=True),
-    Case("person-act", "unlock", "people", prepare=_lock_out),
+    Case("person-unlock", page="people", prepare=_lock_out),
     Case("housekeeping-change", row="housekeeping", typed={"every": "5m"}, theirs={"enabled": []}),
 ]
 

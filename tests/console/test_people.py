@@ -50,7 +50,7 @@ def test_a_lock_shows_and_can_be_lifted(operator, superuser, by):
     assert "Locked out at 127.0.0.1" in words(people)
 
     if by == "the button":
-        superuser.client.post(*filled(people, "unlock"))
+        superuser.client.post(*filled(people))
     else:
         superuser.submit(page_of(operator), {"new_password": PASSWORD})
 

@@ -69,7 +69,7 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
         ("auth/user/", people.index, "people"),
         ("auth/user/add/", people.edit, "person"),
         ("auth/user/<int:pk>/change/", people.edit, "person"),
-        ("auth/user/<int:pk>/act/", people.act, "person-act"),
+        ("auth/user/<int:pk>/unlock/", people.unlock, "person-unlock"),
         ("django_celery_beat/periodictask/", housekeeping.index, "housekeeping"),
         ("django_celery_beat/periodictask/<int:pk>/change/", housekeeping.edit, "housekeeping-change"),
     ]

@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth import password_validation, update_session_auth_hash
 from django.contrib.auth.models import User
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
@@ -19,7 +19,6 @@ from timers.store.accounts import people
 from timers.store.accounts.people import Role
 
 ROLES = {Role.VIEWER: _("Viewer"), Role.OPERATOR: _("Operator"), Role.SUPERUSER: _("Superuser")}
-ACTIONS = {"unlock": (people.unlock, _("The lock is lifted."))}
 
 
 class PersonForm(Form, forms.ModelForm):
@@ -104,10 +103,7 @@ def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpRes
 
 @require_POST
 @for_superusers
-def act(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
-    if (action := request.POST.get("action", "")) not in ACTIONS:
-        raise Http404
-    change, done = ACTIONS[action]
-    change(get_object_or_404(User, pk=pk), access.name)
-    messages.success(request, done)
+def unlock(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
+    people.unlock(get_object_or_404(User, pk=pk), access.name)
+    messages.success(request, _("The lock is lifted."))
     return redirect("admin:people")
