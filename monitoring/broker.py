@@ -1,4 +1,4 @@
-"""The Redis of the database in use, as monitoring sees it."""
+"""The Redis of a database, or of the one in use, as monitoring sees it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,14 +22,14 @@ class BrokerAway(Exception):
     pass
 
 
-def is_external() -> bool:
-    return not databases.broker()[0].startswith("memory:")
+def is_external(database: str = "") -> bool:
+    return not databases.broker(database)[0].startswith("memory:")
 
 
 @contextmanager
-def client() -> Iterator[Any]:
+def client(database: str = "") -> Iterator[Any]:
     """A Redis client that has just answered, found as Celery finds it. Raises BrokerAway."""
-    url, options = databases.broker()
+    url, options = databases.broker(database)
     connection: Any = Connection(url, transport_options=options)
     try:
         yield connection.default_channel.client
@@ -53,11 +53,11 @@ def _may_use_channels(redis: Any) -> bool:
     return True
 
 
-def problem() -> str:
+def problem(database: str = "") -> str:
     """Why it carries no messages, or nothing if it does. One that is full still answers a ping."""
     try:
-        if is_external():
-            with client() as redis:
+        if is_external(database):
+            with client(database) as redis:
                 redis.set("xtimer-probe", "", ex=1)
                 redis.llen("_kombu.probe")  # Celery keeps lists, and not all its keys bear xtimer's name
                 if not _may_use_channels(redis):
@@ -68,21 +68,9 @@ def problem() -> str:
     return ""
 
 
-def is_reachable() -> bool:
-    return not problem()
-
-
 def one_database_of_each() -> list[str]:
     """The first that uses a Redis speaks for all that share it."""
-    return sorted(
-        {databases.broker(name)[0]: name for name in reversed(databases.NAMES)}.values(),
-        key=databases.NAMES.index,
-    )
-
-
-def problems() -> dict[str, str]:
-    found = {}
-    for name in one_database_of_each():
-        with databases.use(name):
-            found[name] = problem()
-    return found
+    first: dict[str, str] = {}
+    for name in databases.NAMES:
+        first.setdefault(databases.broker(name)[0], name)
+    return list(first.values())

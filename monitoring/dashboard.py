@@ -15,14 +15,14 @@ from monitoring import health, load
 from monitoring.load import lateness_bound
 from timers import timing
 from timers.admin.access import Access
+from timers.admin.language import translated
 from timers.models import Tally, Timer
 from timers.models.history import LATENESS_BOUNDS, LATENESS_COLUMNS
 from timers.store import availability, databases
-from timers.store.firing.tallies import MINUTE
 from timers.store.queries import backlog, lookup, replays, trouble, upcoming
 from timers.store.queries.counting import Count
+from timers.timing.durations import HOUR, MINUTE
 
-HOUR = 60 * MINUTE
 LISTED, MOST_DESTINATIONS, ENDED_REPLAYS = 8, 500, 3
 COLUMNS = ("succeeded", "failed", "skipped", "attempts", "failed_attempts", *LATENESS_COLUMNS)
 
@@ -150,8 +150,9 @@ def _coming(access: Access, now: int) -> dict[str, Any]:
 
 
 def _health(access: Access, statuses: dict[str, health.Status]) -> dict[str, Any]:
-    problems = [p for name, each in statuses.items() for p in health.naming(name, each.translated_problems())]
-    problems += [p for name in access.missing for p in health.naming(name, [gettext("It does not answer.")])]
+    found = [(name, list(map(translated, each.problems))) for name, each in statuses.items()]
+    found += [(name, [gettext("It does not answer.")]) for name in access.missing]
+    problems = [problem for name, own in found for problem in health.naming(name, own)]
     nodes = {
         node.name: (node, name if node.role in ("dispatcher", "worker") else "", each.shards[node.name])
         for name, each in statuses.items()

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from timers.admin.language import translated
 from timers.messages import Message as _
 from timers.models import SHARDS, Node
 from timers.store import availability, clock, databases, heartbeats, leases, sql
@@ -34,9 +33,6 @@ class Status:
     shards: Counter[str]
     # Why timers cannot fire; empty if they can.
     problems: list[str]
-
-    def translated_problems(self) -> list[str]:
-        return list(map(translated, self.problems))
 
 
 def first_stuck_stage(alive: list[Node]) -> list[str]:

@@ -117,9 +117,8 @@ def _cluster(readings: Mapping[str, _Reading]) -> Iterator[Metric]:
     yield _gauges("nodes", "Processes that are alive.", "role", alive)
     yield _gauges("owned_shards", "Shards that each live dispatcher holds.", "dispatcher", shards)
     yield _gauge("unowned_shards", "Shards without a dispatcher.", unowned)
-    yield _gauge(
-        "broker_up", "1 if xtimer's own brokers answer this web server.", not any(broker.problems().values())
-    )
+    brokers_answer = not any(map(broker.problem, broker.one_database_of_each()))
+    yield _gauge("broker_up", "1 if xtimer's own brokers answer this web server.", brokers_answer)
     yield _gauge("unsent_alerts", "Alerts that some address has yet to take.", unsent)
 
 

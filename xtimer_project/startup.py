@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from django.core.management import BaseCommand, CommandError
 from django.db.migrations.executor import MigrationExecutor
 
+from monitoring import broker
 from monitoring.alerts import watcher
 from timers import process
 from timers.store import availability, databases, pool, sql
@@ -90,7 +91,7 @@ def _wait_for_tables(names: Sequence[str]) -> None:
 
 
 def require_broker(names: Sequence[str] = databases.NAMES) -> None:
-    if any(databases.broker(name)[0].startswith("memory:") for name in names):
+    if not all(map(broker.is_external, names)):
         raise CommandError("Separate roles need Redis: set XTIMER_BROKER_URL, or run 'xtimer up'.")
 
 

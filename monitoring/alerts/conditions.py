@@ -48,7 +48,7 @@ def _stuck(now: int) -> Iterator[Message]:
 
 
 def _broker_away(now: int) -> Iterator[Message]:
-    if databases.current() in broker.one_database_of_each() and not broker.is_reachable():
+    if databases.current() in broker.one_database_of_each() and broker.problem():
         body = "Timers still fire, from the database, up to a second late. Housekeeping waits."
         yield Message(WARNING, "Redis does not answer", f"{body} 'xtimer status' names the cause.\n{link()}")
 

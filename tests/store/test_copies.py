@@ -6,6 +6,7 @@ from django.utils import translation
 from monitoring import health
 from monitoring.alerts import tally_changes
 from tests.stepping import ERROR, finish
+from timers.admin.language import translated
 from timers.errors import Conflict
 from timers.models import App, Home, Marker, Stay, Timer
 from timers.store import clock as store_clock
@@ -88,7 +89,7 @@ def test_health_names_a_stale_copy_in_the_readers_language(leaving):
     (problem,) = owners.problems()
 
     with translation.override("zh-hans"):
-        assert "过时副本" in health.status().translated_problems()[-1]
+        assert "过时副本" in translated(health.status().problems[-1])
     assert problem in health.status().problems and problem.endswith(" east'.")
 
 
