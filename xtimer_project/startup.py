@@ -16,6 +16,7 @@ from django.db.migrations.executor import MigrationExecutor
 from monitoring import broker
 from monitoring.alerts import watcher
 from timers import process
+from timers.errors import Refusal
 from timers.store import availability, databases, pool, sql
 from timers.store.accounts import secret_key
 from timers.store.moving import identity, owners, strides, whole
@@ -106,8 +107,11 @@ class Command(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         self.check_databases(options)
-        with databases.use(databases.current()):  # it may enter an app's
-            return super().execute(*args, **options)
+        try:
+            with databases.use(databases.current()):  # it may enter an app's
+                return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(refusal.detail) from None
 
     def check_databases(self, options: dict[str, Any]) -> None:
         _check_each(_check_database, databases.NAMES)

@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandError
 from rest_framework.exceptions import ValidationError
 
 from timers import timing
 from timers.definition.fields import Name
-from timers.errors import Conflict, Invalid, Refusal
+from timers.errors import Conflict, Invalid
 from timers.models import App
 from timers.store import databases, ownership
 from timers.store.accounts import apps, directory
@@ -171,18 +170,14 @@ class Command(startup.Command):
         )
 
     def handle(self, action: str, name: str, as_json: bool, **options: Any) -> str:
-        text = ""
+        database = databases.named(options["database"]) if options.get("database") is not None else None
+        shown = {"name": name, **self._do(action, name, {**options, "database": database})}
+        text = json.dumps(shown) if as_json else "\n".join(f"{k}: {v}" for k, v in shown.items())
         try:
-            database = databases.named(options["database"]) if options.get("database") is not None else None
-            shown = {"name": name, **self._do(action, name, {**options, "database": database})}
-            text = json.dumps(shown) if as_json else "\n".join(f"{k}: {v}" for k, v in shown.items())
             if action == "create" and database and directory.find(name).database != database:
                 move.move(directory.listed(name), database, say=lambda text: None)
-        except BaseException as error:
-            if text:  # the app exists, and its key is shown only once
-                self.stdout.write(text)
-            if isinstance(error, Refusal):
-                raise CommandError(error.detail) from None
+        except BaseException:
+            self.stdout.write(text)  # the app exists, and its key is shown only once
             raise
         return text
 

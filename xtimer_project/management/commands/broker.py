@@ -2,9 +2,6 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import CommandError
-
-from timers.errors import Refusal
 from timers.models import Broker
 from timers.store.accounts import brokers, directory
 from xtimer_project import startup
@@ -31,16 +28,13 @@ class Command(startup.Command):
         actions.add_parser("delete", help="delete a broker").add_argument("name", type=name)
 
     def handle(self, action: str, **options: Any) -> str:
-        try:
-            if action == "set":
-                url = sys.stdin.readline() if options["url"] == "-" else options["url"]
-                apps = None if options["grant"] is None else set(map(directory.listed, options["grant"]))
-                return self._shared(_line(brokers.set_broker(options["name"], url, apps, BY)))
-            if action == "delete":
-                brokers.delete_broker(options["name"], BY)
-                return self._shared(f"Deleted {options['name']}.")
-        except Refusal as error:
-            raise CommandError(error.detail) from None
+        if action == "set":
+            url = sys.stdin.readline() if options["url"] == "-" else options["url"]
+            apps = None if options["grant"] is None else set(map(directory.listed, options["grant"]))
+            return self._shared(_line(brokers.set_broker(options["name"], url, apps, BY)))
+        if action == "delete":
+            brokers.delete_broker(options["name"], BY)
+            return self._shared(f"Deleted {options['name']}.")
         return "\n".join(map(_line, Broker.objects.order_by("name"))) or "No broker is defined."
 
     def _shared(self, done: str) -> str:

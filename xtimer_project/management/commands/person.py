@@ -6,7 +6,6 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 
-from timers.errors import Refusal
 from timers.store.accounts import directory, people
 from timers.store.accounts.people import Role
 from xtimer_project import startup
@@ -65,7 +64,5 @@ class Command(startup.Command):
             return "\n".join(map(_line, User.objects.order_by("username"))) or "Nobody may log in."
         try:
             return _line(_set(options["username"], options))
-        except Refusal as error:
-            raise CommandError(error.detail) from None
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
