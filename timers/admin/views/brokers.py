@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from timers.admin import pages
 from timers.admin.access import Access, for_superusers
 from timers.admin.forms import Form, apps_field, text
+from timers.definition.named import clean_name
 from timers.models import Broker
 from timers.store.accounts import brokers, directory
 
@@ -63,9 +64,8 @@ def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpRes
     if form.is_valid():
         given = form.cleaned_data
         with form.showing_refusals():
-            brokers.set_broker(
-                broker.name if broker else given["name"], given["url"] or None, given["apps"], access.name
-            )
+            name = broker.name if broker else clean_name(given["name"])
+            brokers.set_broker(name, given["url"] or None, given["apps"], access.name)
     if not form.is_valid():
         return pages.show(request, "form", title, form=form, editable=True, deletable=bool(broker))
     return _shared(request, _("Saved."))

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterable
 
-from rest_framework.exceptions import ValidationError
-
 from timers.definition.brokers import BrokerAddress
-from timers.definition.fields import Name
-from timers.definition.problems import message_of
 from timers.errors import Invalid, NotFound
 from timers.messages import Message as _
 from timers.models import App, Broker
@@ -23,10 +19,6 @@ def _facts(broker: Broker) -> dict[str, object]:
 @sql.transaction
 def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) -> Broker:
     """Create or change a broker. None keeps the URL, or the apps that it is granted to."""
-    try:
-        name = Name().run_validation(name)
-    except ValidationError as error:
-        raise Invalid(message_of(*error.detail), "name") from None
     broker = Broker.objects.select_for_update().filter(name=name).first() or Broker(name=name)
     try:
         before, old_url = _facts(broker), unseal(broker.url)
