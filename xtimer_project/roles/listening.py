@@ -13,11 +13,11 @@ from timers import process
 from timers.store import availability, clock, databases, heartbeats, pool, uptime
 
 
-def listen(host: str, port: int, option: str = "--port") -> list[socket.socket]:
+def listen(host: str, port: int) -> list[socket.socket]:
     try:
         return bind_sockets(port, host, backlog=1024)
     except (OSError, OverflowError) as error:
-        raise CommandError(f"Cannot listen on {host}:{port} ({error}): choose another {option}.") from None
+        raise CommandError(f"Cannot listen on {host}:{port} ({error}): choose another --port.") from None
 
 
 @contextmanager

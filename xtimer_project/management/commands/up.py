@@ -19,7 +19,7 @@ from timers.store import databases
 from timers.store.accounts import apps, callers, secret_key
 from timers.store.moving import whole
 from xtimer_project import startup
-from xtimer_project.roles import beat, bell, dispatch, flower, web, work
+from xtimer_project.roles import beat, demo_receiver, dispatch, flower, web, work
 from xtimer_project.roles.listening import listen
 
 HOST = "127.0.0.1"
@@ -98,7 +98,7 @@ class Command(BaseCommand):
         if databases.SEVERAL:
             raise CommandError("'up' serves one database: with XTIMER_DATABASES, start the roles one by one.")
         web_sockets = listen(HOST, port)
-        bell_sockets, flower_sockets = _listen_near(8765), _listen_near(5555)
+        demo_sockets, flower_sockets = _listen_near(8765), _listen_near(5555)
         for own in (*web_sockets, *flower_sockets):  # overdue timers fire while these are still starting
             guard.add_server(*own.getsockname()[:2])
         settings.PUBLIC_URL = settings.PUBLIC_URL or _url(web_sockets)
@@ -113,7 +113,7 @@ class Command(BaseCommand):
         flower_password = settings.FLOWER_PASSWORD or shown["flower_password"]
         if settings.FLOWER_PASSWORD:
             shown["flower_password"] = "(XTIMER_FLOWER_PASSWORD)"
-        timer = {"schedule": {"after": "3s"}, "target": {"url": _url(bell_sockets), "json": {"order": 1042}}}
+        timer = {"schedule": {"after": "3s"}, "target": {"url": _url(demo_sockets), "json": {"order": 1042}}}
         text = WELCOME.format(
             url=_url(web_sockets),
             flower_url=_url(flower_sockets),
@@ -126,6 +126,6 @@ class Command(BaseCommand):
             beat.run,
             partial(web.run_embedded, web_sockets),
             partial(flower.run, flower_sockets, flower_password),
-            partial(bell.run, bell_sockets),
+            partial(demo_receiver.run, demo_sockets),
             partial(_welcome, text),
         )
