@@ -16,7 +16,7 @@ from timers.models import Execution, Origin, State
 from timers.store import clock
 from timers.store.queries import attempts, durations, executions, timers
 from timers.store.queries.executions import ExecutionSelection
-from timers.store.queries.pages import Interleaved, Page, Scan, load, quick_page
+from timers.store.queries.pages import Interleaved, Page, load, quick_page
 
 EXECUTION_ID = re.compile(r"[0-9a-f]{32}")
 # To the filter, this is a state.
@@ -62,7 +62,7 @@ class ExecutionFilters(Filters):
                 self.note = _("No timer has exactly this name, so all whose names contain it are taken.")
         return ExecutionSelection(self.apps(), **given)
 
-    def scans(self, chosen: ExecutionSelection) -> list[Scan]:
+    def scans(self, chosen: ExecutionSelection) -> list[Interleaved]:
         in_each = self.access.each(lambda own: replace(chosen, apps=own).latest_first(), chosen.apps)
         return [Interleaved(in_each)]
 
