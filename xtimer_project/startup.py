@@ -13,8 +13,10 @@ from typing import Any, NoReturn
 from django.core.management import BaseCommand, CommandError
 from django.db.migrations.executor import MigrationExecutor
 
+from monitoring import broker
 from monitoring.alerts import watcher
 from timers import process
+from timers.errors import Refusal
 from timers.store import availability, databases, pool, sql
 from timers.store.accounts import secret_key
 from timers.store.moving import identity, owners, strides, whole
@@ -90,7 +92,7 @@ def _wait_for_tables(names: Sequence[str]) -> None:
 
 
 def require_broker(names: Sequence[str] = databases.NAMES) -> None:
-    if any(databases.broker(name)[0].startswith("memory:") for name in names):
+    if not all(map(broker.is_external, names)):
         raise CommandError("Separate roles need Redis: set XTIMER_BROKER_URL, or run 'xtimer up'.")
 
 
@@ -105,8 +107,11 @@ class Command(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         self.check_databases(options)
-        with databases.use(databases.current()):  # it may enter an app's
-            return super().execute(*args, **options)
+        try:
+            with databases.use(databases.current()):  # it may enter an app's
+                return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(refusal.detail) from None
 
     def check_databases(self, options: dict[str, Any]) -> None:
         _check_each(_check_database, databases.NAMES)

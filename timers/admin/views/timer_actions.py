@@ -1,7 +1,6 @@
 """Pausing, resuming, running and deleting the timers that were ticked, or all that match a search."""
 
 import re
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -12,16 +11,16 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import pages, repeated_forms, selected, upcoming_runs
+from timers.admin import pages, repeated_forms, upcoming_runs
 from timers.admin.access import Access, for_operators
 from timers.admin.language import translated
+from timers.admin.views import selected
 from timers.admin.views.timers import TimerFilters
 from timers.errors import Conflict, Moving
 from timers.models import Timer
 from timers.store import clock, sql
 from timers.store.editing import bulk, reruns
 from timers.store.queries.lookup import last_logged
-from timers.store.queries.pages import Cursor, Page, quick_page
 
 # What one request takes on. Running is a transaction for each timer.
 MOST_AT_ONCE, MOST_TO_RUN = 5000, 500
@@ -67,14 +66,6 @@ ACTIONS = {
 }
 
 
-def _matches(request: HttpRequest, access: Access, action: str) -> Page:
-    if not (filters := TimerFilters(access, request.GET)).is_valid():
-        raise Http404
-    chosen = filters.selection()
-    chosen = replace(chosen, state=chosen.state or ACTIONS[action].state)
-    return quick_page(filters.scans(chosen), Cursor(), MOST_TO_RUN if action == "run" else MOST_AT_ONCE)
-
-
 def _live(access: Access, ids: list[int]) -> list[Timer]:
     # A deleted timer's name may by now be another timer's.
     fields = ("app", "name", "schedule", "paused", "next_due", "throttle", "updated_at")
@@ -108,15 +99,13 @@ def _described(action: str, timer: Timer, now: int) -> str:
     return pages.named(timer)
 
 
-def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> HttpResponse | None:
+def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> None:
     now = clock.now()
     fires = action == "resume" and any(upcoming_runs.is_overdue(timer, now) for timer in chosen)
-    if not chosen or not (selected.is_of_search(request) or fires or action in ("run", "delete")):
-        return None
-    title, warning = ACTIONS[action][:2]
-    return selected.confirm(
-        request, title, warning, chosen, lambda some: [_described(action, each, now) for each in some], more
-    )
+    if chosen and (selected.is_of_search(request) or fires or action in ("run", "delete")):
+        title, warning = ACTIONS[action][:2]
+        names = [_described(action, each, now) for each in chosen[: selected.NAMED]]
+        selected.confirm(request, title, warning, chosen, names, more)
 
 
 def _run(request: HttpRequest, access: Access, chosen: list[Timer]) -> None:
@@ -149,13 +138,13 @@ def _change(request: HttpRequest, access: Access, action: str, chosen: list[Time
 def act(request: HttpRequest, access: Access) -> HttpResponse:
     if (action := request.POST.get("action", "")) not in ACTIONS:
         raise Http404
-    given, more = selected.ids(request, lambda: _matches(request, access, action))
+    most = MOST_TO_RUN if action == "run" else MOST_AT_ONCE
+    given, more = selected.ids(request, TimerFilters(access, request.GET), ACTIONS[action].state, most)
     ids = [int(pk) for pk in given[:MOST_AT_ONCE] if _ID.fullmatch(pk)]
     live = _live(access, ids)
     overtaken = {timer for timer in live if _is_overtaken(request, action, timer)}
     chosen = [timer for timer in live if timer not in overtaken]
-    if question := _ask(request, action, chosen, more):
-        return question
+    _ask(request, action, chosen, more)
     if action == "run":
         _run(request, access, chosen)
     else:
