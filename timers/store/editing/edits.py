@@ -14,7 +14,7 @@ from timers.messages import Message as _
 from timers.models import SHARDS, Label, Phase, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
-from timers.store.editing import cursors, definitions, dismissals, follow_ups, quota, timer_rows
+from timers.store.editing import cursors, definitions, dismissals, follow_ups, quota, rearming, timer_rows
 from timers.store.editing.definitions import References
 from timers.store.firing import edit_propagation
 from timers.store.queries import lookup
@@ -68,27 +68,16 @@ def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit
     if "target" in given:
         wanted["target"] = definitions.unmask(given["target"], current["target"])
     paths = [path for path in changed_paths(current, wanted) if path[0] not in _NO_CHANGE]
-    same_instant = "at" in timer.schedule and timer.schedule["at"] == wanted["schedule"].get("at")
-    rearmed = wanted["schedule"] != timer.schedule and not same_instant
+    rearmed = rearming.starts_afresh(timer, wanted["schedule"])
     if not rearmed:
         wanted["after"] = timer.after
     return _Edit(timer, before, wanted, paths, rearmed=rearmed)
 
 
-def _anchor(edit: _Edit, now: int) -> int:
-    """An interval keeps its grid unless its length changes."""
-    stored = edit.wanted["schedule"]
-    if "fixed_delay" in stored and edit.timer and edit.timer.phase != Phase.SCHEDULED:
-        return now  # it was over, and begins afresh
-    kinds = ("every", "cron", "fixed_delay")
-    if edit.timer and all(stored.get(key) == edit.timer.schedule.get(key) for key in kinds):
-        return edit.timer.anchor
-    return now
-
-
 def _schedule(edit: _Edit, references: References, now: int) -> timing.Schedule:
     stored = edit.wanted["schedule"]
-    return timing.Schedule.load(stored, _anchor(edit, now), references.calendar(stored)[1])
+    anchor = rearming.anchor(edit.timer, stored, now)
+    return timing.Schedule.load(stored, anchor, references.calendar(stored)[1])
 
 
 def _check_schedule(edit: _Edit, references: References, now: int) -> None:
@@ -173,7 +162,7 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
         if edit.rearmed or (edit.touches("parts") and timer.phase == Phase.SCHEDULED):
             timer.series = cursors.new_series()
         if edit.rearmed:
-            timer.runs, timer.anchor = 0, _anchor(edit, now)
+            timer.runs, timer.anchor = 0, rearming.anchor(timer, edit.wanted["schedule"], now)
         for column, value in edit.columns.items():
             setattr(timer, column, value)
         if edit.paths:

@@ -43,8 +43,6 @@ def _check_none_is_left_out() -> None:
 def check() -> str | None:
     """Of the database in use, which is migrated. Returns its installation, if it has been one of several."""
     _check_name(known := strides.read())
-    if databases.SEVERAL and not known:
-        raise Conflict(f"The {databases.in_words()} has yet to join the others: run 'xtimer migrate' first.")
     if known:
         _check_none_is_left_out()
     return known.installation if known else None
