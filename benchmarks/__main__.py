@@ -1,6 +1,7 @@
 """Measure xtimer against its targets, on throwaway servers on loopback. See docs/performance.md."""
 
 import argparse
+import fnmatch
 import os
 import platform
 import re
@@ -35,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     names = ", ".join([*SCENARIOS, *GROUPS])
     add("--only", nargs="+", default=BY_DEFAULT, metavar="NAME", help=f"of: {names}")
     add("--beside", metavar="COMMIT", help="measure that commit too, in turns, and print the ratios")
-    add("--runs", type=int, default=3, help="how many to take the median of; 0 only redraws")
+    add("--runs", type=int, help="how many to take the median of: 3, or 1 of wide alone; 0 only redraws")
     add("--repeat-all", action="store_true", help="also repeat the long scenarios that run once")
     add("--scale", type=float, default=1, help="a share of the full size, such as 0.05")
     add("--no-peers", action="store_true", help="leave out the other products")
@@ -44,7 +45,11 @@ def parse_options() -> argparse.Namespace:
     add("--publish", action="store_true", help="put the tables and charts into the manual")
     options = parser.parse_args()
     typed = ",".join(options.only).lower().replace(",", " ").split()
-    options.only = [name for word in typed for name in GROUPS.get(word, [word])]
+    options.only = [
+        name for word in typed for name in GROUPS.get(word) or fnmatch.filter(SCENARIOS, word) or [word]
+    ]
+    if options.runs is None:
+        options.runs = 1 if set(options.only) <= set(GROUPS["wide"]) else 3
     if unknown := [name for name in options.only if name not in SCENARIOS]:
         parser.error(f"there is no scenario '{unknown[0]}'; choose from {names}")
     if not 0 < options.scale <= 1 or options.runs < 0:
@@ -69,7 +74,8 @@ def measure(stage: Stage, measurement: Measurement) -> Figures:
     """One that fails is reported, and the others still run."""
     began = time.monotonic()
     try:
-        stage.clear()
+        if measurement.clears:
+            stage.clear()
         figures = measurement.run(stage)
     except Missing as missing:
         return {"unavailable": str(missing)}

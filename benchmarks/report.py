@@ -8,6 +8,8 @@ from benchmarks import charts
 from benchmarks.receiver import Figures
 from benchmarks.results import Results
 from benchmarks.table import BESIDE_A_BYSTANDER, WHOLE_CLUSTER, neighbour_tables, number, tables
+from benchmarks.wide.rows import PREFIX
+from benchmarks.wide.table import wide_table
 from rig.cluster import SOURCE
 
 CHARTS = {"throughput.png": charts.throughput, "lateness.png": charts.lateness}
@@ -29,16 +31,21 @@ def one_run(title: str, figures: Figures) -> str:
     return "\n".join(lines)
 
 
-def _measured(results: Results) -> tuple[bool, bool]:
-    """Whether there are figures for the main tables, and for those about neighbours."""
+def _measured(results: Results) -> tuple[bool, bool, bool]:
+    """Whether there are figures for the main tables, for those about neighbours, and for the wide one."""
     names = set(results.measurements)
     about_neighbours = names & {*BESIDE_A_BYSTANDER, *WHOLE_CLUSTER}
-    return bool(names - about_neighbours), bool(about_neighbours)
+    wide = {name for name in names if name.startswith(PREFIX)}
+    return bool(names - about_neighbours - wide), bool(about_neighbours), bool(wide)
 
 
 def write(results: Results, folder: Path) -> str:
     """Returns the tables that have figures."""
-    texts = {"table.md": tables(results), "neighbours.md": neighbour_tables(results)}
+    texts = {
+        "table.md": tables(results),
+        "neighbours.md": neighbour_tables(results),
+        "wide.md": wide_table(results),
+    }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     for name, draw in CHARTS.items():
@@ -55,7 +62,7 @@ def _replace(page: Path, marker: str, text: str) -> None:
 
 def publish(results: Results, folder: Path) -> None:
     """A page for which nothing was measured stays as it is."""
-    main, neighbours = _measured(results)
+    main, neighbours, wide = _measured(results)
     if main:
         pictures = PAGE.with_suffix("")
         pictures.mkdir(exist_ok=True)
@@ -65,3 +72,5 @@ def publish(results: Results, folder: Path) -> None:
         _replace(PAGE, "generated", tables(results) + links)
     if neighbours:
         _replace(PROMISES, "neighbours", neighbour_tables(results))
+    if wide:
+        _replace(PAGE, "wide", wide_table(results))

@@ -3,7 +3,7 @@
 /fast   answers at once          /count     how many calls it holds
 /slow   answers after 100 ms     /take      those calls as JSON, and forgets them
 /hang   answers on /release      /warm      answers at once, and is not noted
-/fail   answers 503
+/fail   answers 503              /long      answers 202
 
 Its arguments are its port and then, for more destinations, their port, a certificate or "", and addresses.
 """
@@ -24,6 +24,7 @@ import uvloop
 SLOW_SECONDS = 0.1
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
+ANSWERS = {b"/fail": UNAVAILABLE, b"/long": b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n"}
 LENGTH = re.compile(rb"\r\n[Cc]ontent-[Ll]ength: *(\d+)")
 ID = re.compile(rb"\r\nwebhook-id: *([^\r]+)")
 DUE = re.compile(rb"\r\nxtimer-scheduled-for: *([^\r]+)")
@@ -79,7 +80,7 @@ class Connection(asyncio.Protocol):
         elif path == b"/hang" and not released:
             hanging.append(self)
         else:
-            self.transport.write(UNAVAILABLE if path == b"/fail" else OK)
+            self.transport.write(ANSWERS.get(path, OK))
 
     def answer(self) -> None:
         if not self.transport.is_closing():

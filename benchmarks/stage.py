@@ -3,11 +3,11 @@
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from benchmarks.meter import Meter
 from benchmarks.receiver import Call, Receiver
@@ -30,6 +30,7 @@ APP = "benchmark"
 INSTALLATION = {"app", "app_people", "apikey", "broker", "broker_apps", "home", "lease", "marker"}
 IN_USE = {"node", "tally", "throttle"}
 Timer = dict[str, Any]
+T = TypeVar("T")
 
 
 def instant(seconds: float) -> str:
@@ -77,6 +78,10 @@ class Stage:
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+    def keep(self, resource: AbstractContextManager[T]) -> T:
+        """It is closed with the stage."""
+        return self._stack.enter_context(resource)
 
     def _warm_up(self) -> None:
         self.put([timer(f"warm-{n}", {"after": 1}, self.fast) for n in range(BATCH)])

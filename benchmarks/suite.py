@@ -9,6 +9,8 @@ from benchmarks.neighbours import backlogs, cluster, receivers, throttles
 from benchmarks.peers import beat, limit, quartz, queues
 from benchmarks.receiver import Figures
 from benchmarks.stage import Stage
+from benchmarks.wide import shares
+from benchmarks.wide.rows import PREFIX, ROWS
 
 PEER_BURST = 2000
 PEER_STEADY = 200
@@ -26,6 +28,8 @@ class Measurement(NamedTuple):
     peer: bool = False
     # It runs on a second stage, with empty tables. A ratio needs figures that were taken in turns.
     aside: bool = False
+    # It starts with empty tables.
+    clears: bool = True
 
     @property
     def is_xtimer(self) -> bool:
@@ -108,8 +112,18 @@ STRAINS: dict[str, Callable[[Stage], Figures]] = {
     "waiting": cluster.waiting,
     "far-burst": cluster.distant_burst,
 }
+WIDE = [
+    Measurement(PREFIX + name, PREFIX + name, partial(shares.measure, name), clears=False) for name in ROWS
+]
 # Names for --only that stand for several scenarios.
-GROUPS = {"neighbours": list(NEIGHBOURS), "strains": list(STRAINS)}
+GROUPS = {
+    "neighbours": list(NEIGHBOURS),
+    "strains": list(STRAINS),
+    "wide": [each.name for each in WIDE],
+    "wide-targets": [
+        PREFIX + name for name, row in ROWS.items() if row.target or name in ("create", "burst")
+    ],
+}
 WITH_HISTORY = [
     Measurement("no history burst", "history", bursts.one_shots, aside=True),
     Measurement("history burst", "history", bursts.one_shots),
@@ -129,6 +143,7 @@ ACTS = [
     Act(2, 2, TWO_DISPATCHERS),
     Act(4, 8, [Measurement("crowd", "crowd", bursts.crowd, once=True)]),
     Act(1, 2, [Measurement(name, name, run, once=True) for name, run in (NEIGHBOURS | STRAINS).items()]),
+    Act(1, 2, WIDE, Stage.clear),
     Act(1, 2, WITH_HISTORY, service.store_history),
     Act(1, 2, OUTGROWN, service.outgrow_memory),
 ]

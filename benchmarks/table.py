@@ -337,7 +337,7 @@ def _target_row(work: str, figures: list[Figure], results: Results) -> list[str]
     return [work, "; ".join(dict.fromkeys(shown)), "; ".join(targets), runs, verdict]
 
 
-def _cell(results: Results, name: str, figure: str) -> str:
+def cell(results: Results, name: str, figure: str) -> str:
     try:
         return number(results.median(name, figure))
     except Unmeasured:
@@ -348,16 +348,16 @@ def _contestant_row(label: str, burst: str, steady: str, results: Results) -> li
     notes = [run["unavailable"] for run in results.runs(burst)[:1] if "unavailable" in run]
     for name, where in ((burst, "in bursts"), (steady, "at 20 a second")):
         notes += [f"{fault} {where}" for fault in results.faults(name)]
-    cells = [_cell(results, burst, figure) for figure in ("calls", "rate", "p99")]
-    return [label, *cells, _cell(results, steady, "p50"), _cell(results, steady, "p99"), "; ".join(notes)]
+    cells = [cell(results, burst, figure) for figure in ("calls", "rate", "p99")]
+    return [label, *cells, cell(results, steady, "p50"), cell(results, steady, "p99"), "; ".join(notes)]
 
 
 def tables(results: Results) -> str:
     targets = [_target_row(work, figures, results) for work, figures in TARGETS.items()]
     contestants = [_contestant_row(label, *names, results) for label, names in CONTESTANTS.items()]
-    costs = [[text, _cell(results, "large", n), _cell(results, "sustained", n)] for n, text in COSTS.items()]
+    costs = [[text, cell(results, "large", n), cell(results, "sustained", n)] for n, text in COSTS.items()]
     queues = [
-        [text, *(_cell(results, prefix + name, figure) for prefix in QUEUES.values())]
+        [text, *(cell(results, prefix + name, figure) for prefix in QUEUES.values())]
         for text, (name, figure) in QUEUE_FIGURES.items()
     ]
     lateness = ["burst: p99, ms", "20 a second: p50, ms", "20 a second: p99, ms"]
