@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks import bursts, orders, service, shop, spread, streams
+from benchmarks import bursts, orders, service, shop, silence, spread, streams
 from benchmarks.neighbours import backlogs, cluster, receivers, throttles
 from benchmarks.peers import beat, limit, quartz, queues
 from benchmarks.receiver import Figures
@@ -60,6 +60,8 @@ def _queue_burst(queue: str) -> Callable[[Stage], Figures]:
 STANDARD = [
     Measurement("idle", "idle", service.idle),
     Measurement("embedded", "idle", service.embedded, once=True),
+    Measurement("silence", "silence", silence.binary_log, once=True),
+    Measurement("retries", "retries", silence.waiting_retries, once=True),
     Measurement("cron", "cron", bursts.cron),
     Measurement("rrule", "rrule", bursts.rrule),
     Measurement("quartz", "burst", _burst(quartz.run, PEER_BURST), peer=True),

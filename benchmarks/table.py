@@ -123,6 +123,14 @@ TARGETS = {
         Figure("embedded {}% of a core", "embedded", "cpu_percent", "<", 2),
         Figure("embedded {} MB", "embedded", "peak_mb", "<", 250),
     ],
+    "idle, with two dispatchers, two workers and beat": [
+        Figure("{} bytes of binary log a second", "silence", "binary_log_bytes"),
+        Figure("{} statements a second", "silence", "statements"),
+    ],
+    "idle, while 1,000 destinations wait for a retry": [
+        Figure("{} rows read a second", "retries", "rows_read"),
+        Figure("{} times as many as with 100", "retries", "growth", "≤", 1.2),
+    ],
     "planning 10,000 cron timers": [Figure("{} s", "cron", "planning_seconds", "≤", 1)],
     "planning 10,000 `rrule` timers in 50 zones": [Figure("{} s", "rrule", "planning_seconds", "≤", 2)],
     "a one-second timer that missed a month": [

@@ -20,10 +20,11 @@ from timers.store.queries import processes
 log = logging.getLogger(__name__)
 
 LEADER, DEPUTY = "alerts", "alerts-deputy"
-# Held by a watcher that could lead and is in no worker, where looking would take time from the calls.
+# Looking takes time from a worker's calls. While one leads, any other watcher holds this to relieve it.
 STANDBY = "alerts-standby"
-# The first renews the lease twice in its term. The second hands a freed place on promptly.
-TICK_SECONDS, TICK_WHILE_SENDING_SECONDS = 2, 0.2
+IN_WORKER = "worker"
+# The second hands a freed place on promptly.
+TICK_SECONDS, TICK_WHILE_SENDING_SECONDS = heartbeats.RENEWAL / 1000, 0.2
 # A look reads the counts of all apps.
 LOOK_SECONDS = 4
 
@@ -50,7 +51,7 @@ def _record(found: conditions.Found, seen: destinations.Look | None, now: int) -
 class Watcher:
     def __init__(self, in_worker: bool = False) -> None:
         self._in_worker = in_worker
-        self.name = heartbeats.new_name("watcher")
+        self.name = heartbeats.new_name(IN_WORKER if in_worker else "watcher")
         self._outbox = outbox.Outbox(lambda: leases.hold(LEADER, self.name, clock.now()))
         self._outage, self._checks = Outage(self.name), conditions.Checks()
         self._leads = self._deputises = False
@@ -94,7 +95,7 @@ class Watcher:
         leader = processes.lease_holder(LEADER, now)
         may_lead = leader == self.name or not (leader or self._gives_way(now))
         self._leads = may_lead and leases.hold(LEADER, self.name, now)
-        if not (self._leads or self._in_worker):
+        if leader.partition("@")[0] == IN_WORKER and not self._in_worker:
             leases.hold(STANDBY, self.name, now)
         elsewhere = _machine(leader) not in ("", _machine(self.name))
         self._deputises = elsewhere and leases.hold(DEPUTY, self.name, now)

@@ -13,7 +13,7 @@ from rig.servers import Redis
 from tests.conftest import or_skip
 from timers import progress
 from timers.progress import Progress
-from timers.store import heartbeats, leases, sql
+from timers.store import heartbeats, sql
 from timers.store.firing import probes
 
 PROBES = {"planning": probes.plan, "claiming": probes.claim, "recording": probes.record}
@@ -30,7 +30,6 @@ def problems(clock, **stuck):
     """Each keyword is a process, such as `worker_1`, with the stages that it is stuck in."""
     for name, stages in {"dispatcher_1": "", "worker_1": "", **stuck}.items():
         heartbeats.heartbeat(name.replace("_", "@"), clock.now, stuck=stages.split())
-    leases.share_shards("dispatcher@1", clock.now)
     return [problem.partition(":")[0] for problem in health.status().problems]
 
 

@@ -14,7 +14,7 @@ from monitoring import logs
 from tests.monitoring.conftest import address, titles
 from tests.stepping import ERROR, LocalApi
 from timers.models import Timer
-from timers.store import heartbeats, leases
+from timers.store import heartbeats
 from xtimer_project import environment
 
 NOW = {"after": 0}
@@ -39,7 +39,6 @@ def scrape(client, settings):
 def status(clock, *flags):
     heartbeats.heartbeat("worker@a:1:0", clock.now)
     heartbeats.heartbeat("dispatcher@a:2:0", clock.now)
-    leases.share_shards("dispatcher@a:2:0", clock.now)
     call_command("status", *flags, stdout=(output := io.StringIO()))
     return output.getvalue()
 

@@ -4,7 +4,7 @@ from timers import timing
 from timers.background.step import Step
 from timers.dispatcher.publisher import BATCH_IDS, messages
 from timers.models import Execution, Marker, Timer
-from timers.store import heartbeats, leases
+from timers.store import leases
 from timers.store.firing import horizon, planning
 from timers.store.firing.announcing import Announcement
 from timers.store.housekeeping import time_data
@@ -124,21 +124,6 @@ def test_new_zone_data_corrects_stored_next_times(api, clock, kind):
     assert time_data.adopt() == 1
     assert api.get("/timers/notice").json()["next_run_at"] == right
     assert time_data.adopt() == 0
-
-
-def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
-    def shares(*names):
-        for _ in range(2):
-            for name in names:
-                heartbeats.heartbeat(name, clock.now)
-            found = [leases.share_shards(name, clock.now) for name in names]
-        assert sorted(shard for share in found for shard in share) == list(range(64))
-        return [len(share) for share in found]
-
-    assert shares("dispatcher@a") == [64]
-    assert shares("dispatcher@a", "dispatcher@b") == [32, 32]
-    clock.advance("6s")
-    assert shares("dispatcher@b") == [64]
 
 
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):

@@ -18,14 +18,14 @@ from timers.store.firing.horizon import Sight
 
 log = logging.getLogger(__name__)
 
-# Milliseconds: enough to plan a large burst before it is due, and to outlast a dead dispatcher's leases.
+# Milliseconds: enough to plan a large burst before it is due, and to outlast a dead dispatcher's heartbeat.
 LOOKAHEAD = 10_000
 # The horizon moves by this many milliseconds, so that a steady load makes two batches a second and not ten.
 HORIZON_STEP = 500
 # New work waits no longer to be seen than for a step to end.
 POLL = round(step.SECONDS * 1000)
-# Several may be missed before the leases run out.
-HEARTBEAT_SECONDS = 1
+# A dispatcher that has come or gone is noticed within this time.
+SHARING_SECONDS = 1
 
 
 class Dispatcher:
@@ -35,7 +35,7 @@ class Dispatcher:
         self.shards: list[int] = []
         self.stages = Stages(self._look, publish)
         self._polled = threading.Condition()
-        self._heartbeat_due = 0.0
+        self._heartbeat_at, self._sharing_due = 0, 0.0
         self._said_stuck: list[str] = []
 
     def _look(self) -> Sight:
@@ -45,8 +45,11 @@ class Dispatcher:
     def tick(self) -> float:
         stuck = {stage.name for stage in self.stages.all if stage.seconds_stuck() > progress.STUCK_SECONDS}
         names = sorted(stuck.union(progress.stuck(self.stages.progress)))
-        if time.monotonic() >= self._heartbeat_due or names != self._said_stuck:
-            self._heartbeat(names)
+        if shares := time.monotonic() >= self._sharing_due:
+            self.clock.sync()
+        self._heartbeat(names)
+        if shares:
+            self._take_share()
         self.stages.wake()
         self._wake_threads()
         return (POLL - self.clock.now() % POLL) / 1000  # so that it wakes just as the horizon moves
@@ -56,19 +59,24 @@ class Dispatcher:
             self._polled.notify_all()
 
     def _heartbeat(self, stuck: list[str]) -> None:
-        self.clock.sync()
-        heartbeats.heartbeat(self.name, self.clock.now(), stuck=stuck)
-        shards = leases.share_shards(self.name, self.clock.now())
+        now = self.clock.now()
+        # Either way, since the database's clock may step back.
+        if abs(now - self._heartbeat_at) >= heartbeats.RENEWAL or stuck != self._said_stuck:
+            heartbeats.heartbeat(self.name, now, stuck=stuck)
+            self._heartbeat_at, self._said_stuck = now, stuck
+
+    def _take_share(self) -> None:
+        holders = leases.shard_holders(self.clock.now())
+        shards = [shard for shard, holder in holders.items() if holder == self.name]
         if shards != self.shards:
             log.info("%s is ready with %d shards", self.name, len(shards))
-        self.shards, self._said_stuck = shards, stuck
-        self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
+        self.shards, self._sharing_due = shards, time.monotonic() + SHARING_SECONDS
 
     def _step_each(self, stages: Sequence[Stage]) -> float:
         plans = self.stages.planning in stages
         with self._polled:
             if not (any(stage.has_work() for stage in stages) or (plans and self.stages.may_announce)):
-                self._polled.wait(HEARTBEAT_SECONDS)
+                self._polled.wait(SHARING_SECONDS)
         with ExitStack() as each:  # runs them all, the last first, even if one raises
             if plans:
                 each.callback(self.stages.progress.probe_if_idle)
@@ -90,7 +98,6 @@ class Dispatcher:
         process.start("Starting follow-ups", partial(self._step_each, [stages.follow_ups]), stop)
         process.run("Dispatching", self.tick, stop)
         self._wake_threads()
-        planner.join(HEARTBEAT_SECONDS)  # so that what it has just planned is published
-        with suppress(*sql.DatabaseAway):  # then the leases run out by themselves
+        planner.join(SHARING_SECONDS)  # so that what it has just planned is published
+        with suppress(*sql.DatabaseAway):  # then its heartbeat runs out by itself
             heartbeats.leave(self.name)
-            leases.share_shards(self.name, self.clock.now())

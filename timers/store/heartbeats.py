@@ -11,8 +11,10 @@ from django.db.models import QuerySet
 from timers.models import Node
 from timers.models.fields import to_json
 from timers.store import databases, sql
-from timers.store.leases import LEASE
 
+# Milliseconds that a heartbeat or a lease lasts, and between two renewals. So one may be missed.
+# Each renewal is a commit, and they are nearly all that an idle cluster writes.
+TERM, RENEWAL = 5000, 2000
 DATABASES = f"{zlib.crc32(repr(sorted(databases.NAMES)).encode()):08x}"
 
 
@@ -33,10 +35,13 @@ def heartbeat(
     stuck: Sequence[str] = (),
     renewed_at: int | None = None,
 ) -> None:
-    news = {"alive_until": now + LEASE, "stuck": " ".join(stuck), "renewed_at": renewed_at}
-    row = (name, name.partition("@")[0], to_json(endpoints), now, DATABASES, *news.values())
-    columns = ("name", "role", "endpoints", "started_at", "databases", *news)
-    sql.insert("timers_node", columns, [row], key=["name"], replace=list(news))
+    news = {"alive_until": now + TERM, "stuck": " ".join(stuck), "renewed_at": renewed_at}
+    # The short statement first, because MariaDB copies its text into the binary log.
+    renew = "UPDATE timers_node SET alive_until = %s, stuck = %s, renewed_at = %s WHERE name = %s"
+    if not sql.execute(renew, [*news.values(), name]):
+        row = (name, name.partition("@")[0], to_json(endpoints), now, DATABASES, *news.values())
+        columns = ("name", "role", "endpoints", "started_at", "databases", *news)
+        sql.insert("timers_node", columns, [row], key=["name"], replace=list(news))
 
 
 def leave(name: str) -> None:
@@ -45,7 +50,7 @@ def leave(name: str) -> None:
 
 def alive(now: int) -> QuerySet[Node]:
     # A heartbeat from the future is from before the clock stepped back.
-    return Node.objects.filter(alive_until__gt=now, alive_until__lte=now + 2 * LEASE).order_by("name")
+    return Node.objects.filter(alive_until__gt=now, alive_until__lte=now + 2 * TERM).order_by("name")
 
 
 def own_endpoints() -> set[tuple[str, int]]:

@@ -1,22 +1,15 @@
-"""The leases that share out work among the processes.
+"""Which process does what: leases for the work of one, and the dispatchers' shares of the shards.
 
-Leases only spare processes from doing the same work. Nothing is lost or doubled if two dispatchers
+Both only spare processes from doing the same work. Nothing is lost or doubled if two dispatchers
 believe that they hold one shard, because planning locks each timer and gives executions fixed ids.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from itertools import cycle
 
 from timers.models import SHARDS, Lease
-from timers.store import sql
+from timers.store import heartbeats, sql
 
-# Milliseconds that a lease or a heartbeat lasts. They are renewed every second.
-LEASE = 5000
-SHARD_LEASES = [f"shard-{shard:02}" for shard in range(SHARDS)]
-
-
-def _create_leases(names: Sequence[str]) -> None:
-    sql.insert("timers_lease", ("name", "holder", "expires_at"), [(name, "", 0) for name in names], ["name"])
+LEASE = heartbeats.TERM
 
 
 def hold(lease: str, holder: str, now: int) -> bool:
@@ -28,7 +21,7 @@ def hold(lease: str, holder: str, now: int) -> bool:
     )
     if sql.execute(*take):
         return True
-    _create_leases([lease])
+    sql.insert("timers_lease", ("name", "holder", "expires_at"), [(lease, "", 0)], ["name"])
     return bool(sql.execute(*take))
 
 
@@ -37,26 +30,6 @@ def release(lease: str, holder: str) -> None:
 
 
 def shard_holders(now: int) -> dict[int, str]:
-    held = sql.fetch("SELECT name, holder FROM timers_lease WHERE expires_at > %s", [now])
-    return {int(name[-2:]): holder for name, holder in held if name.startswith("shard-")}
-
-
-def share_shards(dispatcher: str, now: int) -> list[int]:
-    """Renew this dispatcher's shards, and hand those that it holds or finds free to whose share they are."""
-    holders = shard_holders(now)
-    if len(holders) < SHARDS:
-        _create_leases(SHARD_LEASES)
-    live = sql.column(
-        "SELECT name FROM timers_node WHERE role = 'dispatcher' AND alive_until > %s ORDER BY name", [now]
-    )
-    shares: dict[str, list[int]] = defaultdict(list)
-    for shard in range(SHARDS):
-        if holders.get(shard, dispatcher) == dispatcher:
-            shares[live[shard % len(live)] if live else ""].append(shard)
-    for holder, shards in shares.items():
-        sql.execute(
-            f"UPDATE timers_lease SET holder = %s, expires_at = %s WHERE name IN {sql.marks(shards)} "
-            "AND (holder = %s OR expires_at <= %s)",
-            [holder, now + LEASE if holder else 0, *(SHARD_LEASES[s] for s in shards), dispatcher, now],
-        )
-    return shares[dispatcher]
+    """They are dealt out to the live dispatchers. Everybody computes the same, so nothing is stored."""
+    live = heartbeats.alive(now).filter(role="dispatcher").values_list("name", flat=True)
+    return dict(zip(range(SHARDS), cycle(live)))

@@ -55,15 +55,19 @@ class Beat:
         self.name = heartbeats.new_name("beat")
         self._scheduler: DatabaseScheduler | None = None
 
+    @sql.transaction
+    def _renew(self) -> bool:
+        """Whether this beat has the lease. Both in one commit, which spares the binary log."""
+        heartbeats.heartbeat(self.name, now := clock.now())
+        return leases.hold("beat", self.name, now)
+
     def tick(self) -> float:
-        now = clock.now()
-        heartbeats.heartbeat(self.name, now)
         scheduler, self._scheduler = self._scheduler, None  # after an error or a lost lease, read afresh
-        if leases.hold("beat", self.name, now):
+        if self._renew():
             scheduler = scheduler or Scheduler(app, sync_every_tasks=1)
             scheduler.tick()
             self._scheduler = scheduler
-        return 1
+        return heartbeats.RENEWAL / 1000
 
 
 def run(stop: threading.Event) -> None:
