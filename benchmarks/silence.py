@@ -14,7 +14,7 @@ SECONDS = 20
 # Until the roles have shared out their work.
 SETTLING_SECONDS = 6
 # The alerts take up each failing destination once more after 30 s.
-ALERTS_SETTLED_SECONDS = 40
+ALERTS_SETTLED_SECONDS = 45
 FEW, MANY = 100, 1000
 
 

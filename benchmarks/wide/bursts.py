@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from benchmarks.bursts import BURST, at
+from benchmarks.bursts import BURST, at, daily_at
 from benchmarks.meter import since
 from benchmarks.receiver import Figures, faults, summary
 from benchmarks.stage import Timer, instant, sleep_until
@@ -26,7 +26,9 @@ def _fire(
     storing = site.storing_seconds
     for attempt in range(TRIES):
         began, before = time.time(), site.cpu()
-        due = math.ceil(began + 0.7 + 2.5 * storing)
+        due = began + 0.7 + 2.5 * storing
+        if schedule is daily_at:
+            due = math.ceil(due)
         site.store([{**t, "name": f"{t['name']}-{attempt}", "schedule": schedule(due)} for t in timers], apps)
         storing = time.time() - began
         in_time = time.time() + storing + 0.3 < due
@@ -70,10 +72,7 @@ def to_many_hosts(site: Site) -> Figures:
 
 
 def to_an_endpoint(site: Site) -> Figures:
-    site.ask("PUT", "/endpoints/receiver", {"url": site.receiver.url, "headers": {"Authorization": "token"}})
-    timers = site.timers(site.scaled(BURST))
-    for timer in timers:
-        timer["target"] = {"endpoint": "receiver", "path": "/fast", "json": timer["target"]["json"]}
+    timers = site.on_an_endpoint(site.scaled(BURST))
     return _fire(site, timers, at, ONE, len(timers))
 
 

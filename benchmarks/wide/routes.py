@@ -12,7 +12,7 @@ from benchmarks.meter import since
 from benchmarks.orders import CONNECTIONS
 from benchmarks.receiver import Call, Figures, faults
 from benchmarks.stage import BATCH, Timer, instant
-from benchmarks.wide.site import BATCH_CONNECTIONS, ONE, Site, microseconds_each
+from benchmarks.wide.site import BATCH_CONNECTIONS, ENDPOINT, ONE, Site, microseconds_each
 
 # A row ends after so many requests or so many seconds, whichever comes first.
 REQUESTS, SECONDS = 4000, 1.0
@@ -135,9 +135,16 @@ def _once(site: Site, path: str, body: Any, calls: bool = False) -> Figures:
     return {"rate": rate, **microseconds_each(since(before, site.cpu()), count), **checked}
 
 
-def bulk(site: Site) -> Figures:
+def bulk(site: Site, action: str) -> Figures:
     site.store(site.timers(site.scaled(REQUESTS), labels={"shop": (shop := secrets.token_hex(4))}))
-    return _once(site, "/bulk", {"action": "pause", "label": [f"shop:{shop}"]})
+    return _once(site, "/bulk", {"action": action, "label": [f"shop:{shop}"]})
+
+
+def rotate_token(site: Site) -> Figures:
+    """Of an endpoint that many timers use. The changes wait for each other, so they come one by one."""
+    site.store(site.on_an_endpoint(site.scaled(REQUESTS)))
+    bodies = (site.endpoint() for _ in range(site.scaled(REQUESTS // 4)))
+    return _time(site, [site.request("PUT", ENDPOINT, body) for body in bodies], connections=1)
 
 
 def replay(site: Site) -> Figures:

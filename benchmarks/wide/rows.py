@@ -76,7 +76,8 @@ REQUESTS = {
     "batch-delete": Row(
         "timers deleted in batches", partial(routes.batch, action="delete", entry=lambda timer: timer["name"])
     ),
-    "bulk": Row("timers paused by label", routes.bulk),
+    "bulk": Row("timers paused by label", partial(routes.bulk, action="pause")),
+    "bulk-delete": Row("timers deleted by label", partial(routes.bulk, action="delete")),
     "replay": Row("executions replayed", routes.replay),
     "preview": Row(
         "previews", partial(repeat, method="POST", path="/schedules/preview", body={"schedule": NIGHTLY})
@@ -87,15 +88,14 @@ REQUESTS = {
     "throttle": Row(
         "`PUT` of a throttle", partial(repeat, method="PUT", path="/throttles/{}", body={"per_second": 5})
     ),
-    "endpoint": Row(
-        "`PUT` of an endpoint",
-        partial(repeat, method="PUT", path="/endpoints/{}", body={"url": "http://127.0.0.1:9"}),
-    ),
+    "endpoint": Row("new tokens for an endpoint in use, one by one", routes.rotate_token),
     "time": Row("`GET /time`", partial(repeat, method="GET", path="/time")),
     "client-create": Row("the client's `create`", client.create),
     "client-async": Row("the async client's `create`", client.create_async),
     "client-get": Row("the client's `get`", partial(client.on_timers, method="get")),
-    "client-update": Row("the client's `update`", partial(client.on_timers, method="update", **LATER)),
+    "client-update": Row(
+        "the client's `update`", partial(client.on_timers, method="update", schedule=LATER["schedule"])
+    ),
     "client-batch": Row("timers in the client's `batch`", client.batch),
 }
 BURSTS = {

@@ -15,8 +15,8 @@ from rig.cluster import Embedded
 HOSTS = 200
 # `xtimer up` is slower, so it gets this share of each row's size.
 EMBEDDED_SCALE = 0.3
-# For so long a baseline also serves the next rows. One with a target always gets its own.
-FRESH_SECONDS = 12
+# For so long after its end a baseline serves the next rows. One with a target must follow it directly.
+FRESH_SECONDS, FRESH_FOR_A_TARGET_SECONDS = 12, 1
 
 _baselines: dict[tuple[Site, str], tuple[float, Figures]] = {}
 
@@ -35,7 +35,7 @@ def _site(stage: Stage, embedded: bool) -> Site:
     routes.create(site, FORTY)
     began, timers = time.monotonic(), site.timers(site.scaled(bursts.BURST // 4), schedule={"after": 0})
     site.store(timers, FORTY)
-    site.storing_seconds = 3 * (time.monotonic() - began)
+    site.storing_seconds = 4 * (time.monotonic() - began)
     site.collect(len(timers), FORTY)
     return site
 
@@ -45,7 +45,8 @@ def measure(name: str, stage: Stage) -> Figures:
     site = _site(stage, row.embedded)
     site.receiver.take()  # what a row that broke may have left
     taken_at, baseline = _baselines.get((site, row.baseline), (0, {}))
-    if row.target or name == row.baseline or time.time() > taken_at + FRESH_SECONDS:
+    fresh_until = taken_at + (FRESH_FOR_A_TARGET_SECONDS if row.target else FRESH_SECONDS)
+    if name == row.baseline or time.time() > fresh_until:
         baseline = ROWS[row.baseline].run(site)
         _baselines[site, row.baseline] = time.time(), baseline
     if name == row.baseline:

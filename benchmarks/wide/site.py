@@ -19,6 +19,7 @@ ONE = ("one",)
 FORTY = tuple(f"tenant-{n}" for n in range(40))
 # Each app's most timers and most requests a second, which are never reached.
 CAPS = {"capped": (10**6, 10**6), "timer-cap": (10**6, None), "request-cap": (None, 10**6)}
+ENDPOINT = "/endpoints/receiver"
 BATCH_BYTES, BATCH_CONNECTIONS = 2**20, 4
 # In one process, because `xtimer app create` takes a second for each.
 CREATE_APPS = """
@@ -66,6 +67,14 @@ class Site:
         prefix, target = secrets.token_hex(4), fields.get("target", {})
         plain = (timer(f"{prefix}-{n}", {"after": "1d"}, self.fast, n) for n in range(count))
         return [{**each, **fields, "target": each["target"] | target} for each in plain]
+
+    def endpoint(self) -> dict[str, Any]:
+        return {"url": self.receiver.url, "headers": {"Authorization": secrets.token_hex(8)}}
+
+    def on_an_endpoint(self, count: int) -> list[Timer]:
+        self.ask("PUT", ENDPOINT, self.endpoint())
+        target = {"endpoint": "receiver", "path": "/fast"}
+        return [{**each, "target": {**target, "json": each["target"]["json"]}} for each in self.timers(count)]
 
     def store(self, timers: Sequence[Timer], apps: Sequence[str] = ONE) -> None:
         """They are dealt out to the apps in turn."""

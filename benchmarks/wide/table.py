@@ -24,7 +24,7 @@ def _line(name: str, row: Row, results: Results) -> tuple[tuple[bool, float], li
         f"`{name}`",
         row.work,
         cell(results, key, "rate"),
-        f"{share:.2f}",
+        f"{share:.2f}" if share else "–",
         number(row.target) if row.target else "",
         *(cell(results, key, f"{column}_us") for column in COLUMNS),
         str(len(results.runs(key))),

@@ -106,12 +106,20 @@ def test_only_the_leading_watcher_writes(db, clock):
     assert written["rows"] == 5
 
 
-def test_one_beat_sends_and_each_renews_once_in_two_seconds(db, clock, monkeypatch):
+def test_the_oldest_beat_sends_until_it_dies_and_each_writes_one_row_in_two_seconds(db, clock, monkeypatch):
     sent = []
     monkeypatch.setattr(beating, "Scheduler", lambda *_, **__: SimpleNamespace(tick=lambda: sent.append(1)))
     first, second = beating.Beat(), beating.Beat()
 
-    assert [first.tick(), second.tick(), len(sent)] == [2, 2, 1]
+    def sends(beat):
+        sent.clear()
+        assert beat.tick() == 2
+        clock.advance("1s")
+        return bool(sent)
 
-    clock.advance("5s")
-    assert [second.tick(), first.tick(), len(sent)] == [2, 2, 2]
+    with rows_written() as written:
+        assert [sends(each) for each in (first, second, first, second)] == [True, False, True, False]
+    assert written["rows"] == 4
+
+    clock.advance("3s")
+    assert sends(second)

@@ -127,8 +127,8 @@ def test_new_zone_data_corrects_stored_next_times(api, clock, kind):
 
 
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):
-    assert [leases.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
-    assert leases.hold("beat", "b", clock.now + leases.LEASE)
+    assert [leases.hold("alerts", holder, clock.now) for holder in "abab"] == [True, False, True, False]
+    assert leases.hold("alerts", "b", clock.now + leases.LEASE)
 
 
 def test_a_batch_is_bounded_in_size_and_in_time():

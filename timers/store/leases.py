@@ -1,4 +1,4 @@
-"""Which process does what: leases for the work of one, and the dispatchers' shares of the shards.
+"""Which process does what: by a lease, or by its place among those that are alive, which costs no write.
 
 Both only spare processes from doing the same work. Nothing is lost or doubled if two dispatchers
 believe that they hold one shard, because planning locks each timer and gives executions fixed ids.
@@ -29,7 +29,12 @@ def release(lease: str, holder: str) -> None:
     Lease.objects.filter(name=lease, holder=holder).update(expires_at=0)
 
 
+def oldest(role: str, now: int) -> str | None:
+    live = heartbeats.alive(now).filter(role=role)
+    return live.order_by("started_at", "name").values_list("name", flat=True).first()
+
+
 def shard_holders(now: int) -> dict[int, str]:
-    """They are dealt out to the live dispatchers. Everybody computes the same, so nothing is stored."""
+    """They are dealt out to the live dispatchers. Everybody computes the same."""
     live = heartbeats.alive(now).filter(role="dispatcher").values_list("name", flat=True)
     return dict(zip(range(SHARDS), cycle(live)))

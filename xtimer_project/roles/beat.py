@@ -1,4 +1,7 @@
-"""django-celery-beat under a lease, since two beats would both send."""
+"""django-celery-beat, run by the oldest live beat alone, since two would both send.
+
+After an outage, two may lead for one tick. Housekeeping that runs twice does no harm.
+"""
 
 import logging
 import threading
@@ -55,15 +58,10 @@ class Beat:
         self.name = heartbeats.new_name("beat")
         self._scheduler: DatabaseScheduler | None = None
 
-    @sql.transaction
-    def _renew(self) -> bool:
-        """Whether this beat has the lease. Both in one commit, which spares the binary log."""
-        heartbeats.heartbeat(self.name, now := clock.now())
-        return leases.hold("beat", self.name, now)
-
     def tick(self) -> float:
-        scheduler, self._scheduler = self._scheduler, None  # after an error or a lost lease, read afresh
-        if self._renew():
+        scheduler, self._scheduler = self._scheduler, None  # after an error or another's lead, read afresh
+        heartbeats.heartbeat(self.name, now := clock.now())
+        if leases.oldest("beat", now) == self.name:
             scheduler = scheduler or Scheduler(app, sync_every_tasks=1)
             scheduler.tick()
             self._scheduler = scheduler
@@ -75,5 +73,4 @@ def run(stop: threading.Event) -> None:
     log.info("%s is ready", beat.name)
     process.run("Beat", beat.tick, stop)
     with suppress(*sql.DatabaseAway):
-        leases.release("beat", beat.name)
         heartbeats.leave(beat.name)
