@@ -22,16 +22,16 @@ def starting(**schedule: Any) -> Schedule:
 def _fire(
     site: Site, timers: Sequence[Timer], schedule: Schedule, apps: Sequence[str], calls: int
 ) -> Figures:
-    """Planning and loading take about as long as storing. A burst that had no time for them is repeated."""
+    """Planning and loading follow just behind the storing. A burst that left them no time is repeated."""
     storing = site.storing_seconds
     for attempt in range(TRIES):
         began, before = time.time(), site.cpu()
-        due = began + 0.7 + 2.5 * storing
+        due = began + 0.7 + 1.6 * storing
         if schedule is daily_at:
             due = math.ceil(due)
         site.store([{**t, "name": f"{t['name']}-{attempt}", "schedule": schedule(due)} for t in timers], apps)
         storing = time.time() - began
-        in_time = time.time() + storing + 0.3 < due
+        in_time = time.time() + 0.3 + storing / 4 < due
         sleep_until(due - 0.02)
         # What these two did before the instant was mostly the storing.
         before |= {

@@ -78,7 +78,6 @@ REQUESTS = {
     ),
     "bulk": Row("timers paused by label", partial(routes.bulk, action="pause")),
     "bulk-delete": Row("timers deleted by label", partial(routes.bulk, action="delete")),
-    "replay": Row("executions replayed", routes.replay),
     "preview": Row(
         "previews", partial(repeat, method="POST", path="/schedules/preview", body={"schedule": NIGHTLY})
     ),
@@ -135,3 +134,5 @@ def _embedded(row: Row) -> Row:
 
 
 ROWS = ON_THE_CLUSTER | {f"embedded-{name}": _embedded(ON_THE_CLUSTER[name]) for name in ALSO_EMBEDDED}
+# Last, because workers are busy for some time after so many failures.
+ROWS["replay"] = Row("executions replayed", routes.replay)

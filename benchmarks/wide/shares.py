@@ -16,7 +16,7 @@ HOSTS = 200
 # `xtimer up` is slower, so it gets this share of each row's size.
 EMBEDDED_SCALE = 0.3
 # For so long after its end a baseline serves the next rows. One with a target must follow it directly.
-FRESH_SECONDS, FRESH_FOR_A_TARGET_SECONDS = 12, 1
+FRESH_SECONDS, FRESH_FOR_A_TARGET_SECONDS = 15, 1
 
 _baselines: dict[tuple[Site, str], tuple[float, Figures]] = {}
 
