@@ -24,8 +24,8 @@ LOOKAHEAD = 10_000
 HORIZON_STEP = 500
 # New work waits no longer to be seen than for a step to end.
 POLL = round(step.SECONDS * 1000)
-# A dispatcher that has come or gone is noticed within this time.
-SHARING_SECONDS = 1
+# So often a worker sends its heartbeat, and a dispatcher reads who is alive.
+HEARTBEAT_SECONDS = 1
 
 
 class Dispatcher:
@@ -70,13 +70,13 @@ class Dispatcher:
         shards = [shard for shard, holder in holders.items() if holder == self.name]
         if shards != self.shards:
             log.info("%s is ready with %d shards", self.name, len(shards))
-        self.shards, self._sharing_due = shards, time.monotonic() + SHARING_SECONDS
+        self.shards, self._sharing_due = shards, time.monotonic() + HEARTBEAT_SECONDS
 
     def _step_each(self, stages: Sequence[Stage]) -> float:
         plans = self.stages.planning in stages
         with self._polled:
             if not (any(stage.has_work() for stage in stages) or (plans and self.stages.may_announce)):
-                self._polled.wait(SHARING_SECONDS)
+                self._polled.wait(HEARTBEAT_SECONDS)
         with ExitStack() as each:  # runs them all, the last first, even if one raises
             if plans:
                 each.callback(self.stages.progress.probe_if_idle)
@@ -98,6 +98,6 @@ class Dispatcher:
         process.start("Starting follow-ups", partial(self._step_each, [stages.follow_ups]), stop)
         process.run("Dispatching", self.tick, stop)
         self._wake_threads()
-        planner.join(SHARING_SECONDS)  # so that what it has just planned is published
+        planner.join(HEARTBEAT_SECONDS)  # so that what it has just planned is published
         with suppress(*sql.DatabaseAway):  # then its heartbeat runs out by itself
             heartbeats.leave(self.name)
