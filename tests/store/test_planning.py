@@ -4,7 +4,7 @@ from timers import timing
 from timers.background.step import Step
 from timers.dispatcher.publisher import messages
 from timers.models import Execution, Marker, Timer
-from timers.store import heartbeats, leases
+from timers.store import leases
 from timers.store.firing import horizon, planning
 from timers.store.housekeeping import time_data
 
@@ -125,24 +125,9 @@ def test_new_zone_data_corrects_stored_next_times(api, clock, kind):
     assert time_data.adopt() == 0
 
 
-def test_dispatchers_divide_the_shards_and_hand_them_over(db, clock):
-    def shares(*names):
-        for _ in range(2):
-            for name in names:
-                heartbeats.heartbeat(name, clock.now)
-            found = [leases.share_shards(name, clock.now) for name in names]
-        assert sorted(shard for share in found for shard in share) == list(range(64))
-        return [len(share) for share in found]
-
-    assert shares("dispatcher@a") == [64]
-    assert shares("dispatcher@a", "dispatcher@b") == [32, 32]
-    clock.advance("6s")
-    assert shares("dispatcher@b") == [64]
-
-
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):
-    assert [leases.hold("beat", holder, clock.now) for holder in "abab"] == [True, False, True, False]
-    assert leases.hold("beat", "b", clock.now + leases.LEASE)
+    assert [leases.hold("alerts", holder, clock.now) for holder in "abab"] == [True, False, True, False]
+    assert leases.hold("alerts", "b", clock.now + leases.LEASE)
 
 
 def test_a_calendar_with_more_timers_than_one_transaction_takes_replans_them_all(api, clock, monkeypatch):
