@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from xtimer_client import (
     ApiError,
+    Callback,
     Client,
     Conflict,
     InvalidCallback,
@@ -39,7 +40,8 @@ class Real:
         names = []
         while tickets := self.service.claim():
             self.bodies += [_call(ticket, 0).target.get("json") for ticket in tickets]
-            self.service.record(tickets, Outcome("" if status == 200 else "It failed.", status))
+            error, wait = "" if status < 300 else "It failed.", 30_000 if status == 202 else None
+            self.service.record(tickets, Outcome(error, status, wait_for_report=wait))
             self.service.plan(lookahead=0)
             names += [ticket.name for ticket in tickets]
         return names
@@ -313,6 +315,22 @@ def test_a_fixed_delay_counts_from_the_end(timers, wait):
     assert (wait(2), wait(1), timers.get("a").next_run_at) == ([], ["a"], NOW + 14 * SECOND)
 
 
+def test_a_long_job_is_retried_until_it_reports_success(timers, wait):
+    target = TARGET | {"complete_within": 30}
+    timers.create("a", schedule={"after": 1}, target=target, retry={"backoff": 1, "max_backoff": 1})
+    assert (wait(2, 202), states(timers, "a")) == (["a"], ["waiting"])
+    first, second = (Callback(next(timers.executions()).id, "a", NOW, attempt, b"") for attempt in (1, 2))
+    timers.heartbeat(first)
+    timers.complete(first, ok=False)
+    assert wait(2, 202) == ["a"]
+
+    with pytest.raises(Conflict):
+        timers.complete(first)
+    timers.complete(second)
+    timers.complete(second)
+    assert states(timers, "a") == ["succeeded"]
+
+
 def test_an_endpoint_reads_back_masked_and_stays_while_it_is_used(timers):
     stored = timers.set_endpoint("orders", url="http://orders:8000/api", headers={"Authorization": "secret"})
     timer = timers.create("a", schedule={"after": 1}, target={"endpoint": "orders", "headers": {"X-A": "b"}})
@@ -379,7 +397,7 @@ def test_the_fakes_call_is_the_one_that_a_real_worker_makes(embedded, receiver, 
     [
         ({"schedule": {"every": 60, "calendar": "de"}}, "schedule.calendar"),
         ({"target": {"type": "celery"}}, "celery"),
-        ({"target": TARGET | {"complete_within": 5}}, "target.complete_within"),
+        ({"target": TARGET | {"follow_redirects": True}}, "target.follow_redirects"),
         ({"overlap": "skip"}, "overlap"),
     ],
 )

@@ -55,6 +55,10 @@ def answer(store: FakeStore, method: str, path: list[str], query: httpx.QueryPar
         case "POST", "executions", id, "retry" | "cancel" as action:
             getattr(store.executions[id], action)(store.now)
             return store.executions[id].in_full()
+        case "POST", "executions", id, "complete" | "heartbeat":
+            store.executions[id].hear(body, store.now)
+            store.follow_up(store.executions[id])
+            return store.executions[id].in_full()
         case "GET", "endpoints":
             return {"results": [masked(store.endpoints[name]) for name in sorted(store.endpoints)]}
         case "PUT", "endpoints", name:

@@ -12,6 +12,7 @@ Json = dict[str, Any]
 RETRY = {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]}
 FOLLOW_UPS = ("on_success", "on_failure")
 BODIES = ("json", "body")
+LIMITS = ("timeout", "complete_within")
 DEFAULTS: Json = {"paused": False, "retry": RETRY, "expires_after": None, "labels": {}, "source": None}
 DEFAULTS |= dict.fromkeys(FOLLOW_UPS) | {"keep_finished": False}
 KEPT = ("paused", "source", "keep_finished")  # by a PUT that leaves them out
@@ -116,13 +117,14 @@ def _target(raw: Json) -> Json:
     if target["type"] != "http":
         raise NotImitated(f"targets of the type {target['type']!r}")
     address = ["endpoint", "path"] if "endpoint" in target else ["url"]
-    require_imitated(target, ["type", *address, "method", "headers", *BODIES, "timeout"], "target.")
+    require_imitated(target, ["type", *address, "method", "headers", *BODIES, *LIMITS], "target.")
     if "endpoint" not in target:
         _url(target.get("url"))
     elif not re.fullmatch(r"(/[\w-]+)*/?", target.get("path", ""), re.ASCII):
         raise NotImitated("a 'path' other than a plain one, such as /orders/1042/cancel")
     clean_body({key: target[key] for key in BODIES if key in target})
-    return target | {"method": str(target["method"]).upper(), "timeout": _seconds(target["timeout"])}
+    target |= {key: _seconds(target[key]) for key in LIMITS if key in target}
+    return target | {"method": str(target["method"]).upper()}
 
 
 def clean_endpoint(name: str, raw: Json, stored: Json) -> Json:

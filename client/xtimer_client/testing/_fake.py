@@ -11,6 +11,7 @@ from .._values import plain
 from ..async_client import AsyncClient
 from ..client import Client
 from ..definitions import Duration, Instant
+from ..handlers import Answer, Handlers
 from ._api import answer
 from ._definitions import BODIES, Json, Refusal
 from ._signing import Call, sign
@@ -35,6 +36,7 @@ class FakeXtimer:
         self.signing_secret = f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"
         self.calls: list[Call] = []
         self.down = False
+        self._attached: dict[str, Handlers] = {}
         self._store = FakeStore(parse_instant(plain(datetime.now(UTC) if now is None else now)))
 
     def client(self) -> Client:
@@ -44,6 +46,13 @@ class FakeXtimer:
     def async_client(self) -> AsyncClient:
         transport = httpx.MockTransport(self._answer)
         return AsyncClient("http://xtimer.invalid", "fake", deadline=None, retries=0, transport=transport)
+
+    def attach(self, handlers: Handlers) -> None:
+        """From now on their timers are set here, and `advance` runs them."""
+        handlers.client, handlers.async_client = self.client(), self.async_client()
+        handlers.signing_secret = self.signing_secret
+        handlers.client.set_endpoint(handlers.endpoint, url="http://handlers.invalid/")
+        self._attached[handlers.endpoint] = handlers
 
     @property
     def now(self) -> datetime:
@@ -69,7 +78,10 @@ class FakeXtimer:
     def _next_by(self, end: int) -> FakeExecution | None:
         timers = self._store.timers.values()
         times: dict[FakeExecution | FakeTimer, int] = {
-            each: each.ready_at for timer in timers for each in timer.unfinished if each.may_start
+            each: each.ready_at
+            for timer in timers
+            for each in timer.unfinished
+            if each.may_start or each.state == "waiting"
         }
         times |= {timer: timer.next_due for timer in timers if timer.next_due and not timer.fields["paused"]}
         if (first := min(times, key=times.__getitem__, default=None)) is None or times[first] > end:
@@ -78,17 +90,28 @@ class FakeXtimer:
 
     def _attempt(self, execution: FakeExecution) -> None:
         now = self._store.now
+        if execution.state == "waiting":
+            return execution.end_attempt("The job gave no report in time.", now)
         if execution.has_expired(now):
             return execution.finish("failed" if execution.attempts else "skipped", "It expired.", now)
         self.calls.append(call := self._call(execution))
-        execution.state, status = "running", 500
+        execution.state, execution.report, status = "running", None, 500
         try:
-            reply = self.receiver(call) if self.receiver else 200
+            reply = self._receive(call, execution.timer.fields["target"].get("endpoint"))
             if not isinstance(reply, int):
                 raise TypeError(f"The receiver must return a status, such as 200, and not {reply!r}.")
             status = reply
         finally:
             execution.record(status, self._store.now)
+
+    def _receive(self, call: Call, endpoint: str) -> int:
+        if endpoint not in self._attached:
+            return self.receiver(call) if self.receiver else 200
+        if isinstance(job := self._attached[endpoint]._serve(call.body, call.headers), Answer):
+            return job.status
+        if job.error:
+            raise job.error
+        return job.answer.status
 
     def _target(self, execution: FakeExecution) -> Json:
         target: Json = execution.timer.fields["target"]

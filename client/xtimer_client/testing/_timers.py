@@ -21,6 +21,7 @@ class FakeExecution:
     attempts: list[Json] = field(default_factory=list)
     reason: str | None = None
     finished_at: int | None = None
+    report: Json | None = None  # of the end of a long job's latest attempt
 
     def __post_init__(self) -> None:
         self._start(self.scheduled_for)
@@ -38,7 +39,7 @@ class FakeExecution:
     def cancel(self, now: int) -> None:
         if self.state == "running":
             raise NotImitated("cancelling a call that is under way")
-        if self.state != "pending":
+        if self.finished_at is not None:
             raise Refusal(409, f"It has ended: it is {self.state}.")
         self.finish("cancelled", "Cancelled by hand.", now)
 
@@ -60,8 +61,28 @@ class FakeExecution:
     def record(self, status: int, now: int) -> None:
         error = None if 200 <= status < 300 else f"The receiver answered {status}."
         attempt = {"number": len(self.attempts) + 1, "started_at": format_instant(now), "duration_ms": 0}
-        attempt |= {"status_code": status, "error": error, "response": "", "worker": "fake"}
+        attempt |= {"status_code": status, "error": None, "response": "", "worker": "fake"}
         self.attempts.append(attempt)
+        if status != 202 or "complete_within" not in self.timer.fields["target"]:
+            self.end_attempt(error, now)
+        else:
+            self.state = "waiting"
+            self.hear(self.report or {"attempt": len(self.attempts)}, now)
+
+    def hear(self, report: Json, now: int) -> None:
+        """A long job's heartbeat or, with `ok`, its end. Either may come before the 202, and again."""
+        is_repeat = report == self.report and self.state not in ("running", "waiting")
+        is_current = report["attempt"] == len(self.attempts) + (self.state == "running")
+        if not is_repeat and not (is_current and self.state in ("running", "waiting")):
+            raise Refusal(409, "That attempt is over.")
+        self.report = report if "ok" in report else self.report
+        if self.state == "waiting" and "ok" in report:
+            self.end_attempt(None if report["ok"] else report["message"] or "The job failed.", now)
+        elif self.state == "waiting":
+            self.ready_at = now + round(self.timer.fields["target"].get("complete_within", 0) * 1000)
+
+    def end_attempt(self, error: str | None, now: int) -> None:
+        self.attempts[-1]["error"], status = error, self.attempts[-1]["status_code"]
         retry = self.timer.fields["retry"]
         self.failures += 1
         backoff, longest = round(retry["backoff"] * 1000), round(retry["max_backoff"] * 1000)
