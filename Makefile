@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOWEST ?= .venv/lowest
 SERVERS ?= .servers
 
-.PHONY: up test check lowest faults newer-servers bench requirements
+.PHONY: up test check check-clients lowest faults newer-servers bench requirements
 
 up: .venv/.run
 	@exec $(BIN)/xtimer up --port $(PORT)
@@ -20,6 +20,11 @@ check: .venv/.dev
 	$(BIN)/mypy client/xtimer_client examples/shop
 	$(BIN)/lint-imports
 	XTIMER_TEST_SQLITE=1 $(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+# The Java and TypeScript clients. Needs Maven and npm.
+check-clients:
+	mvn -B -q -f client-java -Dmaven.compiler.failOnWarning compile checkstyle:check
+	cd client-typescript && npm ci --silent --no-audit && npm run --silent check
 
 # The oldest versions that pyproject.toml allows, under a real start and the quick tests that lean on libraries.
 lowest: .venv/.dev
