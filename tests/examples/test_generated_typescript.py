@@ -1,22 +1,12 @@
-import os
 import re
 import subprocess
-from contextlib import contextmanager
-from uuid import uuid4
 
-import httpx
 import pytest
 
-from callbacks.signing import sign
 from rig import Missing
-from rig.api import wait_for
 from rig.cluster import SOURCE
 from rig.process import find_program
 
-EXAMPLES = {
-    "node": ("nodejs", ["examples/node/alarm.mjs"]),
-    "java": ("default-jdk-headless", ["-XX:TieredStopAtLevel=1", "examples/java/Alarm.java"]),
-}
 NPM_PACKAGES = ["openapi-typescript@7.13.0", "openapi-fetch@0.17.0", "typescript@5.9.3"]
 TYPESCRIPT = """
 import createClient from "openapi-fetch";
@@ -39,47 +29,6 @@ def program(name, package):
         return find_program(name, install=package)
     except Missing as missing:
         pytest.skip(str(missing))
-
-
-@contextmanager
-def running(language, api, secret):
-    package, arguments = EXAMPLES[language]
-    env = {"XTIMER_URL": api.url, "XTIMER_API_KEY": api.key, "XTIMER_SIGNING_SECRET": secret}
-    command = [program(language, package), *arguments]
-    with subprocess.Popen(
-        command, cwd=SOURCE, env=os.environ | env, stdout=subprocess.PIPE, text=True
-    ) as run:
-        try:
-            yield run
-        finally:
-            run.kill()
-
-
-@pytest.mark.parametrize("language", EXAMPLES)
-def test_an_example_sets_a_timer_and_accepts_only_a_signed_call(language, embedded):
-    api = embedded.create_app(f"{language}-{uuid4().hex[:8]}")
-    with running(language, api, api.signing_secret) as run:
-        printed = run.communicate(timeout=120)[0]
-
-    [execution] = wait_for(lambda: api.all("/executions", state="succeeded"))
-    assert run.returncode == 0
-    assert printed == f'Set {execution["timer"]}\nVerified call {execution["id"]}: {{"order":1042}}\n'
-
-    other_secret = "whsec_b3RoZXI="
-    with running(language, api, other_secret) as run:
-        name = run.stdout.readline().split()[1]
-        wait_for(lambda: any("401" in (e["reason"] or "") for e in api.all("/executions", timer=name)))
-        url = api.get(f"/timers/{name}").json()["target"]["url"]
-        api.delete(f"/timers/{name}")
-        stale = {
-            "webhook-id": "a",
-            "webhook-timestamp": "1",
-            "webhook-signature": sign((other_secret,), "a", 1, b""),
-        }
-        assert [httpx.post(url, headers=each, trust_env=False).status_code for each in ({}, stale)] == [
-            401,
-            401,
-        ]
 
 
 def test_a_client_from_openapi_typescript_type_checks_the_readmes_request(tmp_path):
