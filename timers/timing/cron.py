@@ -4,14 +4,11 @@ from bisect import bisect_left
 from calendar import FRIDAY, SATURDAY, SUNDAY, monthrange, weekday
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from functools import lru_cache
-from itertools import takewhile
+from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
-from cronsim import CronSim
-
-from .durations import HOUR, MINUTE, SECOND
+from .wallclock import times_of_day
 
 
 class MonthDay(NamedTuple):
@@ -41,13 +38,17 @@ class Weekday(NamedTuple):
     number: int
     nth: int = 0
 
-    def __str__(self) -> str:
-        return f"{self.number}" + {0: "", -1: "L"}.get(self.nth, f"#{self.nth}")
+    def find(self, year: int, month: int) -> range:
+        first_weekday, length = monthrange(year, month)
+        days = range((self.number - 1 - first_weekday) % 7 + 1, length + 1, 7)
+        if self.nth == -1:
+            return days[-1:]
+        return days[self.nth - 1 : self.nth] if self.nth else days
 
 
 @dataclass(frozen=True, eq=False)
 class Cron:
-    """A day field or the years left empty allow all. The times of a day are numbered, never listed."""
+    """A day field or the years left empty allow all."""
 
     seconds: tuple[int, ...]
     minutes: tuple[int, ...]
@@ -58,6 +59,7 @@ class Cron:
     years: tuple[int, ...]
     either_day: bool  # a day need match only one of the two day fields
     follows_elapsed_time: bool  # when the clocks change; otherwise its times are fixed ones
+    written: tuple[str, ...]  # the seven fields' texts, the second's first
     _days_by_shape: dict[tuple[int, int], list[int]] = field(default_factory=dict, repr=False)
 
     def dates(self, first: date, last: date) -> Iterator[date]:
@@ -72,20 +74,9 @@ class Cron:
                     if (day := date(year, month, number)) <= last:
                         yield day
 
-    def times_before(self, time_of_day: int) -> int:
-        """How many of a day's times are earlier than this one."""
-        minute, second = divmod(-(-time_of_day // SECOND), 60)
-        hour, minute = divmod(minute, 60)
-        count, exact = 0, True
-        for values, value in ((self.hours, hour), (self.minutes, minute), (self.seconds, second)):
-            count = count * len(values) + (bisect_left(values, value) if exact else 0)
-            exact = exact and value in values
-        return count
-
-    def time_of_day(self, index: int) -> int:
-        index, second = divmod(index, len(self.seconds))
-        hour, minute = divmod(index, len(self.minutes))
-        return self.hours[hour] * HOUR + self.minutes[minute] * MINUTE + self.seconds[second] * SECOND
+    @cached_property
+    def times(self) -> Sequence[int]:
+        return times_of_day(self.hours, self.minutes, self.seconds)
 
     def _days_of(self, year: int, month: int) -> list[int]:
         # Months come in 28 shapes (first weekday, length), so even a search up to 2199 works out few.
@@ -93,18 +84,11 @@ class Cron:
         if shape not in self._days_by_shape:
             every = set(range(1, shape[1] + 1))
             by_date = every & {day.find(year, month) for day in self.days} if self.days else every
-            by_weekday = _days_on(self.weekdays, year, month) if self.weekdays else every
+            on_weekdays = {day for each in self.weekdays for day in each.find(year, month)}
+            by_weekday = on_weekdays if self.weekdays else every
             picked = by_date | by_weekday if self.either_day else by_date & by_weekday
             self._days_by_shape[shape] = sorted(picked)
         return self._days_by_shape[shape]
-
-
-@lru_cache(maxsize=4096)
-def _days_on(weekdays: tuple[Weekday, ...], year: int, month: int) -> set[int]:
-    # cronsim gets naive times only: its own zone handling can go backwards in a repeated hour.
-    eve = datetime(year, month, 1) - timedelta(seconds=1)  # noqa: DTZ001
-    matches = CronSim(f"0 0 * * {','.join(map(str, weekdays))}", eve)
-    return {match.day for match in takewhile(lambda match: match.month == month, matches)}
 
 
 def _onwards(numbers: Sequence[int], lowest: int) -> Sequence[int]:
