@@ -35,7 +35,7 @@ def cost(stage: Stage, count: int, counted: dict[str, float], cpu: dict[str, flo
         "redis_us": cpu["redis"] * 1e6,
         "dispatcher_us": sum(cpu[role.name] for role in stage.cluster.dispatchers) * 1e6,
         "worker_us": sum(cpu[role.name] for role in stage.cluster.workers) * 1e6,
-        "stored_bytes": stage.bytes_stored("execution", "attempt"),
+        "stored_bytes": stage.bytes_stored(stage.history, "attempt"),
     }
     return {name: total / count for name, total in totals.items()}
 

@@ -48,12 +48,15 @@ def query(database_url: str, statement: str) -> Any:
 def _stage_an_outage(url: str, retries: int) -> None:
     """The latest successes at one host now wait for a retry, which is a day away. One replay is running."""
     later = int(time.time() * 1000) + history.DAY
+    latest = f"FROM timers_history WHERE state = 'succeeded' AND host = '{history.HOSTS[0]}' ORDER BY id DESC"
+    kept = "id, app_id, timer_id, origin, version, due_at, attempt_count, started_at"
     query(
         url,
-        "UPDATE timers_execution SET state = 'pending', lane = CONCAT(app_id, ':', host), "
-        f"finished_at = NULL, failures = 1, ready_at = {later}, wake_at = {later} "
-        f"WHERE state = 'succeeded' AND host = '{history.HOSTS[0]}' ORDER BY id DESC LIMIT {retries}",
+        f"INSERT INTO timers_execution ({kept}, state, shard, lane, failures, ready_at, wake_at) "
+        f"SELECT {kept}, 'pending', 0, CONCAT(app_id, ':', host), 1, {later}, {later} "
+        f"{latest} LIMIT {retries}",
     )
+    query(url, f"DELETE {latest} LIMIT {retries}")
     selection = {"apps": [1], "state": "failed", "retrying": False, "host": "elsewhere", "besides": []}
     query(
         url,
@@ -89,7 +92,7 @@ def paths(url: str) -> tuple[list[str], list[str]]:
     """The pages that an operator of the first app has, and those that only a superuser has."""
     timer = query(url, "SELECT MIN(id) FROM timers_timer WHERE app_id = 1")
     name = query(url, f"SELECT name FROM timers_timer WHERE id = {timer}")
-    execution = query(url, f"SELECT MAX(id) FROM timers_execution WHERE timer_id = {timer}")
+    execution = query(url, f"SELECT MAX(id) FROM timers_history WHERE timer_id = {timer}")
     yesterday = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 86400))
     lists = {
         "timers/timer/": (
@@ -144,7 +147,7 @@ def time_pages(page: Page, who: str, some: list[str]) -> float:
 def time_purge(cluster: Cluster, url: str, api: Api, page: Page) -> bool:
     """Beat starts retention, as it does in production, while a timer rings every second."""
     cutoff = int(time.time() * 1000) - (history.EXPIRED_DAYS - 1) * history.DAY
-    expired = f"FROM timers_execution WHERE id < '{cutoff:011x}'"
+    expired = f"FROM timers_history WHERE id < '{cutoff:011x}'"
     count = query(url, f"SELECT COUNT(*) {expired}")
     opens: list[float] = []
     with Receiver() as receiver:

@@ -30,6 +30,9 @@ SESSION = (
 )
 # Without the checks, MariaDB builds an empty table's indexes by sorting.
 UNCHECKED = "SET unique_checks = 0, foreign_key_checks = 0"
+# A number to draw an execution's luck from.
+CLAIM = "CRC32(CONCAT(timer_id, '/', due_at))"
+WORKER = "CONCAT('worker@node-', 1 + e.claim % 2)"
 # Of an execution `e`: its first attempt's lateness, which is mostly a few milliseconds, and its error.
 LATENESS = "(2 + e.claim % 7 + (e.claim % 53 = 0) * (e.claim % 400))"
 ERROR = "CONCAT(e.host, ' answered 503.')"
@@ -60,7 +63,14 @@ class _History:
     """Timers are numbered from 0: first the cron timers, then finished one-shots, then future ones."""
 
     def __init__(
-        self, timers: int, executions: int, expired: int, first_id: int, apps: list[int], hosts: Sequence[str]
+        self,
+        timers: int,
+        executions: int,
+        expired: int,
+        first_id: int,
+        apps: list[int],
+        hosts: Sequence[str],
+        is_1_1: bool,
     ) -> None:
         self.timers, self.first_id, self.apps, self.hosts = timers, first_id, apps, hosts
         self.now = int(time.time() * 1000) // MINUTE * MINUTE
@@ -69,7 +79,12 @@ class _History:
         self.crons = max(1, math.ceil(self.cron_runs / DAYS))
         if self.crons + self.finished > timers or expired > executions:
             raise ValueError("Ask for at most 2.5 executions a timer, and no more expired ones than that.")
-        self.ours = f"timer_id >= {first_id}"
+        # Release 1.1 has one table of executions, and a row for every attempt.
+        self.is_1_1, self.table = is_1_1, "execution" if is_1_1 else "history"
+        self.executions = (
+            f"(SELECT app_id, id, host, state, due_at, attempt_count, finished_at, {CLAIM} AS claim "
+            f"FROM timers_{self.table} FORCE INDEX (PRIMARY) WHERE timer_id >= {first_id}) e"
+        )
 
     def _cron_next(self, n: str) -> str:
         return f"({self.now + 2 * HOUR} + ({n}) * {22 * 60} DIV {self.crons} * {MINUTE})"
@@ -115,7 +130,7 @@ class _History:
             "overlap": "'allow'",
             "weight": 1,
             **dict.fromkeys(("anchor", "created_at", "updated_at"), created),
-            **dict.fromkeys(("tombstone", "revision", "series"), 0),
+            **dict.fromkeys(("tombstone", "revision", "schedule_revision" if self.is_1_1 else "series"), 0),
             **dict.fromkeys(("secrets", "plan_error"), "''"),
         }
         return _insert("timer", columns, f"FROM (SELECT n, {due} AS due FROM {_numbers(self.timers)} s) t")
@@ -134,38 +149,39 @@ class _History:
             f"SELECT {self.crons} + n, 0, {self._one_shot_past('n')} FROM {_numbers(self.finished)} s"
         )
         owner = self._owner("t")
-        rows = f"SELECT d.*, CRC32(CONCAT(t, '/', due)) AS claim, {owner['host']} AS host FROM ({dues}) d"
+        claim = f"CRC32(CONCAT({self.first_id} + t, '/', due))"
+        rows = f"SELECT d.*, {claim} AS claim, {owner['host']} AS host FROM ({dues}) d"
         failed, retries = "(claim % 100 < 2)", "((claim % 100 < 2) + (claim % 100 < 5))"
         columns = {
             "id": f"CONCAT({_hex('due', 11)}, {_hex(f'{self.first_id} + t', 10)}, '00000000000')",
             "timer_id": f"{self.first_id} + t",
             "app_id": owner["app_id"],
-            "shard": owner["shard"],
             "origin": "'schedule'",
-            "lane": "''",
-            "scheduled_for": "due",
             "due_at": "due",
             "turn": "turn",
             "host": "host",
-            "claim": "claim",
             "state": f"IF({failed}, 'failed', 'succeeded')",
             "reason": f"IF({failed}, CONCAT('Gave up after attempt 3. ', {ERROR}), '')",
             "version": f"2 + 2 * {retries}",
             "attempt_count": f"1 + {retries}",
-            "failures": retries,
-            "worker": "CONCAT('worker@node-', 1 + claim % 2)",
-            "ready_at": f"due + 1000 * {retries}",
             "started_at": f"due + 1000 * {retries} + {LATENESS}",
             "finished_at": f"due + 1000 * {retries} + {LATENESS} + 100",
         }
-        return _insert("execution", columns, f"FROM ({rows}) e ORDER BY due, t")
+        if self.is_1_1:
+            columns |= {"shard": owner["shard"], "lane": "''", "scheduled_for": "due", "claim": "claim"}
+            columns |= {"failures": retries, "worker": WORKER, "ready_at": f"due + 1000 * {retries}"}
+        else:
+            carried = {"worker": WORKER, "lateness_ms": LATENESS, "duration_ms": "3 + claim % 61"}
+            carried |= {"status_code": "200", "response": "'ok'", "revision": "0"}
+            columns |= {name: f"IF({failed}, NULL, {value})" for name, value in carried.items()}
+        return _insert(self.table, columns, f"FROM ({rows}) e ORDER BY due, t")
 
     def attempt_rows(self) -> str:
         ok = "(e.state = 'succeeded' AND a.number = e.attempt_count)"
         columns = {
             "execution_id": "e.id",
             "number": "a.number",
-            "worker": "e.worker",
+            "worker": WORKER,
             "lateness_ms": LATENESS,
             "started_at": f"e.due_at + 1000 * (a.number - 1) + {LATENESS}",
             "duration_ms": "3 + e.claim % 61",
@@ -174,9 +190,9 @@ class _History:
             "response": f"IF({ok}, 'ok', 'Service Unavailable')",
         }
         source = (
-            "FROM timers_execution e FORCE INDEX (PRIMARY) STRAIGHT_JOIN "
+            f"FROM {self.executions} STRAIGHT_JOIN "
             "(SELECT 1 AS number UNION ALL SELECT 2 UNION ALL SELECT 3) a "
-            f"WHERE e.{self.ours} AND a.number <= e.attempt_count"
+            f"WHERE a.number <= e.attempt_count AND ({self.is_1_1} OR NOT {ok})"
         )
         return _insert("attempt", columns, source)
 
@@ -189,7 +205,7 @@ class _History:
             "failed_attempts": "attempt_count - (state = 'succeeded')",
             "lateness_sum": LATENESS,
             **{
-                f"late_{high}": f"started_at - ready_at BETWEEN {low + 1} AND {high}"
+                f"late_{high}": f"{LATENESS} BETWEEN {low + 1} AND {high}"
                 for low, high in zip(lower, LATENESS_BOUNDS, strict=False)
             },
             **dict.fromkeys(("skipped", "cancelled", "lost_attempts", "rescued", "late_more"), "0"),
@@ -203,7 +219,7 @@ class _History:
         totals = ", ".join(f"SUM({name}) AS {name}" for name in counts)
         return [
             f"CREATE TEMPORARY TABLE history_tally AS SELECT finished_at DIV {MINUTE} * {MINUTE} AS minute, "
-            f"app_id, host, {sums} FROM timers_execution e FORCE INDEX (PRIMARY) WHERE {self.ours} "
+            f"app_id, host, {sums} FROM {self.executions} "
             "GROUP BY 1, 2, 3",
             _insert("tally", by_minute, f"FROM history_tally h {add}"),
             _insert(
@@ -241,7 +257,15 @@ def fill(
     if not (apps := run("SELECT id FROM timers_app ORDER BY id")):
         raise ValueError("The database has no app: create one or a few first.")
     first_id = run("SELECT COALESCE(MAX(id), 0) + 1 FROM timers_timer")[0]
-    history = _History(timers, executions, expired, first_id, apps, hosts)
+    history = _History(
+        timers,
+        executions,
+        expired,
+        first_id,
+        apps,
+        hosts,
+        is_1_1=not run("SHOW TABLES LIKE 'timers_history'"),
+    )
     run(
         "CREATE TABLE history_numbers (n BIGINT PRIMARY KEY)",
         "INSERT INTO history_numbers VALUES " + ", ".join(f"({n})" for n in range(BLOCK)),
@@ -254,5 +278,5 @@ def fill(
             list(pool.map(lambda statements: run(*statements), (one, other)))
     run(
         "DROP TABLE history_numbers",
-        "ANALYZE TABLE timers_timer, timers_label, timers_execution, timers_attempt, timers_tally",
+        f"ANALYZE TABLE timers_timer, timers_label, timers_{history.table}, timers_attempt, timers_tally",
     )

@@ -25,7 +25,7 @@ def missed_month(stage: Stage) -> Figures:
             f"plan_at = next_due - {MONTH_MS}, next_due = next_due - {MONTH_MS}"
         )
         stage.await_calls(CAUGHT_UP_CALLS, began)
-        overdue = "SELECT 1 FROM timers_execution WHERE finished_at IS NULL AND due_at <= %s LIMIT 1"
+        overdue = "SELECT 1 FROM timers_execution WHERE wake_at IS NOT NULL AND due_at <= %s LIMIT 1"
         wait_for(lambda: not stage.sql(overdue, time.time() * 1000))
     stage.send("DELETE", "/timers/behind")
     calls = stage.collect(0, began)
@@ -69,7 +69,7 @@ def store_history(stage: Stage, timers: int = 1_000_000) -> None:
     history.fill(stage.database_url, stage.scaled(timers), stage.scaled(2_000_000))
     stage.has_history = True
     # A server that has run for days is not still writing out a bulk load.
-    stage.sql("FLUSH TABLES timers_timer, timers_label, timers_execution, timers_attempt FOR EXPORT")
+    stage.sql(f"FLUSH TABLES timers_timer, timers_label, timers_{stage.history}, timers_attempt FOR EXPORT")
     stage.sql("UNLOCK TABLES")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from copy import copy
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -219,8 +220,15 @@ class Stage:
         """A whole second that leaves the time to store `count` copies."""
         return round(time.time() + BURST_LEAD + 0.5 + count / 20_000)
 
+    @cached_property
+    def history(self) -> str:
+        """The table of executions that have ended. Release 1.1 has only one for all."""
+        return "history" if self.sql("SHOW TABLES LIKE 'timers_history'") else "execution"
+
     def count(self, *states: str) -> int:
-        return self.sql("SELECT COUNT(*) FROM timers_execution WHERE state IN %s", states)[0][0]
+        """They are all unfinished states, or all finished ones."""
+        table = "execution" if states[0] in ("pending", "running", "waiting") else self.history
+        return self.sql(f"SELECT COUNT(*) FROM timers_{table} WHERE state IN %s", states)[0][0]
 
     def await_calls(self, count: int, last_due: float) -> None:
         self.receiver.wait(count, last_due + 30 + count / SLOWEST_RATE)

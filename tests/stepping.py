@@ -4,7 +4,7 @@ from tests.local_api import URL, LocalApi  # noqa: F401
 from timers import timing
 from timers.background import step
 from timers.dispatcher.stages import Stages
-from timers.models import Execution, State, Uptime
+from timers.models import OpenExecution, State, Uptime
 from timers.store import sql
 from timers.store.firing import announcing, claims, horizon, pulls, results
 from timers.targets import Outcome
@@ -73,7 +73,7 @@ class Service:
     def claim(self, room=256):
         """Everything that may start now."""
         claimed = []
-        lanes = set(Execution.objects.filter(state=State.PENDING).values_list("lane", flat=True))
+        lanes = set(OpenExecution.objects.filter(state=State.PENDING).values_list("lane", flat=True))
         while lanes:
             pulled = pulls.pull(dict.fromkeys(sorted(lanes), room), "worker@test")
             claimed += pulled.claimed

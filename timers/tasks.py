@@ -20,7 +20,7 @@ REMOVAL_SECONDS = 30
 def apply_retention() -> dict[str, int]:
     remove = partial(removals.delete_timers, deadline=time.monotonic() + REMOVAL_SECONDS)
     chores.work_off("removals", remove, [removals.find()])
-    counts = {"settled": retention.settle(), **retention.purge(clock.now(), settings.RETENTION)}
+    counts = retention.purge(clock.now(), settings.RETENTION)
     if databases.current() != databases.DEFAULT:
         _catch_up_with_the_directory()
     return counts

@@ -116,5 +116,5 @@ def edit(stage: Stage) -> Figures:
             times[f"{name}_ms"] = 1000 * scene.ask(method, f"/timers/big-1{path}", body)
             sleep_until(began + 2)
         figures = scene.close_window(began + PLAN_AHEAD + 1)
-        cleared = waiting - scene.of_app(NEIGHBOUR, "COUNT(*)", "finished_at IS NULL")
+        cleared = waiting - scene.of_app(NEIGHBOUR, "COUNT(*)", "state IN ('pending', 'running', 'waiting')")
         return {**figures, "waiting": waiting, **times, "cleared": cleared}

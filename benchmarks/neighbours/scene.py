@@ -83,14 +83,20 @@ class Scene:
             "details": {"CPU s": self._meter.cpu(), "peak MB": self._meter.peak_mb()},
         }
 
+    def _executions(self) -> str:
+        tables = {"execution", self.stage.history}
+        rows = (f"SELECT id, app_id, timer_id, state, attempt_count FROM timers_{table}" for table in tables)
+        return f"({' UNION ALL '.join(rows)}) e"
+
     def of_app(self, app: str, value: str, condition: str = "TRUE") -> int:
         """An aggregate over an app's executions."""
-        query = f"SELECT {value} FROM timers_execution WHERE app_id = %s AND {condition}"
+        query = f"SELECT {value} FROM {self._executions()} WHERE app_id = %s AND {condition}"
         return int(self.stage.sql(query, self.stage.app_id(app))[0][0] or 0)
 
     def failed_attempts(self, app: str) -> int:
         return self.stage.sql(
-            "SELECT COUNT(*) FROM timers_execution e STRAIGHT_JOIN timers_attempt a ON a.execution_id = e.id "
+            f"SELECT COUNT(*) FROM {self._executions()} "
+            "STRAIGHT_JOIN timers_attempt a ON a.execution_id = e.id "
             "WHERE e.app_id = %s AND a.error <> ''",
             self.stage.app_id(app),
         )[0][0]

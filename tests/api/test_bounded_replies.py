@@ -7,7 +7,7 @@ from tests.api.test_lists import pages as pages_of
 from tests.client.support import client_of
 from tests.stepping import ERROR
 from tests.store.test_queries import steps_taken
-from timers.models import Attempt, Execution
+from timers.models import Attempt, OpenExecution
 from timers.store.queries import pages
 
 MIB = 1 << 20
@@ -49,7 +49,7 @@ def test_the_client_follows_empty_pages(api, service, short_searches):
 def failed_often(api, service, count, url_length=10):
     api.set("often", {"after": 0})
     service.fire(ERROR)
-    Execution.objects.update(attempt_count=count)
+    OpenExecution.objects.update(attempt_count=count)
     first = Attempt.objects.values().get()
     tried = [{"host": "a", "url": "u" * url_length, "status_code": 500, "error": ""}] * 100
     for number in range(2, count + 1):

@@ -8,9 +8,10 @@ from django.urls import reverse
 from django_celery_beat.models import PeriodicTask
 
 from tests.console.support import Person, everything
+from tests.executions import Execution
 from tests.stepping import ERROR, LocalApi
 from timers.admin import urls
-from timers.models import Calendar, Endpoint, Execution, Replay, Throttle, Timer
+from timers.models import Calendar, Endpoint, Replay, Throttle, Timer
 from timers.store.accounts import brokers
 from timers.store.queries.executions import ExecutionSelection
 from xtimer_project.roles.beat import install_schedules

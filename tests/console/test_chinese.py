@@ -10,11 +10,11 @@ from django.db import connection
 
 from tests.console import english
 from tests.console.support import timer_page, words
+from tests.executions import Execution
 from tests.stepping import URL
 from tests.timing.support import in_chinese
 from timers.messages import Message as _
 from timers.messages import cleaned, sentences
-from timers.models import Execution
 from timers.models.reasons import REASON_COLUMN_LENGTH, REASON_LENGTH, dump_reason, load_reason
 from timers.store import sql
 from timers.targets import Outcome, Tried
@@ -101,16 +101,14 @@ def test_reasons_that_are_alike_share_a_statement_and_a_success_stores_none(api,
     service.fire(Outcome("", 200))
 
     assert str(execute.call_args_list).count("Gave up after") == 1
-    assert Execution.objects.filter(state="succeeded", reason="", attempts__error="").count() == 1
+    assert Execution.objects.filter(state="succeeded", reason="").count() == 1
 
 
 def test_a_reason_of_an_earlier_release_shows_as_it_was_stored(api, service, reader):
     api.set("t", {"after": 0}, retry={"max_attempts": 1})
     service.fire(Outcome(answered("a", 502), 502))
     with connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE timers_execution SET reason = 'a answered 301, and redirects are not followed.'"
-        )
+        cursor.execute("UPDATE timers_history SET reason = 'a answered 301, and redirects are not followed.'")
 
     assert "a answered 301, and redirects are not followed." in words(reader.get("timers/execution/"))
 

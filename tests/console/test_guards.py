@@ -12,9 +12,10 @@ from django_celery_beat.models import PeriodicTask
 
 from monitoring.alerts import channels
 from tests.console.support import Person, everything, filled, words
+from tests.executions import Execution
 from tests.stepping import ERROR, URL
 from timers.admin import urls
-from timers.models import Calendar, Endpoint, Execution, Replay, Throttle, Timer
+from timers.models import Calendar, Endpoint, Replay, Throttle, Timer
 from timers.store.accounts import apps, brokers
 from timers.store.queries.executions import ExecutionSelection
 from xtimer_project.roles.beat import install_schedules

@@ -97,8 +97,12 @@ def test_flower_shows_batches_with_their_counts_and_each_final_failure(cluster, 
 
 
 def test_beat_has_the_workers_run_retention(cluster, cluster_server, shop, receiver):
-    put(shop, "settled", {"after": 0}, receiver.url)
-    wait_until_finished(shop, "settled")
+    put(shop, "expired", {"after": 0}, receiver.url)
+    wait_until_finished(shop, "expired")
+    timer = "timer_id = (SELECT id FROM timers_timer WHERE name = 'expired')"
+    cluster_server.query(
+        f"UPDATE timers_history SET finished_at = 0, id = CONCAT('0', SUBSTR(id, 2)) WHERE {timer}", "cluster"
+    )
     every_second = (
         "from django_celery_beat.models import PeriodicTask\n"
         "interval = PeriodicTask.objects.get(task='xtimer.retention').interval\n"
@@ -106,8 +110,7 @@ def test_beat_has_the_workers_run_retention(cluster, cluster_server, shop, recei
     )
     cluster.run("shell", "-c", every_second.format(1))
     try:
-        phase = "SELECT phase FROM timers_timer WHERE name = 'settled'"
-        wait_for(lambda: cluster_server.query(phase, "cluster")[0][0] == "finished")
+        wait_for(lambda: not cluster_server.query(f"SELECT 1 FROM timers_history WHERE {timer}", "cluster"))
     finally:
         cluster.run("shell", "-c", every_second.format(60))
 

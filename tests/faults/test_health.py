@@ -20,7 +20,7 @@ def test_no_call_is_repeated_while_results_cannot_be_written_and_health_says_so(
     api = cluster.create_app("shop")
     # From here on neither a result nor a renewal is written.
     for name, change, when in [
-        ("results", "INSERT ON timers_attempt", "TRUE"),
+        ("results", "INSERT ON timers_history", "TRUE"),
         ("renewals", "UPDATE ON timers_execution", "OLD.state = 'running' AND NEW.state = 'running'"),
     ]:
         refuse = f"IF {when} THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114; END IF"
@@ -51,7 +51,7 @@ def test_a_workers_first_call_is_recorded_when_others_have_taken_every_free_conn
             for _ in range(1000):
                 taken.enter_context(closing(database.connect()))
 
-        wait_for(lambda: own.cursor().execute("SELECT 1 FROM timers_execution WHERE state = 'succeeded'"))
+        wait_for(lambda: own.cursor().execute("SELECT 1 FROM timers_history WHERE state = 'succeeded'"))
         assert "Too many connections" in cluster.run("status", check=False).stderr
 
     assert len(receiver.calls) == 1

@@ -295,4 +295,4 @@ class Model:
             follower = event and self.timers.get(timer[event])
             if follower and not run.has(*UNFINISHED) and event not in run.followed:
                 run.followed.add(event)
-                self.add_run(follower, self.now, "follow", follower.paused)
+                self.add_run(follower, self.now, "follow_up", follower.paused)

@@ -8,10 +8,11 @@ import random
 
 import pytest
 
+from tests.executions import Execution
 from tests.model.manual import BACKOFF, UNFINISHED, Model
 from tests.stepping import ERROR, OK, URL, finish
 from timers import timing
-from timers.models import Execution
+from timers.models.execution import due_of, first_id_at
 from timers.targets import Outcome
 
 OPERATIONS_OF_A_SEED = 125
@@ -150,12 +151,12 @@ class Trial:
 
     def learn_ids(self):
         """Each execution that xtimer has made for a time that has come is one that the model expects."""
-        made = Execution.objects.filter(scheduled_for__lte=self.model.now * 1000).order_by("pk")
-        columns = ("pk", "timer__name", "scheduled_for", "origin", "part", "part_count")
+        made = Execution.objects.filter(pk__lt=first_id_at(self.model.now * 1000 + 1)).order_by("pk")
+        columns = ("pk", "timer__name", "origin", "part", "part_count")
         expected = [each for each in self.model.executions if not each.id]
-        for pk, name, due, origin, part, count in made.values_list(*columns):
+        for pk, name, origin, part, count in made.values_list(*columns):
             if pk not in self.seen:
-                key = name, due // 1000, origin, f"{part}/{count}" if part and part.isdigit() else part
+                key = name, due_of(pk) // 1000, origin, f"{part}/{count}" if part and part.isdigit() else part
                 alike = [e for e in expected if (e.run.timer.name, e.run.due, e.origin, e.part) == key]
                 assert alike, f"Nothing asks for {key}"
                 alike[0].id = pk

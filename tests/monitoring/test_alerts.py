@@ -13,10 +13,11 @@ from monitoring.models import Incident, Notice
 from rig.api import wait_for
 from rig.servers import Redis
 from tests.conftest import or_skip
+from tests.executions import Execution
 from tests.monitoring.conftest import address, titles
 from tests.stepping import ERROR, OK, LocalApi
 from timers.errors import Invalid
-from timers.models import Execution, Timer
+from timers.models import Timer
 from timers.store import clock as store_clock
 from timers.store.accounts import apps
 from timers.store.editing import dismissals

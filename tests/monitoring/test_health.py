@@ -70,8 +70,8 @@ def refusing(change):
     ("change", "stuck"),
     [
         ("INSERT ON timers_execution", ["planning", "claiming", "recording"]),
-        ("UPDATE ON timers_execution", ["claiming", "recording"]),
-        ("INSERT ON timers_attempt", ["recording"]),
+        ("UPDATE ON timers_execution", ["claiming"]),
+        ("INSERT ON timers_history", ["recording"]),
         ("INSERT ON timers_tally", ["recording"]),
         ("INSERT ON timers_label", []),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rig.cluster import Embedded
 from tests.stepping import URL
-from timers.store.queries import cut_off
+from timers.store.housekeeping import conversion, cut_off
 from timers.targets import Outcome
 
 STORED = Path(__file__).parent / "stored/1.1"
@@ -47,6 +47,7 @@ def test_the_search_finds_those_that_change_and_stops_when_its_time_is_up(api, s
         clock.advance("60s")
         service.fire(CUT_OFF)
     monkeypatch.setattr(cut_off, "STEP", 2)
+    monkeypatch.setattr(conversion, "old_table", lambda: "timers_history")  # which has the same columns
 
     assert cut_off.search(seconds=60) == ([("shop", "repeating"), ("shop", "once")], None)
     names, since = cut_off.search(seconds=0)

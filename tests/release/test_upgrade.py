@@ -33,8 +33,9 @@ RELEASES = {
 ROLES = {"beat": "beat", "dispatch": "dispatcher", "web": "web", "work": "worker"}
 CONVERTED = """
 import json
-from timers.models import Execution
-rows = Execution.objects.values_list("id", "dismissal", "report_within")
+from timers.models import OpenExecution, PastExecution
+rows = [(id, 0, within) for id, within in OpenExecution.objects.values_list("id", "report_within")]
+rows += [(id, dismissal or 0, None) for id, dismissal in PastExecution.objects.values_list("id", "dismissal")]
 print(json.dumps({id: rest for id, *rest in rows}))
 """
 

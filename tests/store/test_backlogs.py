@@ -3,9 +3,10 @@
 import pytest
 from django.db import connection
 
+from tests.executions import Execution
 from tests.stepping import ERROR, OK, URL, LocalApi, finish
 from tests.store.test_queries import Statements, put_many, steps_taken
-from timers.models import DeferredEdit, Execution, Wakeup
+from timers.models import DeferredEdit, Wakeup
 from timers.store.firing import announcing, claims, edit_propagation, planning, pulls, results, wakeups
 from timers.targets import Outcome
 

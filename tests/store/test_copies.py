@@ -5,6 +5,7 @@ from django.utils import translation
 
 from monitoring import health
 from monitoring.alerts import tally_changes
+from tests.executions import Execution
 from tests.stepping import ERROR, finish
 from timers.admin.language import translated
 from timers.errors import Conflict
@@ -71,7 +72,6 @@ def test_a_copy_that_is_not_whole_yet_is_left_alone(api, clock, service, leaving
         }
 
     steps = [
-        retention.settle,
         service.follow,
         lambda: finish(service.stages().edits),
         service.reap,
@@ -121,7 +121,11 @@ def test_the_due_timers_of_a_copy_are_not_planned_and_keep_no_stage_busy(api, se
     Home.objects.update(state=Stay.ARRIVING)
     planning = service.stages().planning
 
-    assert (planning.step(), planning.has_work(), api.app.executions.count()) == (False, False, 0)
+    assert (planning.step(), planning.has_work(), Execution.objects.filter(app=api.app).count()) == (
+        False,
+        False,
+        0,
+    )
     Home.objects.update(state=Stay.FILLING)
     assert planning.step()
 
@@ -129,7 +133,6 @@ def test_the_due_timers_of_a_copy_are_not_planned_and_keep_no_stage_busy(api, se
 def test_history_stays_while_its_app_moves(api, clock, service, leaving):
     api.set("old", {"after": 0})
     service.fire()
-    retention.settle()
     clock.advance("2d")
 
     assert retention.purge(clock.now, DAY) == {"executions": 0, "timers": 0}

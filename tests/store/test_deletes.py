@@ -3,7 +3,7 @@
 import pytest
 
 from tests.stepping import ERROR, OK, URL
-from timers.models import Timer
+from timers.models import OpenExecution, Timer
 from timers.store.editing import removals
 from timers.store.housekeeping import retention
 from timers.targets import Outcome
@@ -125,4 +125,4 @@ def test_no_call_of_a_removed_app_starts_while_its_timers_wait_to_be_deleted(api
     assert read_ahead and service.claim_as_read(read_ahead) == []
     assert service.fire() == []
     assert Timer.objects.filter(tombstone=0).count() == 5
-    assert not api.app.executions.filter(finished_at=None, due_at__lte=clock.now).exists()
+    assert not OpenExecution.objects.filter(due_at__lte=clock.now).exists()

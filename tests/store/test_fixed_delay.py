@@ -4,9 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.executions import Execution
 from tests.stepping import ERROR, URL
 from timers import timing
-from timers.models import Ending, Execution, Origin
+from timers.models import Ending, Origin
 from timers.store.housekeeping import retention
 from timers.targets import Outcome
 
@@ -168,7 +169,6 @@ def test_retention_breaks_no_chain_and_keeps_a_manual_timer(api, service, clock)
     service.record(begin(api, service, clock))
     for _ in range(3):  # no dispatcher looks
         clock.advance("30d")
-        retention.settle()
         retention.purge(clock.now, 1000)
 
     assert [ticket.name for ticket in service.fire()] == ["sync"]
@@ -223,7 +223,7 @@ def test_in_any_order_the_chain_neither_breaks_nor_doubles(api, service, clock, 
     api.set("sync", {"fixed_delay": 3}, retry={"max_attempts": 2})
     timer, claimed = api.app.timers.get(tombstone=0), []
     for step in random.choices(STEPS + ["wait", "plan", "claim"] * 2, k=40):
-        known = list(timer.executions.values_list("pk", flat=True))
+        known = list(Execution.objects.filter(timer=timer).values_list("pk", flat=True))
         if step == "wait":
             clock.advance(random.choice([0.001, 1, 3, 20]))
         elif step == "plan":
@@ -243,9 +243,8 @@ def test_in_any_order_the_chain_neither_breaks_nor_doubles(api, service, clock, 
         elif step == "parts":
             api.patch("/timers/sync", {"parts": random.choice([None, 2, 3])})
         elif step == "purge":
-            retention.settle()
             retention.purge(clock.now, 1)
-        going = timer.executions.filter(origin=Origin.SCHEDULE, finished_at=None)
+        going = Execution.objects.filter(timer=timer, origin=Origin.SCHEDULE, resent=None, finished_at=None)
         assert len({pk[:-3] for pk in going.values_list("pk", flat=True)}) <= 1
 
     api.post("/timers/sync/resume")

@@ -8,8 +8,9 @@ from django.test.utils import CaptureQueriesContext
 
 from callbacks.targets.celery import CeleryTarget
 from callbacks.worker.attempts import _call
+from tests.executions import Execution
 from tests.stepping import ERROR, OK, URL, LocalApi
-from timers.models import Ending, Execution, FollowUp
+from timers.models import Ending, FollowUp
 from timers.store.editing import follow_up_runs, removals
 from timers.store.firing import wakeups
 from timers.store.housekeeping import retention
@@ -219,7 +220,6 @@ def test_a_follow_up_in_use_is_neither_deleted_nor_purged(api, service, clock):
     api.set("nightly", {"every": "1000d"}, on_failure="once")
     service.fire()
     for _ in range(2):
-        retention.settle()
         clock.advance("1d")
         retention.purge(clock.now, 1)
 

@@ -6,10 +6,11 @@ import pytest
 from django.db import connection
 
 from callbacks.worker.attempts import _call
+from tests.executions import Execution
 from tests.stepping import ERROR, URL, LocalApi
 from tests.store.test_queries import Statements, put_many
 from timers import timing
-from timers.models import Attempt, Execution, Timer
+from timers.models import Attempt, PastExecution
 from timers.store import sql
 from timers.store.firing import planning
 from timers.store.housekeeping import retention
@@ -23,8 +24,10 @@ def add_failed_attempts(executions, count, urls=()):
     tried = [{"host": "h", "url": url, "status_code": 500, "error": "No."} for url in urls] or None
     blank = {"started_at": 0, "lateness_ms": 0, "error": "No.", "tried": tried}
     for execution in executions:
-        execution.attempts.update(number=count + 1)
-        Attempt.objects.bulk_create(Attempt(execution=execution, number=n + 1, **blank) for n in range(count))
+        Attempt.objects.filter(execution_id=execution.pk).update(number=count + 1)
+        Attempt.objects.bulk_create(
+            Attempt(execution_id=execution.pk, number=n + 1, **blank) for n in range(count)
+        )
     executions.update(attempt_count=count + 1)
 
 
@@ -77,14 +80,14 @@ def test_timers_that_are_dear_to_plan_keep_no_other_app_waiting(api, clock, serv
     times = [at for at, _ in inserts]
     assert max(later - earlier for earlier, later in zip(times, times[1:], strict=False)) <= 165
     assert next(at for at, apps in inserts if other.app.pk in apps) - times[0] <= 330
-    assert api.app.executions.count() == 150
+    assert Execution.objects.filter(app=api.app).count() == 150
 
 
 def test_follow_ups_of_huge_histories_read_only_what_their_events_can_hold(api, service):
     api.set("done", MANUAL)
     put_many(api, 5, "wide", NOW, target={"urls": URLS}, on_success="done")
     service.fire()
-    add_failed_attempts(Execution.objects.all(), 30, URLS)
+    add_failed_attempts(PastExecution.objects.all(), 30, URLS)
 
     tracemalloc.start()
     try:
@@ -102,7 +105,7 @@ def test_a_step_of_follow_ups_is_bounded_by_the_bytes_of_their_attempts(api, ser
     api.set("done", MANUAL)
     put_many(api, 3, "wide", NOW, target={"urls": URLS}, on_success="done")
     service.fire()
-    Execution.objects.update(attempt_count=30)
+    PastExecution.objects.update(attempt_count=30)
 
     service.stages().follow_ups.step()
 
@@ -115,24 +118,13 @@ def test_a_step_of_follow_ups_is_bounded_by_the_bytes_of_their_attempts(api, ser
 def test_retention_deletes_long_histories_a_part_at_a_time(api, clock, service, target, attempts, most):
     put_many(api, 2, "long", NOW, target=target)
     service.fire()
-    add_failed_attempts(Execution.objects.all(), attempts)
+    add_failed_attempts(PastExecution.objects.all(), attempts)
     clock.advance("2d")
 
     with connection.execute_wrapper(changed := Changed()):
         assert retention.purge(clock.now, retention.DAY)["executions"] == 2
 
     assert max(changed) <= most and not Attempt.objects.exists()
-
-
-def test_settling_reads_a_batch_at_a_time(api, service, monkeypatch):
-    for name in "ab":
-        put_many(api, 600, name, NOW)
-    Timer.objects.update(phase="ending", next_due=None, plan_at=None)
-    fetch, lengths = sql.fetch, []
-    monkeypatch.setattr(sql, "fetch", lambda *args: lengths.append(len(rows := fetch(*args))) or rows)
-
-    assert retention.settle() == 1200
-    assert max(lengths) <= 1000
 
 
 def test_the_parts_of_a_follow_up_share_one_copy_of_its_event(api, service):

@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 from django.db import connection
 
+from tests.executions import Execution
 from tests.stepping import URL
-from timers.models import Execution
 from timers.store import sql
 
 LARGE = "x" * 250_000

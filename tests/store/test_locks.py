@@ -9,10 +9,10 @@ from django.db import DatabaseError, connection
 from django.db.transaction import atomic
 
 from callbacks.worker.recorder import Recorder
+from tests.executions import Execution
 from tests.stepping import ERROR, URL, LocalApi
-from timers.models import Execution
 from timers.store import heartbeats, sql
-from timers.store.firing import claims, pulls, tickets
+from timers.store.firing import claims, planning, pulls, tickets
 from timers.targets import Outcome
 
 pytestmark = [pytest.mark.mysql_only, pytest.mark.django_db(transaction=True)]
@@ -140,7 +140,7 @@ def test_a_pull_does_not_hold_the_execution_that_comes_after_those_it_takes(api,
     api.set("pulled", {"after": "5s"}, overlap="queue")
     (api if same_app else LocalApi("other")).set("next", {"after": "6s"})
     read_ahead = service.read_ahead()
-    (lane,) = Execution.objects.filter(scheduled_for=clock.now + 5000).values_list("lane", flat=True)
+    (lane,) = Execution.objects.filter(due_at=clock.now + 5000).values_list("lane", flat=True)
     clock.advance("5s")
 
     with uncommitted() as rival:
@@ -282,3 +282,17 @@ class TestClaims:
             rival.start(lambda: api.delete("/timers/wide"))
 
         assert rival.result.json() == {"outcome": "in_flight"}
+
+
+def test_a_due_time_whose_execution_is_just_ending_is_not_planned_again(api, clock, service):
+    api.set("order", {"after": 0})
+    service.plan()
+    (ticket,) = service.claim()
+    (timer,) = planning.read([ticket.timer_id])
+    rows = planning.rows_for(timer, ticket.scheduled_for, ticket.due_at, 0, "schedule", timer.series, True)
+
+    with uncommitted() as rival:
+        service.record([ticket])
+        rival.start(lambda: sql.transaction(planning.insert)(rows))
+
+    assert [(each.pk, each.state) for each in Execution.objects.all()] == [(ticket.id, "succeeded")]

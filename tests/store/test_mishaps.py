@@ -11,8 +11,9 @@ from callbacks.worker import recorder as recorder_module
 from callbacks.worker.recorder import Recorder
 from callbacks.worker.refusals import NOT_STORED
 from callbacks.worker.safety_net import SafetyNet
+from tests.executions import Execution
 from tests.stepping import ERROR, URL, LocalApi
-from timers.models import Execution, Timer
+from timers.models import Timer
 from timers.store import heartbeats, sql
 from timers.store.clock import LocalClock
 from timers.store.firing.results import Result
@@ -86,7 +87,7 @@ class TestResultsThatTheDatabaseRefuses:
 
         def run(refuses, error=None):
             def insert(table, columns, rows, **options):
-                if table == "timers_attempt" and any(map(refuses, rows)):
+                if table == "timers_history" and any(map(refuses, rows)):
                     raise error or DataError(1366, "Incorrect string value")
                 real_insert(table, columns, rows, **options)
 

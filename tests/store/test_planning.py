@@ -1,9 +1,10 @@
 import pytest
 
+from tests.executions import Execution
 from timers import timing
 from timers.background.step import Step
 from timers.dispatcher.publisher import messages
-from timers.models import Execution, Marker, Timer
+from timers.models import Marker, Timer
 from timers.store import leases
 from timers.store.firing import horizon, planning
 from timers.store.housekeeping import time_data
@@ -123,6 +124,16 @@ def test_new_zone_data_corrects_stored_next_times(api, clock, kind):
     assert time_data.adopt() == 1
     assert api.get("/timers/notice").json()["next_run_at"] == right
     assert time_data.adopt() == 0
+
+
+def test_with_little_time_new_zone_data_reaches_the_soonest_timers_first(api, clock):
+    for name, cron in (("later", "0 12 * * *"), ("soon", "0 1 * * *")):
+        api.set(name, {"cron": cron})
+    Marker.objects.update_or_create(name="time data", defaults={"value": "older"})
+
+    assert (time_data.adopt(seconds=0), time_data.is_adopted()) == (1, False)
+    assert Timer.objects.get(revision=1).name == "soon"
+    assert (time_data.adopt(), time_data.is_adopted()) == (2, True)
 
 
 def test_only_one_process_holds_a_lease_until_it_runs_out(db, clock):

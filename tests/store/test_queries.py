@@ -5,9 +5,10 @@ import re
 import pytest
 from django.db import connection
 
+from tests.executions import Execution
 from tests.stepping import ERROR, OK, URL
 from timers.background.step import Step
-from timers.models import AuditEntry, Execution, Timer
+from timers.models import AuditEntry, Timer
 from timers.store import audit, sql
 from timers.store.firing import claims, horizon, planning, tickets
 from timers.store.queries.executions import ExecutionSelection
@@ -47,11 +48,15 @@ def test_statements_do_not_grow_with_the_batch(api, clock, service, schedule, ru
 def scans(statement, params):
     if connection.vendor == "sqlite":
         steps = [row[-1] for row in sql.fetch(f"EXPLAIN QUERY PLAN {statement}", params)]
-        return [step for step in steps if re.match(r"SCAN (timers_(execution|timer|attempt)|[et])\b", step)]
+        return [
+            step
+            for step in steps
+            if re.match(r"SCAN (timers_(execution|history|timer|attempt)|[et])\b", step)
+        ]
     with connection.cursor() as cursor:
         cursor.execute(f"EXPLAIN {statement}", params)
         steps = [dict(zip([c[0] for c in cursor.description], row, strict=True)) for row in cursor.fetchall()]
-    large = ("timers_execution", "timers_timer", "timers_attempt", "e", "t")
+    large = ("timers_execution", "timers_history", "timers_timer", "timers_attempt", "e", "t")
     return [step for step in steps if step["table"] in large and step["type"] in ("ALL", "index")]
 
 
@@ -119,7 +124,7 @@ def test_text_in_a_bulk_insert_stays_text_however_the_statement_is_split(api, mo
 
 def test_text_that_is_no_id_of_an_execution_finds_none(api, service):
     api.set("order", {"after": 0})
-    service.fire(OK)
+    service.plan()
     real = Execution.objects.get().pk
 
     assert [ticket.id for ticket in tickets.load([real, "') OR ('1' = '1", "100%", ""])] == [real]

@@ -107,7 +107,6 @@ def test_retention_does_not_read_the_timers_that_it_keeps(api, clock, service, m
         put_many(api, 50 * units, f"{name}-finished", NOW)
         put_many(api, 50 * units, f"{name}-scheduled", {"after": "1d"})
         service.fire()
-        assert retention.settle() == 50 * units
 
     assert growth(add, lambda: retention.purge(clock.now, retention.DAY)) < 2
 
@@ -119,7 +118,6 @@ def test_retention_gets_past_batches_of_timers_that_it_must_keep(api, clock, ser
         service.fire(ERROR)
         put_many(api, 7, f"fine-{hour}-", NOW)
         service.fire()
-        retention.settle()
         clock.advance("1h")
     clock.advance("1d")
 
@@ -137,6 +135,5 @@ def test_a_cap_reads_neither_an_apps_finished_timers_nor_those_of_others(api, cl
         put_many(api, 50 * units, name, NOW)
         put_many(other, 50 * units, name, {"after": "1d"})
         service.fire()
-        retention.settle()
 
     assert growth(add, lambda: api.set(next(names), {"after": "1d"})) < 2

@@ -1,9 +1,10 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from tests.executions import Execution
 from tests.stepping import ERROR, LocalApi
 from timers import tasks
-from timers.models import Attempt, AuditEntry, Execution, Label, Timer
+from timers.models import Attempt, AuditEntry, Label, Timer
 
 
 def test_history_is_kept_for_its_retention_and_failures_four_times_as_long(api, clock, service):

@@ -11,8 +11,9 @@ from django.db import connection
 
 from rig.api import wait_for
 from tests.api.support import names, timer
+from tests.executions import Execution
 from tests.local_api import ApiClient, LocalApi
-from timers.models import AuditEntry, Execution, Timer
+from timers.models import AuditEntry, Timer
 from timers.store import groups, pool, sql
 from timers.store.accounts import apps, callers
 from timers.store.editing import timers

@@ -3,11 +3,12 @@
 import pytest
 
 from monitoring import health
+from tests.executions import Execution
 from tests.stepping import ERROR, LocalApi, finish
 from tests.store.test_queries import put_many
 from timers import tasks
 from timers.dispatcher.dispatcher import Dispatcher
-from timers.models import Ending, Execution, Node, Timer
+from timers.models import Ending, Node, Timer
 from timers.store.editing import cursors, follow_up_runs, removals
 from timers.store.firing import end_notes, planning, probes
 

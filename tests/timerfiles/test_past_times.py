@@ -34,7 +34,6 @@ def test_a_one_shot_that_was_purged_is_not_fired_again(apply, service, clock, se
     apply(schedule)
     clock.advance(1)
     assert len(service.fire()) == 1
-    retention.settle()
     clock.advance(4 * HOUR)
     assert retention.purge(store_clock.now(), settings.RETENTION)["timers"] == 1
 
@@ -58,7 +57,6 @@ def test_what_counts_from_its_first_apply_does_not_start_anew(apply, api, servic
     apply(schedule)
     clock.advance(1)
     assert len(service.fire()) == 1
-    retention.settle()
     clock.advance(4 * HOUR)
     retention.purge(store_clock.now(), HOUR * 1000)
 

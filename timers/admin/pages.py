@@ -20,9 +20,10 @@ from django.utils.translation import gettext as _
 from timers.admin import repeated_forms
 from timers.admin.language import translated
 from timers.errors import Refusal
+from timers.models import Execution
 from timers.store.queries.pages import PAGE, Cursor, Page
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=Model | Execution)
 REFUSALS_SHOWN = 5
 
 
@@ -119,8 +120,7 @@ def tell_overtaken(request: HttpRequest, rows: Iterable[object]) -> None:
 def _act_unless_overtaken(
     request: HttpRequest, row: M, act: Callable[[M], object], done_at: Callable[[M], int | None]
 ) -> object:
-    with repeated_forms.alone(row._meta.label, row.pk):
-        row.refresh_from_db()
+    with repeated_forms.alone(type(row).__name__, row.pk):
         return None if repeated_forms.overtaken(request, done_at(row)) else act(row)
 
 
@@ -133,7 +133,7 @@ def act_on_each(
     """Each is a transaction of its own, so one refusal does not hold up the rest.
 
     `act` returns what happened, in words that take a count.
-    `done_at` says when this was last done to a row. If that is after the page was shown, the row is left.
+    `done_at` reads when this was last done to a row. If that is after the page was shown, the row is left.
     """
     done, refusals, left = Counter[str](), [], []
     for row in rows:

@@ -6,8 +6,8 @@ from django.utils.translation import gettext as _
 
 from timers import timing
 from timers.admin.language import translated
-from timers.models import Origin, State, Timer
-from timers.models.execution import first_id_at
+from timers.models import OpenExecution, Origin, State, Timer
+from timers.models.execution import due_of, first_id_at
 from timers.store import heartbeats, leases
 
 RUNS = 5
@@ -15,8 +15,9 @@ RUNS = 5
 
 def next_runs(timer: Timer, schedule: timing.Schedule, now: int) -> list[int]:
     """Those that are planned already, then those from the timer's cursor on."""
-    planned = timer.executions.filter(pk__gte=first_id_at(now), state=State.PENDING, origin=Origin.SCHEDULE)
-    times = sorted(set(planned.values_list("scheduled_for", flat=True)))
+    planned = OpenExecution.objects.filter(timer=timer, pk__gte=first_id_at(now), state=State.PENDING)
+    ids = planned.filter(origin=Origin.SCHEDULE, resent=None).values_list("pk", flat=True)
+    times = sorted(set(map(due_of, ids)))
     if timer.next_due is not None:
         left = schedule.max_runs - timer.runs if schedule.max_runs else RUNS
         later = [] if schedule.fixed_delay else schedule.upcoming(timer.next_due, RUNS)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -17,7 +16,7 @@ from timers.models import Attempt, Execution
 from timers.store.queries.pages import Scan, page_of_rows
 
 # The keys that are not names.
-_CURSORS: dict[type[Model], str] = {Execution: "[0-9a-f]{32}", Attempt: "[0-9]{1,9}"}
+_CURSORS: dict[type, str] = {Execution: "[0-9a-f]{32}", Attempt: "[0-9]{1,9}"}
 
 
 class PageQuery(Strict):
@@ -38,7 +37,7 @@ def filters_of(query: dict[str, Any]) -> dict[str, Any]:
 def page(
     request: Request,
     query: dict[str, Any],
-    model: type[Model],
+    model: type,
     scan: Scan,
     present: Callable[[list[Any]], list[dict[str, Any]]],
 ) -> Response:

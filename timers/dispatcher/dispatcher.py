@@ -90,7 +90,10 @@ class Dispatcher:
     def run(self, stop: threading.Event) -> None:
         process.freeze_loaded_objects()
         stages = self.stages
-        planning, backlogs = [stages.delays, stages.planning], [stages.edits, stages.replays]
+        planning, backlogs = (
+            [stages.delays, stages.planning],
+            [stages.edits, stages.replays, stages.conversion],
+        )
         # One end of a burst is computed while the database writes the other. SQLite has one writer.
         (backlogs if sql.is_mysql() else planning).append(stages.planning_ahead)
         planner = process.start("Planning", partial(self._step_each, planning), stop)

@@ -9,6 +9,7 @@ from timers.store.editing import fixed_delays, follow_up_runs, replays
 from timers.store.firing import announcing, edit_propagation, horizon, planning, probes
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
+from timers.store.housekeeping import conversion
 
 
 class Stages:
@@ -24,6 +25,7 @@ class Stages:
         self.follow_ups = Stage("follow-ups", self._follow, check, follow_up_runs.find)
         self.edits = Stage("edits", edit_propagation.follow_further, check, edit_propagation.find)
         self.replays = Stage("replays", replays.release, check, replays.find)
+        self.conversion = Stage("conversion", conversion.go_on, check, conversion.find)
         self.all = [
             self.delays,
             self.follow_ups,
@@ -31,6 +33,7 @@ class Stages:
             self.planning_ahead,
             self.edits,
             self.replays,
+            self.conversion,
         ]
         self.may_announce = False
 
@@ -44,6 +47,7 @@ class Stages:
             (self.follow_ups, there_are.endings),
             (self.edits, there_are.edits),
             (self.replays, there_are.replays),
+            (self.conversion, there_are.old_history),
         ):
             if has_work:
                 stage.is_wanted = True

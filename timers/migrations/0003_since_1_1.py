@@ -1,42 +1,9 @@
+import django.db.models.deletion
 from django.db import migrations, models
-from django.db.models import F, Q
 
 import timers.models.fields
 import timers.models.reasons
-
-NOT_SENT = ("Not called: ", "Not tried: ", "Could not connect to ", "The name of ", "The certificate of ", "The TLS handshake ")
-
-
-def convert(apps, schema_editor):
-    """Earlier releases said these things only in words. It may be run again, after a crash."""
-    database = schema_editor.connection.alias
-    executions = apps.get_model("timers", "Execution").objects.using(database)
-    executions.filter(state="cancelled", reason__startswith="Resolved by hand").update(dismissal=1)
-    taken_back = executions.filter(state="failed", replayed=True, reason__startswith="Its replay was cancelled by hand.")
-    taken_back.update(dismissal=2)
-
-    # When a long job was last heard of is not known, so it gets the most time that it can have had.
-    executions.filter(state="waiting").update(
-        heard_at=F("started_at"), report_within=F("wake_at") - F("started_at"), announce_at=F("wake_at")
-    )
-    waiting = set(executions.filter(state="waiting").values_list("timer", flat=True))
-    for timer_id in waiting:
-        target = apps.get_model("timers", "Timer").objects.using(database).values_list("target", flat=True).get(pk=timer_id)
-        if isinstance(seconds := target.get("complete_within"), int | float):
-            longer = executions.filter(timer=timer_id, finished_at=None, report_within__gt=seconds * 1000)
-            longer.update(report_within=round(seconds * 1000))
-    apps.get_model("timers", "Wakeup").objects.using(database).filter(state="waiting").delete()
-
-    # So that nothing depends on the old messages in Redis, and what 1.0 planned gets the wakeups that it lacks.
-    executions.filter(state="pending", held=False, paused=False, announce_at=None).update(announce_at=F("wake_at"))
-
-    harmless = Q(status_code__gte=300) & ~Q(status_code__in=[502, 504])
-    for words in NOT_SENT:
-        harmless |= Q(error__startswith=words)
-    attempts = apps.get_model("timers", "Attempt").objects.using(database).filter(harmless, tried=None)
-    ids = list(executions.filter(state__in=["pending", "running", "failed"], attempt_count__gt=0).values_list("pk", flat=True))
-    for start in range(0, len(ids), 500):
-        attempts.filter(execution__in=ids[start : start + 500]).update(may_have_acted=False)
+from timers.store.housekeeping import conversion
 
 
 class Migration(migrations.Migration):
@@ -52,26 +19,6 @@ class Migration(migrations.Migration):
             new_name='series',
         ),
         migrations.AddField(
-            model_name='attempt',
-            name='may_have_acted',
-            field=models.BooleanField(db_default=True),
-        ),
-        migrations.AddField(
-            model_name='execution',
-            name='dismissal',
-            field=models.SmallIntegerField(choices=[(0, 'None'), (1, 'Resolved'), (2, 'Replay Cancelled')], db_default=0),
-        ),
-        migrations.AddField(
-            model_name='execution',
-            name='heard_at',
-            field=timers.models.fields.Instant(null=True),
-        ),
-        migrations.AddField(
-            model_name='execution',
-            name='report_within',
-            field=models.BigIntegerField(null=True),
-        ),
-        migrations.AddField(
             model_name='timer',
             name='tracestate',
             field=timers.models.fields.AsciiText(max_length=512, null=True),
@@ -82,7 +29,6 @@ class Migration(migrations.Migration):
             field=models.BooleanField(null=True),
         ),
         migrations.AddField('timer', 'keep_finished', models.BooleanField(db_default=False, default=False)),
-        migrations.AddField('execution', 'left_out', models.BooleanField(db_default=False)),
         migrations.CreateModel(
             name='Uptime',
             fields=[
@@ -95,18 +41,132 @@ class Migration(migrations.Migration):
                 'indexes': [models.Index(fields=['until'], name='uptime_by_end')],
             },
         ),
-        migrations.AlterField('attempt', 'error', timers.models.reasons.Reason(max_length=2000)),
-        migrations.AlterField('execution', 'reason', timers.models.reasons.Reason(db_default='', max_length=2000)),
-        # These columns stay as they are, and SQLite would copy the table for each.
-        migrations.SeparateDatabaseAndState(
-            state_operations=[
-                migrations.AlterField('attempt', 'tried', timers.models.reasons.TriedList(null=True)),
-                migrations.AlterField('execution', 'stop_reason', timers.models.reasons.Reason(db_default='', max_length=100)),
-            ]
-        ),
         migrations.AlterField('apikey', 'prefix', timers.models.fields.AsciiText(max_length=16)),
-        migrations.AlterField('execution', 'depends_on_others', models.BooleanField(db_default=False)),
         migrations.AlterField('node', 'stuck', timers.models.fields.AsciiText(db_default='', max_length=100)),
         migrations.RemoveField('node', 'generation'),
-        migrations.RunPython(convert),
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterField('timer', 'target', timers.models.fields.AbbreviatedJson()),
+                migrations.AlterField('timer', 'retry', timers.models.fields.AbbreviatedJson()),
+                migrations.DeleteModel('attempt'),
+                migrations.DeleteModel('execution'),
+            ],
+        ),
+        migrations.RunPython(lambda *_: conversion.set_aside(), atomic=False),
+        migrations.AlterField(
+            model_name='timer',
+            name='phase',
+            field=timers.models.fields.AsciiText(choices=[('scheduled', 'Scheduled'), ('finished', 'Finished'), ('deleted', 'Deleted')], max_length=10),
+        ),
+        migrations.CreateModel(
+            name='Attempt',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('execution_id', timers.models.fields.AsciiText(max_length=32)),
+                ('number', models.IntegerField()),
+                ('started_at', timers.models.fields.Instant()),
+                ('lateness_ms', models.BigIntegerField()),
+                ('duration_ms', models.BigIntegerField(null=True)),
+                ('status_code', models.SmallIntegerField(null=True)),
+                ('error', timers.models.reasons.Reason(max_length=2000)),
+                ('response', models.CharField(max_length=1024)),
+                ('worker', timers.models.fields.AsciiText(max_length=56)),
+                ('revision', models.IntegerField(null=True)),
+                ('may_have_acted', models.BooleanField(db_default=True)),
+                ('reported_ok', models.BooleanField(null=True)),
+                ('wait_ended_at', timers.models.fields.Instant(null=True)),
+                ('tried', timers.models.reasons.TriedList(null=True)),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('execution_id', 'number'), name='attempt_number')],
+            },
+        ),
+        migrations.CreateModel(
+            name='OpenExecution',
+            fields=[
+                ('id', timers.models.fields.AsciiText(max_length=32, primary_key=True, serialize=False)),
+                ('origin', timers.models.fields.Word(choices=[('schedule', 'Schedule'), ('run', 'Run'), ('backfill', 'Backfill'), ('follow_up', 'Follow Up')], max_length=10)),
+                ('resent', timers.models.fields.Tiny(choices=[(0, 'No'), (1, 'Retry'), (2, 'Replay')], null=True)),
+                ('turn', models.IntegerField(db_default=0)),
+                ('part_index', models.SmallIntegerField(null=True)),
+                ('part_count', models.SmallIntegerField(null=True)),
+                ('part', models.CharField(max_length=200, null=True)),
+                ('extras', timers.models.fields.JsonText(null=True)),
+                ('reason', timers.models.reasons.Reason(max_length=2000, null=True)),
+                ('version', models.BigIntegerField()),
+                ('due_at', timers.models.fields.Instant()),
+                ('attempt_count', models.IntegerField(db_default=0)),
+                ('started_at', timers.models.fields.Instant(db_default=0)),
+                ('followed', timers.models.fields.Tiny(null=True)),
+                ('left_out', models.BooleanField(null=True)),
+                ('missed_deadline', models.BooleanField(null=True)),
+                ('state', timers.models.fields.Word(choices=[('pending', 'Pending'), ('running', 'Running'), ('waiting', 'Waiting')], max_length=10)),
+                ('shard', timers.models.fields.Tiny()),
+                ('lane', timers.models.fields.ExactText(max_length=142)),
+                ('depends_on_others', models.BooleanField(db_default=False)),
+                ('paused', models.BooleanField(db_default=False)),
+                ('ready_at', timers.models.fields.Instant()),
+                ('wake_at', timers.models.fields.Instant()),
+                ('announce_at', timers.models.fields.Instant(null=True)),
+                ('heard_at', timers.models.fields.Instant(null=True)),
+                ('report_within', models.BigIntegerField(null=True)),
+                ('held', models.BooleanField(db_default=False)),
+                ('failures', models.IntegerField(null=True)),
+                ('lost', models.BooleanField(null=True)),
+                ('losses', timers.models.fields.Tiny(null=True)),
+                ('stop_reason', timers.models.reasons.Reason(max_length=100, null=True)),
+                ('claim', models.BigIntegerField(db_default=0)),
+                ('worker', timers.models.fields.FixedText(db_default='', max_length=56)),
+                ('claimed_revision', models.IntegerField(null=True)),
+                ('app', timers.models.fields.ShortLink(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='timers.app')),
+                ('timer', timers.models.fields.Link(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='timers.timer')),
+            ],
+            options={
+                'db_table': 'timers_execution',
+            },
+        ),
+        migrations.CreateModel(
+            name='PastExecution',
+            fields=[
+                ('id', timers.models.fields.AsciiText(max_length=32, primary_key=True, serialize=False)),
+                ('origin', timers.models.fields.Word(choices=[('schedule', 'Schedule'), ('run', 'Run'), ('backfill', 'Backfill'), ('follow_up', 'Follow Up')], max_length=10)),
+                ('resent', timers.models.fields.Tiny(choices=[(0, 'No'), (1, 'Retry'), (2, 'Replay')], null=True)),
+                ('turn', models.IntegerField(db_default=0)),
+                ('part_index', models.SmallIntegerField(null=True)),
+                ('part_count', models.SmallIntegerField(null=True)),
+                ('part', models.CharField(max_length=200, null=True)),
+                ('extras', timers.models.fields.JsonText(null=True)),
+                ('reason', timers.models.reasons.Reason(max_length=2000, null=True)),
+                ('version', models.BigIntegerField()),
+                ('due_at', timers.models.fields.Instant()),
+                ('attempt_count', models.IntegerField(db_default=0)),
+                ('started_at', timers.models.fields.Instant(db_default=0)),
+                ('followed', timers.models.fields.Tiny(null=True)),
+                ('left_out', models.BooleanField(null=True)),
+                ('missed_deadline', models.BooleanField(null=True)),
+                ('state', timers.models.fields.Word(choices=[('succeeded', 'Succeeded'), ('failed', 'Failed'), ('skipped', 'Skipped'), ('cancelled', 'Cancelled')], max_length=10)),
+                ('host', timers.models.fields.ExactText(max_length=120)),
+                ('finished_at', timers.models.fields.Instant()),
+                ('dismissal', timers.models.fields.Tiny(choices=[(0, 'None'), (1, 'Resolved'), (2, 'Replay Cancelled')], null=True)),
+                ('worker', timers.models.fields.AsciiText(max_length=56, null=True)),
+                ('lateness_ms', models.BigIntegerField(null=True)),
+                ('duration_ms', models.IntegerField(null=True)),
+                ('status_code', models.SmallIntegerField(null=True)),
+                ('response', models.CharField(max_length=1024, null=True)),
+                ('revision', models.IntegerField(null=True)),
+                ('app', timers.models.fields.ShortLink(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='timers.app')),
+                ('timer', timers.models.fields.Link(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='timers.timer')),
+            ],
+            options={
+                'db_table': 'timers_history',
+            },
+        ),
+        migrations.RunPython(lambda *_: conversion.begin(), atomic=False),
+        migrations.AddIndex('openexecution', models.Index(fields=['state', 'lane', 'wake_at', 'id'], name='execution_by_state')),
+        migrations.AddIndex('openexecution', models.Index(fields=['timer', 'id'], name='execution_of_timer')),
+        migrations.AddIndex('openexecution', models.Index(fields=['app', 'id'], name='execution_of_app')),
+        migrations.AddIndex('openexecution', models.Index(fields=['announce_at'], name='execution_to_announce')),
+        migrations.AddIndex('pastexecution', models.Index(fields=['state', 'id'], name='history_by_state')),
+        migrations.AddIndex('pastexecution', models.Index(fields=['timer', 'id'], name='history_of_timer')),
+        migrations.AddIndex('pastexecution', models.Index(fields=['app', 'id'], name='history_of_app')),
     ]

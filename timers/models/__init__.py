@@ -2,7 +2,18 @@
 
 from timers.models.app import ApiKey, App, Broker, Calendar, Endpoint, Throttle
 from timers.models.cluster import Lease, Marker, Node, Uptime
-from timers.models.execution import FINISHED, UNFINISHED, Attempt, Dismissal, Execution, Origin, State
+from timers.models.execution import (
+    FINISHED,
+    UNFINISHED,
+    Attempt,
+    Dismissal,
+    Execution,
+    OpenExecution,
+    Origin,
+    PastExecution,
+    Resent,
+    State,
+)
 from timers.models.firing import DeferredEdit, Ending, Fence, Wakeup
 from timers.models.history import AuditEntry, Tally
 from timers.models.home import ELSEWHERE, Home, Stay
@@ -34,10 +45,13 @@ __all__ = [
     "Lease",
     "Marker",
     "Node",
+    "OpenExecution",
     "Origin",
+    "PastExecution",
     "Phase",
     "Receipt",
     "Replay",
+    "Resent",
     "State",
     "Stay",
     "Tally",

@@ -1,9 +1,26 @@
+"""An execution is a row in one of two tables: a small one until it has ended, and then the history.
+
+The binary log gets each row whole, five times in all. So a column that is seldom used is null in place of
+zero or no text, which takes one bit.
+"""
+
+from dataclasses import dataclass
+
 from django.db import models
-from django.db.models import Q
 
 from timers.models.app import App
 from timers.models.cluster import NODE_NAME_LENGTH
-from timers.models.fields import AsciiText, ExactText, FixedText, Instant, JsonText, Link
+from timers.models.fields import (
+    AsciiText,
+    ExactText,
+    FixedText,
+    Instant,
+    JsonText,
+    Link,
+    ShortLink,
+    Tiny,
+    Word,
+)
 from timers.models.reasons import REASON_COLUMN_LENGTH, Reason, TriedList
 from timers.models.timer import HOST_LENGTH, Timer
 
@@ -16,6 +33,8 @@ BY_HAND_NUMBERS = range(1 << 30, 1 << 31)
 FOLLOW_UP_NUMBERS = range(1 << 31, 1 << 32)
 # The last digits of the ids of one run.
 PART_NUMBERS = range(1 << 12)
+TURNS = 1 << 31
+UNKNOWN_REVISION = -1
 
 
 class State(models.TextChoices):
@@ -36,8 +55,15 @@ class Origin(models.TextChoices):
     SCHEDULE = "schedule"
     RUN = "run"  # run now
     BACKFILL = "backfill"
-    RETRY = "retry"  # retried or replayed by hand
-    FOLLOW_UP = "follow"
+    FOLLOW_UP = "follow_up"
+
+
+class Resent(models.IntegerChoices):
+    """How a person sent an execution again, after it had ended."""
+
+    NO = 0
+    RETRY = 1
+    REPLAY = 2  # cancelling it before its next attempt makes it failed again
 
 
 class Dismissal(models.IntegerChoices):
@@ -83,38 +109,58 @@ def first_id_at(instant: int) -> str:
     return f"{max(instant, 0):011x}"
 
 
-class Execution(models.Model):
+class _Stored(models.Model):
+    """What both tables have."""
+
     id = AsciiText(max_length=32, primary_key=True)
-    app = Link(App, related_name="executions")
-    timer = Link(Timer, related_name="executions")
-    shard = models.SmallIntegerField()
-    origin = AsciiText(max_length=8, choices=Origin)
-    scheduled_for = Instant()
+    app = ShortLink(App, related_name="+")
+    timer = Link(Timer, related_name="+")
+    origin = Word(max_length=10, choices=Origin)
+    resent = Tiny(choices=Resent, null=True)
     # Which of its timer's due times this is, so that round robin can take turns.
-    turn = models.BigIntegerField(db_default=0)
-    part_index = models.SmallIntegerField(db_default=0)
+    turn = models.IntegerField(db_default=0)
+    part_index = models.SmallIntegerField(null=True)
     part_count = models.SmallIntegerField(null=True)
     part = models.CharField(max_length=200, null=True)
     # For this execution alone: the `body` and trace context of a run by hand, or a follow-up's `event`.
     extras = JsonText(null=True)
 
-    # Copied from the timer. The lane is empty once finished.
-    lane = ExactText(max_length=LANE_LENGTH)
-    host = ExactText(max_length=HOST_LENGTH)
-    # Starting it depends on other rows (a throttle, overlap, `latest`), so it is claimed under locks.
-    depends_on_others = models.BooleanField(db_default=False)
-    paused = models.BooleanField(db_default=False)
-
-    state = AsciiText(max_length=10, choices=State)
-    reason = Reason(max_length=REASON_COLUMN_LENGTH, db_default="")
+    reason = Reason(max_length=REASON_COLUMN_LENGTH, null=True)
     # Goes up with every change, also of the timer: a claim made from an older reading fails.
     version = models.BigIntegerField()
     # The due time with its jitter, or when it was sent again by hand. Expiry counts from here.
     due_at = Instant()
+    attempt_count = models.IntegerField(db_default=0)
+    # Of the latest attempt.
+    started_at = Instant(db_default=0)
+    # A bit for each outcome of its due time that has had its follow-up.
+    followed = Tiny(null=True)
+    # A backfill has run its due time with other parts, so its state says nothing of that run's outcome.
+    left_out = models.BooleanField(null=True)
+    missed_deadline = models.BooleanField(null=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class OpenExecution(_Stored):
+    """One that has not ended. Its destination is its timer's."""
+
+    state = Word(max_length=10, choices=[(state.value, state.label) for state in UNFINISHED])
+    # Copied from the timer.
+    shard = Tiny()
+    lane = ExactText(max_length=LANE_LENGTH)
+    # Starting it depends on other rows (a throttle, overlap, `latest`), so it is claimed under locks.
+    depends_on_others = models.BooleanField(db_default=False)
+    paused = models.BooleanField(db_default=False)
+
     # The next attempt may not start before this.
     ready_at = Instant()
-    # When someone must look at this row next; null once finished, so that nothing can be forgotten.
-    wake_at = Instant(null=True)
+    # When someone must look at this row next. Every row has one, so that nothing can be forgotten.
+    wake_at = Instant()
     # When set, a dispatcher has yet to tell the workers about this time.
     announce_at = Instant(null=True)
     # A long job may be silent for this long from then on, not counting the time in which the API was away.
@@ -123,52 +169,104 @@ class Execution(models.Model):
     # Waits for a resume or for another due time, and is woken by it.
     held = models.BooleanField(db_default=False)
 
-    attempt_count = models.IntegerField(db_default=0)
     # Failed attempts that count against `retry.max_attempts`.
-    failures = models.IntegerField(db_default=0)
+    failures = models.IntegerField(null=True)
     # Some attempt was cut off by the death of its worker.
-    lost = models.BooleanField(db_default=False)
+    lost = models.BooleanField(null=True)
     # How many attempts in a row were cut off.
-    losses = models.SmallIntegerField(db_default=0)
-    # A replay made it pending, so cancelling it before its next attempt makes it failed again.
-    replayed = models.BooleanField(db_default=False)
-    dismissal = models.SmallIntegerField(choices=Dismissal, db_default=Dismissal.NONE.value)
+    losses = Tiny(null=True)
     # Set while an attempt is under way: why it must not be retried.
-    stop_reason = Reason(max_length=100, db_default="")
+    stop_reason = Reason(max_length=100, null=True)
     # The latest claim. These keep their size: rows that grew would split their pages at the due instant.
     claim = models.BigIntegerField(db_default=0)
     worker = FixedText(max_length=NODE_NAME_LENGTH, db_default="")
-    started_at = Instant(db_default=0)
-    finished_at = Instant(null=True)
-    # A bit for each outcome of its due time that has had its follow-up.
-    followed = models.SmallIntegerField(db_default=0)
-    # A backfill has run its due time with other parts, so its state says nothing of that run's outcome.
-    left_out = models.BooleanField(db_default=False)
+    # The timer's revision at that claim, if `version` has followed an edit since.
+    claimed_revision = models.IntegerField(null=True)
 
     class Meta:
+        db_table = "timers_execution"
         indexes = [
-            # Claims, expired claims, calls in flight; and, as lane and wake_at are then the same in
-            # every row, finished executions of one state in id order.
+            # Claims, expired claims and calls in flight.
             models.Index(fields=["state", "lane", "wake_at", "id"], name="execution_by_state"),
-            models.Index(fields=["timer", "finished_at", "id"], name="execution_unfinished"),
             models.Index(fields=["timer", "id"], name="execution_of_timer"),
             models.Index(fields=["app", "id"], name="execution_of_app"),
             models.Index(fields=["announce_at"], name="execution_to_announce"),
         ]
-        constraints = [
-            models.CheckConstraint(
-                name="unfinished_has_wake_at",
-                condition=Q(state__in=UNFINISHED, wake_at__isnull=False, finished_at__isnull=True)
-                | Q(state__in=FINISHED, wake_at__isnull=True, finished_at__isnull=False),
-            )
+
+
+class PastExecution(_Stored):
+    """One that has ended."""
+
+    state = Word(max_length=10, choices=[(state.value, state.label) for state in FINISHED])
+    host = ExactText(max_length=HOST_LENGTH)
+    finished_at = Instant()
+    dismissal = Tiny(choices=Dismissal, null=True)
+
+    # If its last attempt simply succeeded, as most do, that is here and has no row of its own.
+    worker = AsciiText(max_length=NODE_NAME_LENGTH, null=True)
+    lateness_ms = models.BigIntegerField(null=True)
+    duration_ms = models.IntegerField(null=True)
+    status_code = models.SmallIntegerField(null=True)
+    response = models.CharField(max_length=1024, null=True)
+    revision = models.IntegerField(null=True)
+
+    class Meta:
+        db_table = "timers_history"
+        indexes = [
+            models.Index(fields=["state", "id"], name="history_by_state"),
+            models.Index(fields=["timer", "id"], name="history_of_timer"),
+            models.Index(fields=["app", "id"], name="history_of_app"),
         ]
 
+
+@dataclass(slots=True)
+class Execution:
+    """One as it is shown, from either table."""
+
+    pk: str
+    app_id: int
+    timer_id: int
+    timer_name: str
+    timer_is_deleted: bool
+    origin: str
+    resent: int
+    part_index: int
+    part_count: int | None
+    part: str | None
+    state: str
+    reason: str
+    due_at: int
+    attempt_count: int
+    started_at: int
+    missed_deadline: bool
+    host: str
+    worker: str | None
+    # Until it has ended:
+    lane: str
+    ready_at: int
+    held: bool
+    paused: bool
+    failures: int
+    stop_reason: str
+    # From then on:
+    finished_at: int | None
+    dismissal: int
+    # Of the attempt that it carries:
+    lateness_ms: int | None
+    duration_ms: int | None
+
+    @property
+    def scheduled_for(self) -> int:
+        return due_of(self.pk)
+
     def __str__(self) -> str:
-        return self.id
+        return self.pk
 
 
 class Attempt(models.Model):
-    execution = Link(Execution, related_name="attempts")
+    """One that has ended, and that its execution does not carry."""
+
+    execution_id = AsciiText(max_length=32)
     number = models.IntegerField()
     started_at = Instant()
     lateness_ms = models.BigIntegerField()
@@ -177,6 +275,8 @@ class Attempt(models.Model):
     error = Reason(max_length=REASON_COLUMN_LENGTH)
     response = models.CharField(max_length=1024)
     worker = AsciiText(max_length=NODE_NAME_LENGTH)
+    # It sent the target that its timer had at this revision. Null if an earlier release kept too little.
+    revision = models.IntegerField(null=True)
     # The receiver took the call, or got it and may have done the work.
     may_have_acted = models.BooleanField(db_default=True)
     # What the receiver reported through the API, if it did.
@@ -187,7 +287,7 @@ class Attempt(models.Model):
     tried = TriedList(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["execution", "number"], name="attempt_number")]
+        constraints = [models.UniqueConstraint(fields=["execution_id", "number"], name="attempt_number")]
 
     def __str__(self) -> str:
         return f"{self.execution_id} #{self.number}"

@@ -38,6 +38,23 @@ class FixedText(AsciiText):
         return super().db_type(connection).removeprefix("var")
 
 
+class Word(models.CharField):
+    """One of its `choices`. To SQL it is text, and MySQL stores and logs one byte."""
+
+    def db_type(self, connection: Any) -> str:
+        if connection.vendor != "mysql":
+            return f"varchar({self.max_length})"
+        words = ", ".join(f"'{word}'" for word, _ in self.flatchoices)
+        return f"enum({words}) CHARACTER SET ascii COLLATE ascii_bin"
+
+
+class Tiny(models.SmallIntegerField):
+    """Up to 127."""
+
+    def db_type(self, connection: Any) -> str:
+        return "tinyint"
+
+
 class JsonText(models.Field):
     """JSON kept as text, because MySQL's JSON type reorders keys and rounds large numbers."""
 
@@ -49,6 +66,42 @@ class JsonText(models.Field):
 
     def get_prep_value(self, value: Any) -> str | None:
         return None if value is None else to_json(value)
+
+
+# What most targets and retry policies say. Each is stored as a control character, which JSON text never has.
+# Stored timers depend on this list, so it may only grow at its end.
+_PHRASES = (
+    '{"type":"http","url":"http',
+    ',"method":"POST"',
+    ',"timeout":10',
+    ',"headers":{}',
+    '{"max_attempts":',
+    ',"backoff":1,"max_backoff":7200',
+    ',"stop_on":[410]}',
+)
+_ABBREVIATIONS = [(phrase, chr(number)) for number, phrase in enumerate(_PHRASES, 1)]
+
+
+def abbreviate(text: str) -> str:
+    for phrase, short in _ABBREVIATIONS:
+        text = text.replace(phrase, short)
+    return text
+
+
+def spell_out(stored: str) -> str:
+    for phrase, short in _ABBREVIATIONS:
+        stored = stored.replace(short, phrase)
+    return stored
+
+
+class AbbreviatedJson(JsonText):
+    """For a timer, whose whole row the binary log gets twice whenever its cursor moves."""
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(spell_out(value))
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else abbreviate(to_json(value))
 
 
 class Sealed(models.TextField):
@@ -65,3 +118,10 @@ class Link(models.ForeignKey):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.update(on_delete=models.DO_NOTHING, db_constraint=False, db_index=False)
         super().__init__(*args, **kwargs)
+
+
+class ShortLink(Link):
+    """To a table that never has two billion rows."""
+
+    def db_type(self, connection: Any) -> str:
+        return "integer"

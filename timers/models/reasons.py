@@ -47,6 +47,10 @@ def dump_tried(tried: list[dict[str, Any]]) -> str:
     return to_json([{**each, "error": dump_reason(each["error"])} for each in tried])
 
 
+def load_tried(stored: str | None) -> Any:
+    return stored and [{**each, "error": load_reason(each["error"])} for each in json.loads(stored)]
+
+
 class Reason(models.CharField):
     """Text that is still a message when it is read, if it was one."""
 
@@ -61,7 +65,7 @@ class TriedList(JsonText):
     """Objects whose `error` is such a text."""
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
-        return value and [{**each, "error": load_reason(each["error"])} for each in json.loads(value)]
+        return load_tried(value)
 
     def get_prep_value(self, value: Any) -> str | None:
         return None if value is None else dump_tried(value)

@@ -1,7 +1,7 @@
 from django.db import models
 
 from timers.models.app import HOST_LENGTH, NAME_LENGTH, App, Calendar, Throttle
-from timers.models.fields import AsciiText, ExactText, Instant, JsonText, Link, Sealed
+from timers.models.fields import AbbreviatedJson, AsciiText, ExactText, Instant, JsonText, Link, Sealed
 
 SHARDS = 64
 # As much as W3C Trace Context asks everyone to pass on.
@@ -12,8 +12,7 @@ class Phase(models.TextChoices):
     """How far a timer has come. Its public state is derived, so that a finishing call need not lock it."""
 
     SCHEDULED = "scheduled"  # has due times that are not planned yet, or is manual
-    ENDING = "ending"  # all planned; some execution may be unfinished
-    FINISHED = "finished"
+    FINISHED = "finished"  # all planned, though some execution may be unfinished
     DELETED = "deleted"
 
 
@@ -36,9 +35,9 @@ class Timer(models.Model):
     zone_given = models.BooleanField(null=True)
     calendar = Link(Calendar, null=True, related_name="timers")
     # The target with its secrets masked; `secrets` holds the fields that masking changed.
-    target = JsonText()
+    target = AbbreviatedJson()
     secrets = Sealed(default="")
-    retry = JsonText()
+    retry = AbbreviatedJson()
     expires_after = models.BigIntegerField(null=True)
     catch_up = AsciiText(max_length=8)
     overlap = AsciiText(max_length=8)
@@ -83,6 +82,7 @@ class Timer(models.Model):
 
     created_at = Instant()
     updated_at = Instant()
+    # When it was deleted, or last changed with no due time left to plan.
     ended_at = Instant(null=True)
     # In place of audit entries, for a one-shot: the ids of the API keys that did it, or 0.
     created_by_key = models.IntegerField(default=0, db_default=0)
@@ -96,7 +96,7 @@ class Timer(models.Model):
             models.Index(fields=["plan_at", "shard"], name="timer_to_plan"),
             # Planning one app beside another's backlog.
             models.Index(fields=["app", "plan_at", "shard"], name="timer_of_app_to_plan"),
-            # Lists by state, an app's quota, and settling.
+            # Lists by state, and an app's quota.
             models.Index(fields=["phase", "app", "paused", "name"], name="timer_by_phase"),
             # Retention.
             models.Index(fields=["app", "ended_at"], name="timer_ended"),

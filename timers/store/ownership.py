@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from timers.background.step import Step
 from timers.errors import Moving
 from timers.messages import Message as _
-from timers.models import ELSEWHERE, App, Home, Stay
+from timers.models import ELSEWHERE, App, Home, Marker, Stay
 from timers.store import databases, sql
 
 P = ParamSpec("P")
@@ -17,6 +17,11 @@ T = TypeVar("T")
 
 MOVING = _("This app is moving to another database, so nothing was changed. Send the request again.")
 FILLING = _("This app has just moved, and its history is still following. Send the request again later.")
+CONVERTING = _(
+    "xtimer has just been upgraded, and its history is still following. Send the request again later."
+)
+# The marker that exists until then.
+UNCONVERTED = "unconverted"
 
 
 def _hold(app_id: int) -> None:
@@ -49,6 +54,8 @@ settled_step_transaction = partial(step_transaction, settled=True)
 
 def _hold_settled(app_ids: Collection[int]) -> list[int]:
     """Returns the others."""
+    if is_converting():
+        return list(app_ids)
     query = f"SELECT app_id, state FROM timers_home WHERE app_id IN {sql.numbers(app_ids)} {sql.for_share()}"
     return [app_id for app_id, state in sql.fetch(query) if state != Stay.HERE] if databases.SEVERAL else []
 
@@ -80,6 +87,11 @@ def own_apps() -> QuerySet[App]:
     return App.objects.exclude(pk__in=elsewhere())
 
 
+def is_converting() -> bool:
+    """Whether executions that an earlier release stored have yet to reach the history."""
+    return Marker.objects.filter(name=UNCONVERTED).exclude(value="").exists()
+
+
 def awaits_history(app_id: int) -> bool:
     return app_id in _in([Stay.FILLING])
 
@@ -88,6 +100,8 @@ def require_history(app_id: int) -> None:
     """For what would be wrong if some of the app's ended executions were missing."""
     if awaits_history(app_id):
         raise Moving(FILLING)
+    if is_converting():
+        raise Moving(CONVERTING)
 
 
 def settle_in(app_ids: Collection[int]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -13,10 +14,9 @@ from timers.admin import pages, repeated_forms
 from timers.admin.access import Access, for_operators
 from timers.admin.templatetags.console import STATES, instant, shown_state
 from timers.admin.views import selected
-from timers.admin.views.executions import EXECUTION_ID, ExecutionFilters
+from timers.admin.views.executions import ExecutionFilters, visible
 from timers.models import Execution, State
 from timers.store.editing import dismissals, reruns
-from timers.store.queries import executions
 
 # Each is a transaction of its own.
 MOST_AT_ONCE = 500
@@ -50,11 +50,8 @@ def _warning(action: str, chosen: list[Execution]) -> str:
 
 
 def _described(access: Access, some: Sequence[Execution]) -> list[str]:
-    names = dict(
-        access.gather(lambda own: executions.timer_names([e for e in some if e.app_id in own]).items())
-    )
     return [
-        f"{access.apps[each.app_id]} / {names.get(each.timer_id, '')}, "
+        f"{access.apps[each.app_id]} / {each.timer_name}, "
         f"{strip_tags(instant(each.scheduled_for))} ({STATES[shown_state(each)]})"
         for each in some
     ]
@@ -63,6 +60,10 @@ def _described(access: Access, some: Sequence[Execution]) -> list[str]:
 def _last_sent(execution: Execution) -> int | None:
     """If this is after the page was shown, someone else has sent it, or it was still under way."""
     return execution.finished_at or execution.started_at
+
+
+def _last_sent_by_now(access: Access, execution: Execution) -> int | None:
+    return next(map(_last_sent, visible(access, [execution.pk])), None)
 
 
 def _carry_out(access: Access, action: str, execution: Execution) -> Any:
@@ -85,10 +86,9 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
         raise Http404
     filters = ExecutionFilters(access, request.GET)
     given, more = selected.ids(request, filters, ACTIONS[action].state, MOST_AT_ONCE)
-    ids = [pk for pk in given[:MOST_AT_ONCE] if EXECUTION_ID.fullmatch(pk)]
-    rows = sorted((row for rows in access.tables(Execution) for row in rows.filter(pk__in=ids)), key=str)
-    ended_at = _last_sent if action == "retry" else None
-    chosen = [row for row in rows if not (ended_at and repeated_forms.overtaken(request, ended_at(row)))]
+    rows = sorted(visible(access, sorted(set(given[:MOST_AT_ONCE]))), key=str)
+    ended_at = partial(_last_sent_by_now, access) if action == "retry" else None
+    chosen = [row for row in rows if not (ended_at and repeated_forms.overtaken(request, _last_sent(row)))]
     if chosen and (action == "retry" or selected.is_of_search(request)):
         names = _described(access, chosen[: selected.NAMED])
         selected.confirm(request, ACTIONS[action].title, _warning(action, chosen), chosen, names, more)

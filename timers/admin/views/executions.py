@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
@@ -13,10 +13,9 @@ from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Bound, Filters, choice, text
 from timers.admin.templatetags.console import EXECUTION_STATES
 from timers.models import Execution, Origin, State
-from timers.store import clock
 from timers.store.queries import attempts, durations, executions, timers
 from timers.store.queries.executions import ExecutionSelection
-from timers.store.queries.pages import Interleaved, Page, load, quick_page
+from timers.store.queries.pages import Interleaved, Page, quick_page
 
 EXECUTION_ID = re.compile(r"[0-9a-f]{32}")
 # To the filter, this is a state.
@@ -24,7 +23,6 @@ RETRYING = "retrying"
 ORIGINS = {
     Origin.RUN: _("Run by hand"),
     Origin.BACKFILL: _("Backfilled"),
-    Origin.RETRY: _("Sent again"),
     Origin.FOLLOW_UP: _("Follow-up"),
 }
 
@@ -68,14 +66,13 @@ class ExecutionFilters(Filters):
 
 
 def _rows(access: Access, some: list[Execution]) -> list[dict[str, Any]]:
-    names, lateness = executions.timer_names(some), executions.lateness(some)
-    reasons, lasted = executions.reasons(some, clock.now()), durations.of(some)
+    lateness, reasons, lasted = executions.lateness(some), executions.reasons(some), durations.of(some)
     return [
         {
             "execution": each,
             "app": access.apps[each.app_id],
-            "timer": names.get(each.timer_id, ""),
-            "origin": ORIGINS.get(Origin(each.origin)),
+            "timer": each.timer_name,
+            "origin": _("Sent again") if each.resent else ORIGINS.get(Origin(each.origin)),
             "reason": reasons[each.pk],
             "lateness": lateness.get(each.pk),
             "duration": lasted.get(each.pk),
@@ -85,8 +82,13 @@ def _rows(access: Access, some: list[Execution]) -> list[dict[str, Any]]:
     ]
 
 
+def visible(access: Access, ids: list[str]) -> list[Execution]:
+    ids = [pk for pk in ids if EXECUTION_ID.fullmatch(pk)]
+    return access.gather(lambda own: executions.load(ids, own))
+
+
 def rows_of(access: Access, page: Page) -> list[dict[str, Any]]:
-    rows = access.gather(lambda own: _rows(access, load(Execution.objects.filter(app__in=own), page.ids)))
+    rows = access.gather(lambda own: _rows(access, executions.load(page.ids, own)))
     return sorted(rows, key=lambda row: row["execution"].pk, reverse=True)
 
 
@@ -95,9 +97,7 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
     filters, page = ExecutionFilters(access, request.GET), Page([], None)
     if filters.is_valid():
         name = filters.cleaned_data["timer"]
-        if EXECUTION_ID.fullmatch(name) and any(
-            rows.filter(pk=name).exists() for rows in access.tables(Execution)
-        ):
+        if visible(access, [name]):
             return redirect("admin:execution", name)
         page = quick_page(filters.scans(filters.selection()), pages.cursor(request))
     rows = rows_of(access, page)
@@ -108,7 +108,10 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
 
 @for_viewers
 def detail(request: HttpRequest, access: Access, pk: str) -> HttpResponse:
-    execution = access.find(Execution, pk)
+    if not (found := visible(access, [pk])):
+        raise Http404
+    execution = found[0]
+    access.app(execution.app_id)  # which enters its database
     latest = attempts.latest(execution)
     return pages.show(
         request, "execution", _("Execution %s") % pk, attempts=latest, **_rows(access, [execution])[0]

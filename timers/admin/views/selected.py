@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from timers.admin import pages
 from timers.admin.views.executions import ExecutionFilters
 from timers.admin.views.timers import TimerFilters
+from timers.models import Execution
 from timers.store.queries.pages import Cursor, quick_page
 
 NAMED = 50
@@ -37,7 +38,12 @@ def ids(
 
 
 def confirm(
-    request: HttpRequest, title: object, warning: object, rows: Sequence[Model], names: list[str], more: bool
+    request: HttpRequest,
+    title: object,
+    warning: object,
+    rows: Sequence[Model | Execution],
+    names: list[str],
+    more: bool,
 ) -> None:
     """`names` describes the first NAMED rows."""
     texts = [str(warning)]

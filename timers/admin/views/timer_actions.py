@@ -1,7 +1,6 @@
 """Pausing, resuming, running and deleting the timers that were ticked, or all that match a search."""
 
 import re
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -108,6 +107,11 @@ def _ask(request: HttpRequest, action: str, chosen: list[Timer], more: bool) -> 
         selected.confirm(request, title, warning, chosen, names, more)
 
 
+def _last_run(timer: Timer) -> int | None:
+    timer.refresh_from_db()
+    return last_logged(timer, "timer.run")
+
+
 def _run(request: HttpRequest, access: Access, chosen: list[Timer]) -> None:
     def run(timer: Timer) -> object:
         reruns.run_now(access.actor(timer.app_id), timer.name)
@@ -115,7 +119,7 @@ def _run(request: HttpRequest, access: Access, chosen: list[Timer]) -> None:
         return waiting if _waits(timer) else ACTIONS["run"].done
 
     if chosen:
-        pages.act_on_each(request, chosen, run, partial(last_logged, action="timer.run"))
+        pages.act_on_each(request, chosen, run, _last_run)
 
 
 def _change(request: HttpRequest, access: Access, action: str, chosen: list[Timer]) -> None:

@@ -18,7 +18,7 @@ from timers.admin.language import translated
 from timers.admin.templatetags.console import TIMER_STATES
 from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
-from timers.models import Calendar, Endpoint, Throttle, Timer
+from timers.models import Calendar, Endpoint, OpenExecution, Throttle, Timer
 from timers.store import clock
 from timers.store.editing import backfills, definitions
 from timers.store.firing import planning
@@ -155,7 +155,7 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         follow_ups=_follow_ups(timer),
         record=durations.record_of(timer.pk),
         takes_body=bool(runs.body_fields(timer)),
-        is_busy=timer.executions.filter(finished_at=None).exists(),
+        is_busy=OpenExecution.objects.filter(timer=timer).exists(),
         rows=executions.rows_of(access, quick_page([history], Cursor(), HISTORY)),
         entries=audit.rows_of(access, quick_page([changes], Cursor(), 10), [timer.pk]),
         definition=json.dumps(definition, ensure_ascii=False, indent=2),

@@ -4,16 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from django.db.models import QuerySet
-from django.db.models.functions import Substr
-
 from timers import timing
 from timers.errors import Conflict, Invalid
 from timers.messages import Message as _
-from timers.models import FINISHED, Execution, Origin, Timer
+from timers.models import FINISHED, Origin, Resent, Timer
 from timers.models.execution import (
     PART_NUMBERS,
-    SERIES_NUMBERS,
     due_of,
     execution_id,
     first_id_at,
@@ -23,23 +19,19 @@ from timers.models.execution import (
 from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks, reruns
-from timers.store.firing import planning, tickets, transitions
+from timers.store.firing import both_tables, history, planning, tickets
 
 MAX_BACKFILL_TIMES = 10_000
 MAX_BACKFILL_EXECUTIONS = 100_000
+# A run by hand or a follow-up may share a due time's millisecond, and is none of its parts.
+_OF_DUE_TIMES = "FROM {table} WHERE timer_id = %s AND origin IN ('schedule', 'backfill')"
 
 
 class _Part(NamedTuple):
     id: str
     part: str | None
-    part_index: int
     part_count: int | None
-
-
-def _scheduled(timer: Timer) -> QuerySet[Execution]:
-    """By the number in their ids, since sending one again overwrites its origin."""
-    executions = Execution.objects.filter(timer=timer).alias(number=Substr("pk", 22, 8))
-    return executions.filter(number__lt=f"{len(SERIES_NUMBERS):08x}").exclude(origin=Origin.RUN)
+    left_out: bool | None
 
 
 def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
@@ -54,8 +46,11 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
         kind = "manual" if schedule.manual else "fixed_delay"
         raise Invalid(_("A {} schedule has no fixed due times to backfill. Use run instead.").format(_(kind)))
     if schedule.max_runs and timer.next_due is None:  # its last run was its last due time
-        last = _scheduled(timer).order_by("-pk").values_list("scheduled_for", flat=True).first()
-        end = min(end, last or 0)
+        ownership.require_history(timer.app_id)
+        last = both_tables.fetch(
+            f"SELECT id {_OF_DUE_TIMES} ORDER BY id DESC LIMIT 1", [[timer.pk]], "of_timer"
+        )
+        end = min(end, max((due_of(pk) for (pk,) in last), default=0))
     times: list[int] = []
     due = schedule.next_after(start - 1)
     while due is not None and due <= end:
@@ -79,10 +74,11 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
 
 
 def _scheduled_parts(timer: Timer, first: int, last: int) -> dict[int, list[_Part]]:
-    """By due time. A run by hand or a follow-up may share its millisecond, and is none of them."""
-    span = _scheduled(timer).filter(pk__gte=first_id_at(first), pk__lt=first_id_at(last + 1))
+    """By due time."""
+    query = f"SELECT {', '.join(_Part._fields)} {_OF_DUE_TIMES} AND id >= %s AND id < %s"
+    span = both_tables.fetch(query, [(timer.pk, first_id_at(first), first_id_at(last + 1))], "of_timer")
     found = defaultdict(list)
-    for part in map(_Part._make, span.order_by("pk").values_list(*_Part._fields)):
+    for part in map(_Part._make, sorted(span)):
         found[due_of(part.id)].append(part)
     return found
 
@@ -121,20 +117,15 @@ def _run_again(timer: Timer, times: Sequence[int], now: int) -> None:
     for chunk in sql.chunks(rows):
         planning.insert(chunk)
     runs = {run_of(pk) for pk in places}
-    former = [
-        part.id for due in times for part in stored[due] if part.id not in places and run_of(part.id) in runs
-    ]
-    for ids, left_out in ((former, True), (list(places), False)):
-        for some in sql.chunks(ids):
-            Execution.objects.filter(pk__in=some, left_out=not left_out).update(left_out=left_out)
+    former = [part for due in times for part in stored[due] if run_of(part.id) in runs]
+    history.amend(
+        [part.id for part in former if part.id not in places and not part.left_out], "left_out = TRUE"
+    )
+    history.amend([part.id for part in former if part.id in places and part.left_out], "left_out = NULL")
     ended = [ticket for ticket in tickets.lock_and_load(list(places)) if ticket.state in FINISHED]
-    moved = defaultdict(list)
     for ticket in ended:
-        if (ticket.part_index, ticket.part_count) != places[ticket.id]:
-            moved[places[ticket.id]].append(ticket.id)
-    for (index, count), ids in moved.items():
-        transitions.update(ids, part_index=index, part_count=count)
-    reruns.restart([(ticket, now) for ticket in ended], Origin.BACKFILL, now)
+        ticket.origin, (ticket.part_index, ticket.part_count) = Origin.BACKFILL.value, places[ticket.id]
+    reruns.restart([(ticket, now) for ticket in ended], Resent.NO, now)
 
 
 @sql.transaction
@@ -147,9 +138,8 @@ def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> in
         return len(times)
     ownership.require_history(timer.app_id)
     planning.plan_overdue([timer.pk], now)
-    Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1)
+    reruns.revise(timer, now)
     _run_again(timer, times, now)
-    reruns.reopen([timer.pk])
     span_text = _("{} to {}").format(timing.format_instant(times[0]), timing.format_instant(times[-1]))
     audit.log(actor, now, "timer.backfill", name, f"{len(times)} due times, {span_text}")
     return len(times)

@@ -15,7 +15,7 @@ from timers.store.queries.timers import STATES, TimerSelection
 STEP = 250
 # By action, the timers that it would change.
 CHANGES: dict[str, Condition] = {
-    "pause": (f"NOT t.paused AND t.phase <> 'finished' AND {STATES['active'].condition}",),
+    "pause": (f"NOT t.paused AND {STATES['active'].condition}",),
     "resume": ("t.paused",),
     "delete": ("TRUE",),
 }
@@ -75,7 +75,7 @@ def apply(actor: Actor, action: str, chosen: TimerSelection, dry_run: bool = Fal
 
     def found() -> Iterable[Sequence[int]]:
         for scan in chosen.in_quickest_order():
-            yield from replace(scan, where=[*scan.where, *changeable]).in_steps(STEP)
+            yield from scan.narrowed(changeable).in_steps(STEP)
 
     return _in_passes(actor, action, found, [*chosen.conditions(), *changeable], dry_run)
 

@@ -9,11 +9,11 @@ from typing import NamedTuple, ParamSpec, TypeVar
 from timers import timing
 from timers.errors import Busy
 from timers.messages import Message as _
-from timers.models import Origin, Phase, Timer
-from timers.models.execution import SERIES_NUMBERS, first_id_at, number_of
+from timers.models import Phase, Timer
+from timers.models.execution import SERIES_NUMBERS, due_of, first_id_at, number_of
 from timers.store import clock, sql
 from timers.store.editing import locks, timer_rows
-from timers.store.firing import planning, tickets
+from timers.store.firing import both_tables, planning, tickets
 
 CURSOR_COLUMNS = (
     *("next_due", "runs", "awaited_due", "last_run_ended"),
@@ -60,25 +60,38 @@ def new_series() -> int:
     return random.randrange(len(SERIES_NUMBERS))
 
 
-def move(timer: Timer, next_due: int | None, goes_on: bool = False) -> None:
-    """A timer `goes_on` without a next due time if it is manual, or waits for a run to end."""
+def move(timer: Timer, next_due: int | None, goes_on: bool = False, now: int = 0) -> None:
+    """A timer `goes_on` without a next due time if it is manual, or waits for a run. Else it ends `now`."""
     timer.next_due, timer.plan_error = next_due, ""
     timer.plan_at = None if timer.paused else next_due
-    if (goes_on := goes_on or next_due is not None) or timer.phase == Phase.SCHEDULED:
-        timer.phase, timer.ended_at = (Phase.SCHEDULED if goes_on else Phase.ENDING).value, None
+    if goes_on or next_due is not None:
+        timer.phase, timer.ended_at = Phase.SCHEDULED.value, None
+    else:
+        timer.phase, timer.ended_at = Phase.FINISHED.value, now
 
 
 class _Ahead(NamedTuple):
     id: str
     timer_id: int
-    due: int
     untouched: bool
-    origin: str
+    is_on_schedule: bool
+
+    @property
+    def due(self) -> int:
+        return due_of(self.id)
+
+
+def _ahead_of(timer_ids: Sequence[int], now: int) -> list[_Ahead]:
+    query = (
+        f"SELECT id, timer_id, state = 'pending' AND attempt_count = 0, {tickets.ON_SCHEDULE} FROM {{table}} "
+        f"WHERE timer_id IN {sql.numbers(timer_ids)} AND id >= %s AND origin IN ('schedule', 'backfill')"
+    )
+    return list(map(_Ahead._make, both_tables.fetch(query, [[first_id_at(now + 1)]], "of_timer")))
 
 
 def _removable(ahead: list[_Ahead], timers: Mapping[int, Timer]) -> list[_Ahead]:
     """A `fixed_delay` keeps a run of which anything has ended: planned again, it would not end again."""
-    kept = {(row.timer_id, row.due) for row in ahead if not row.untouched or row.origin != Origin.SCHEDULE}
+    kept = {(row.timer_id, row.due) for row in ahead if not (row.untouched and row.is_on_schedule)}
     return [
         row
         for row in ahead
@@ -99,17 +112,12 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
     """
     by_id = {timer.pk: timer for timer in timers}
     ids = list(by_id)
-    query = (
-        "SELECT id, timer_id, scheduled_for, state = 'pending' AND attempt_count = 0, origin "
-        f"FROM timers_execution {sql.using('execution_of_timer')} "
-        f"WHERE timer_id IN {sql.marks(ids)} AND id >= %s AND origin NOT IN ('run', 'follow')"
-    )
-    ahead = sql.fetch(query, [*ids, first_id_at(now + 1)]) if any(map(may_have_executions, timers)) else ()
+    ahead = _ahead_of(ids, now) if any(map(may_have_executions, timers)) else []
     if ahead:
         # The time is read again after locking, so no execution that is still ahead by it can have started.
-        tickets.lock([row[0] for row in ahead])
+        tickets.lock([row.id for row in ahead])
         now = max(now, clock.now())
-        ahead = sql.fetch(query, [*ids, first_id_at(now + 1)])
+        ahead = _ahead_of(ids, now)
     if owing := [timer.pk for timer in timers if timer.plan_at is not None and timer.plan_at <= now]:
         if not planning.plan_some_overdue(owing, now) and not cancelling:
             raise Behind(owing)
@@ -118,12 +126,11 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
             timer = by_id[timer_id]
             timer.next_due, timer.runs, timer.phase, timer.awaited_due = cursor
     planned: dict[int, set[int]] = defaultdict(set)
-    removable = _removable(list(map(_Ahead._make, ahead)), by_id)
+    removable = _removable(ahead, by_id)
     for row in removable:
         if number_of(row.id) == by_id[row.timer_id].series:
             planned[row.timer_id].add(row.due)
-    for chunk in sql.chunks([row.id for row in removable if row.untouched]):
-        sql.execute(f"DELETE FROM timers_execution WHERE id IN {sql.marks(chunk)}", chunk)
+    sql.delete(both_tables.OPEN, [row.id for row in removable if row.untouched])
     for timer in timers:
         # One that was cancelled by hand stays, and an earlier rewind may have taken it back already.
         taken_back = [due for due in planned[timer.pk] if timer.next_due is None or due < timer.next_due]
@@ -131,7 +138,7 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
         timer.revision += 1
         if taken_back:
             timer.awaited_due = None
-        move(timer, min(taken_back, default=timer.next_due), goes_on=timer.phase == Phase.SCHEDULED)
+        move(timer, min(taken_back, default=timer.next_due), timer.phase == Phase.SCHEDULED, now)
     return now
 
 
@@ -140,13 +147,13 @@ def seek(timer: Timer, schedule: timing.Schedule, now: int) -> None:
     used_up = timer.runs >= (1 if schedule.one_shot else schedule.max_runs or float("inf"))
     if not schedule.fixed_delay:
         timer.awaited_due = timer.last_run_ended = None
-        move(timer, None if used_up else schedule.first_due(now), goes_on=schedule.manual)
+        move(timer, None if used_up else schedule.first_due(now), schedule.manual, now)
     elif used_up or timer.awaited_due is not None:
-        move(timer, None, goes_on=not used_up)
+        move(timer, None, not used_up, now)
     elif timer.last_run_ended is not None:
-        move(timer, schedule.after_run(timer.last_run_ended, now))
+        move(timer, schedule.after_run(timer.last_run_ended, now), now=now)
     else:  # it has yet to begin, or is over
-        move(timer, None if timer.runs else schedule.first_due(now))
+        move(timer, None if timer.runs else schedule.first_due(now), now=now)
 
 
 def run_has_ended(timer: Timer, at: int) -> None:

@@ -32,8 +32,14 @@ def _may_be_under_way(timers: Sequence[Timer], oldest: dict[int, unfinished.Row]
 
 def _may_have_acted(runs: set[str]) -> set[int]:
     """The timers of which an attempt in these runs may have been acted on."""
-    query = "SELECT execution_id FROM timers_attempt WHERE execution_id > %s AND execution_id < %s"
-    found = sql.fetch_together([(f"{query} AND may_have_acted LIMIT 1", (run, end_of(run))) for run in runs])
+    queries = (
+        "SELECT execution_id FROM timers_attempt WHERE execution_id > %s AND execution_id < %s "
+        "AND may_have_acted",
+        f"SELECT id FROM timers_history {sql.using()} WHERE id > %s AND id < %s AND worker IS NOT NULL",
+    )
+    found = sql.fetch_together(
+        [(f"{query} LIMIT 1", (run, end_of(run))) for run in runs for query in queries]
+    )
     return {timer_of(pk) for (pk,) in found}
 
 

@@ -6,22 +6,19 @@ from collections.abc import Mapping
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.messages import sentences
-from timers.models import FINISHED, Dismissal, Execution, Origin, State
-from timers.models.execution import first_id_at, number_of
-from timers.models.reasons import dump_reason
+from timers.models import FINISHED, Dismissal, Origin, PastExecution, Resent, State
+from timers.models.execution import due_of, first_id_at, number_of
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
-from timers.store.firing import planning, results, tickets, transitions
+from timers.store.firing import planning, results, tickets
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
 
 
 def _failure_before_replay(ticket: Ticket) -> str | None:
     """If a replay has released it, and it has not been tried since."""
-    if ticket.state != State.PENDING or ticket.failures or ticket.lost:
-        return None
-    if not Execution.objects.filter(pk=ticket.id, replayed=True).exists():
+    if ticket.state != State.PENDING or ticket.failures or ticket.lost or ticket.resent != Resent.REPLAY:
         return None
     return results.current_attempt(ticket).values_list("error", flat=True).first() or ""
 
@@ -30,8 +27,8 @@ def _failure_before_replay(ticket: Ticket) -> str | None:
 def cancel(actor: Actor, execution_id: str) -> str:
     """Returns its state now: a call that is under way goes on, and a replayed one is failed again."""
     timer, ticket = locks.lock_execution(actor.app, execution_id)
-    execution = Execution.objects.filter(pk=ticket.id)
-    if ticket.state == State.CANCELLED or execution.filter(dismissal=Dismissal.REPLAY_CANCELLED).exists():
+    ended = PastExecution.objects.filter(pk=ticket.id)
+    if ticket.state == State.CANCELLED or ended.filter(dismissal=Dismissal.REPLAY_CANCELLED).exists():
         return ticket.state
     if ticket.state in FINISHED:
         raise Conflict(_("This execution has already ended as {}.").format(_(ticket.state)))
@@ -39,24 +36,26 @@ def cancel(actor: Actor, execution_id: str) -> str:
         return ticket.state
     changes = Transitions(clock.now())
     if (error := _failure_before_replay(ticket)) is not None:
-        changes.end(ticket, State.FAILED, sentences(_("Its replay was cancelled by hand."), error))
-        execution.update(dismissal=Dismissal.REPLAY_CANCELLED)
+        reason = sentences(_("Its replay was cancelled by hand."), error)
+        changes.end(ticket, State.FAILED, reason, Dismissal.REPLAY_CANCELLED.value)
     else:
         changes.cancel(ticket, _("Cancelled by hand."))
     changes.write()
     audit.log(actor, changes.now, "execution.cancel", timer.name, execution_id)
-    return execution.values_list("state", flat=True).get()
+    return ended.values_list("state", flat=True).first() or ticket.state
 
 
 def carry_over(former_series: Mapping[int, int], now: int) -> None:
     """These timers have new parts, and so new ids. What was cancelled ahead of its time stays cancelled."""
-    ahead = Execution.objects.filter(
+    if not former_series:
+        return
+    ahead = PastExecution.objects.filter(
         timer__in=former_series, pk__gte=first_id_at(now + 1), state=State.CANCELLED
     )
     cancelled = defaultdict(list)
-    for each in ahead.only("timer", "scheduled_for", "part", "part_count"):
+    for each in sql.pinned(ahead, "history_of_timer").only("timer", "part", "part_count"):
         if number_of(each.pk) == former_series[each.timer_id]:
-            cancelled[each.timer_id, each.scheduled_for].append(each)
+            cancelled[each.timer_id, due_of(each.pk)].append(each)
     for (timer_id, due), parts in cancelled.items():
         (timer,) = planning.read([timer_id])
         is_whole, names = len(parts) == (parts[0].part_count or 1), {each.part for each in parts}
@@ -79,8 +78,7 @@ def resolve(actor: Actor, execution_id: str) -> None:
         raise Conflict(
             _("This execution is {}; only a failed one can be marked as resolved.").format(_(ticket.state))
         )
-    reason = dump_reason(_("Resolved by hand by {}.").format(actor.name))
-    transitions.update(
-        [ticket.id], state=State.CANCELLED.value, dismissal=Dismissal.RESOLVED.value, reason=reason
-    )
+    reason = _("Resolved by hand by {}.").format(actor.name)
+    failed = PastExecution.objects.filter(pk=ticket.id)
+    failed.update(state=State.CANCELLED, dismissal=Dismissal.RESOLVED, reason=reason)
     audit.log(actor, clock.now(), "execution.resolve", timer.name, execution_id)

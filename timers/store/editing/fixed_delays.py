@@ -7,7 +7,7 @@ from timers.background.step import BATCH, Step
 from timers.models.execution import due_of
 from timers.store import ownership, sql
 from timers.store.editing import cursors, timer_rows
-from timers.store.firing import end_notes
+from timers.store.firing import end_notes, tickets
 
 
 def find(without: Collection[int]) -> Found:
@@ -22,7 +22,7 @@ def move_on(step: Step) -> None:
         n.run for n in notes if n.timer_id in timers and timers[n.timer_id].awaited_due == due_of(n.run)
     }
     # A part that was sent again by hand has ended once already.
-    ended = awaited - end_notes.still_going(awaited, "origin = 'schedule'")
+    ended = awaited - end_notes.still_going(awaited, tickets.ON_SCHEDULE)
     # Other parts may have ended later, with notes that are not among these.
     query = "SELECT MIN(run), MAX(at) FROM timers_ending WHERE run = %s AND moves_cursor"
     ended_at = dict(sql.fetch_together([(query, [run]) for run in ended]))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from timers.background.stage import Found
 from timers.background.step import BYTES, Step
-from timers.models import Origin, Phase, State, Timer
+from timers.models import Origin, State, Timer
 from timers.models.execution import FOLLOW_UP_NUMBERS, end_of, run_of
 from timers.store import clock, ownership, sql
-from timers.store.firing import announcing, end_notes, planning, shared_events
+from timers.store.firing import announcing, both_tables, end_notes, history, planning, shared_events
 from timers.store.firing.announcing import Announcement
 from timers.store.firing.end_notes import Note
 from timers.store.firing.planning import Planned
@@ -18,7 +18,7 @@ from timers.store.queries import events, lookup
 
 log = logging.getLogger(__name__)
 
-# The bits of `Execution.followed`.
+# The bits of an execution's `followed`.
 FOLLOWED = {State.SUCCEEDED.value: 1, State.FAILED.value: 2}
 
 
@@ -46,10 +46,12 @@ def find(without: Collection[int]) -> Found:
 
 
 def _parts(runs: Collection[str], limit: str = "") -> dict[str, list[_Part]]:
-    query = f"SELECT {', '.join(_Part._fields)} FROM timers_execution {sql.using()} WHERE id > %s AND id < %s"
-    query += " AND NOT left_out"
+    query = (
+        "SELECT id, state, part_count, attempt_count, COALESCE(followed, 0) FROM {table} "
+        f"WHERE id > %s AND id < %s AND left_out IS NULL ORDER BY id {limit}"
+    )
     parts = defaultdict(list)
-    for row in sorted(sql.fetch_together([(f"{query} ORDER BY id {limit}", (r, end_of(r))) for r in runs])):
+    for row in sorted(both_tables.fetch(query, [(run, end_of(run)) for run in runs])):
         parts[run_of(row[0])].append(_Part._make(row))
     return dict(parts)
 
@@ -87,7 +89,7 @@ def start(step: Step) -> list[Announcement]:
     followers, busy = _lock_followers(notes)
     notes = [note for note in notes if busy.isdisjoint(_names(note))]
     parts = _parts({note.run for note in notes}, "LIMIT 1")
-    unread = {run for run, (first,) in parts.items() if first.part_count}
+    unread = {run for run, (first, *_) in parts.items() if first.part_count}
     going, attempt_bytes = end_notes.still_going(unread), end_notes.attempt_bytes({n.timer_id for n in notes})
     chosen = []
     for note in step.in_turns(notes):
@@ -126,12 +128,7 @@ def _insert(due: Sequence[_FollowUp]) -> list[Announcement]:
     planning.insert(rows, "extras", "paused")
     announcing.add_wakeups(announcements := planning.announcements_of(rows), now)
     for state, ids in followed.items():
-        sql.execute(
-            f"UPDATE timers_execution {sql.using()} SET followed = followed | {FOLLOWED[state]} "
-            f"WHERE id IN {sql.ids(ids)}"
-        )
+        history.amend(ids, f"followed = COALESCE(followed, 0) | {FOLLOWED[state]}")
     # Edits look for a timer's executions only if it has had runs or revisions.
     Timer.objects.filter(pk__in={each.timer.id for each in due if not each.timer.revision}).update(revision=1)
-    finished = Timer.objects.filter(pk__in={each.timer.id for each in due}, phase=Phase.FINISHED)
-    finished.update(phase=Phase.ENDING, ended_at=None)
     return announcements

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import App, Phase, Timer
+from timers.models import App, Timer
 from timers.store.queries import timers
 
 
@@ -20,11 +20,7 @@ def make_room(app: App, armed: Sequence[Timer | None]) -> None:
     if not (count := len(armed) - sum(each.state != "finished" for each in existing)):
         return
     App.objects.select_for_update().filter(pk=app.pk).exists()
-    scheduled = timers.count_in_phase(app.pk, Phase.SCHEDULED)
-    # Most ending timers have finished. To find out which is only worth it if that decides the matter.
-    if scheduled + timers.count_in_phase(app.pk, Phase.ENDING) + count <= app.max_timers:
-        return
-    used = scheduled + timers.count_in_phase(app.pk, Phase.ENDING, timers.HAS_UNFINISHED)
+    used = timers.count_unfinished(app.pk)
     if used + count > app.max_timers:
         raise Conflict(
             _("This app may have at most {} unfinished timers, and has {}.").format(

@@ -18,7 +18,7 @@ from timers.store.accounts import directory
 from timers.store.audit import Actor
 from timers.store.editing import bulk, follow_ups
 
-LIVE = (Phase.SCHEDULED, Phase.ENDING, Phase.FINISHED)
+LIVE = (Phase.SCHEDULED, Phase.FINISHED)
 BY = "the app's removal"
 
 

@@ -12,14 +12,15 @@ from timers.background.stage import Found
 from timers.background.step import BATCH, Item, Step
 from timers.errors import Conflict, NotFound
 from timers.messages import Message as _
-from timers.models import App, Execution, Origin, Replay, State, Throttle
+from timers.models import App, Replay, Resent, State, Throttle
+from timers.models.execution import timer_of
 from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import reruns
 from timers.store.firing import lanes, tickets
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.wakeups import SHARED_SPAN
-from timers.store.queries import replays
+from timers.store.queries import executions, replays
 from timers.store.queries.executions import ExecutionSelection
 
 # With a rate, a step releases the calls of this many milliseconds: several polls, so that none comes late.
@@ -114,8 +115,9 @@ def _step_size(per_second: int | None) -> int:
 def _next_start(replay: Replay, now: int) -> float | None:
     """None while the workers have yet to start on the last step."""
     planned: float = max(replay.next_start_at, now)
-    if not replay.per_second or not (leader := Execution.objects.filter(pk=replay.leader).first()):
+    if not replay.per_second or not (found := executions.load([replay.leader])):
         return planned
+    (leader,) = found
     if leader.state == State.PENDING and leader.attempt_count == replay.leader_attempts:
         throttle = lanes.throttle_of(leader.lane)
         is_paused = throttle is not None and Throttle.objects.filter(pk=throttle, paused=True).exists()
@@ -154,7 +156,7 @@ def _release_some(replay: Replay, first_at: float, now: int) -> None:
 
 def _lock_leading(ids: Sequence[str]) -> list[Ticket]:
     """With their timers, up to the first that someone else has locked."""
-    owners = dict(Execution.objects.filter(pk__in=ids).values_list("pk", "timer_id"))
+    owners = {pk: timer_of(pk) for pk in ids}
     timers = tickets.lock_timers(set(owners.values()), skip_locked=True)
     free = [pk for pk, timer_id in owners.items() if timer_id in timers]
     locked = {ticket.id: ticket for ticket in tickets.lock_and_load(free, skip_locked=True)}
@@ -166,5 +168,5 @@ def _release(actor: Actor, chosen: ExecutionSelection, timed: list[tuple[Ticket,
         for at in {at for _unused, at in timed}:
             reruns.bring_forward([ticket for ticket, own in timed if own == at], at)
     else:
-        reruns.restart(timed, Origin.RETRY, now, replayed=True)
+        reruns.restart(timed, Resent.REPLAY, now)
     audit.log_many(actor, now, [("execution.replay", ticket.name, ticket.id) for ticket, _ in timed])

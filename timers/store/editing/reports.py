@@ -5,7 +5,7 @@ from django.db.models import F
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.messages import sentences
-from timers.models import App, Execution, State
+from timers.models import App, OpenExecution, State
 from timers.store import clock, sql
 from timers.store.editing import locks
 from timers.store.firing import results
@@ -63,7 +63,7 @@ def heartbeat(app: App, execution_id: str, attempt: int, message: str = "") -> N
         raise _over(ticket)
     if message:
         reason = sentences(WAITING, _("It last said: {}").format(message))
-        Execution.objects.filter(pk=ticket.id).update(reason=reason, version=F("version") + 1)
+        OpenExecution.objects.filter(pk=ticket.id).update(reason=reason, version=F("version") + 1)
     if ticket.state == State.WAITING and within:
         transitions = Transitions(clock.now())
         transitions.wait(ticket, within, keep_reason=True)

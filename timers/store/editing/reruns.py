@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from timers.definition.runs import clean_body
 from timers.errors import Conflict, Invalid
 from timers.messages import Message as _
-from timers.models import FINISHED, Origin, Phase, State, Timer
+from timers.models import FINISHED, Origin, Resent, State, Timer
 from timers.models.execution import BY_HAND_NUMBERS
 from timers.models.fields import to_json
 from timers.store import audit, clock, sql
@@ -19,20 +19,22 @@ from timers.targets import Target
 MAX_RUN_BYTES = 4 << 20
 
 
-def reopen(timer_ids: Sequence[int]) -> None:
-    Timer.objects.filter(pk__in=timer_ids, phase=Phase.FINISHED).update(phase=Phase.ENDING, ended_at=None)
+def revise(timer: Timer, now: int) -> int:
+    """Returns its new revision. A move copies an ended timer again only if it has ended since."""
+    ended = {} if timer.ended_at is None else {"ended_at": now}
+    Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1, **ended)
+    return timer.revision + 1
 
 
-def restart(finished: Sequence[tuple[Ticket, int]], origin: Origin, now: int, replayed: bool = False) -> None:
+def restart(finished: Sequence[tuple[Ticket, int]], how: Resent, now: int) -> None:
     """Each locked ticket comes with the time at which to send it again."""
     timers = {timer.id: timer for timer in planning.read(list({ticket.timer_id for ticket, _ in finished}))}
     changes = Transitions(now)
     for ticket, at in finished:
         timer = timers[ticket.timer_id]
         # One that was cancelled ahead of its time still must not ring early.
-        changes.restart(ticket, timer.route, timer.revision, max(at, ticket.due_at), origin, replayed)
+        changes.restart(ticket, timer.shard, timer.route, timer.revision, max(at, ticket.due_at), how)
     changes.write()
-    reopen(list(timers))
 
 
 def _extras(timer: Timer, body: Target, trace: Mapping[str, str | None]) -> str | None:
@@ -58,12 +60,10 @@ def run_now(actor: Actor, name: str, body: Target | None = None, trace: Mapping[
     """Returns the execution's id; with parts, the first one's. It runs even while the timer is paused."""
     timer = locks.lock_timer(actor.app, name)
     extras = _extras(timer, body or {}, trace)
-    now, revision = clock.now(), timer.revision + 1
-    Timer.objects.filter(pk=timer.pk).update(revision=revision)
+    revision = revise(timer, now := clock.now())
     number = BY_HAND_NUMBERS[revision % len(BY_HAND_NUMBERS)]
     rows = planning.rows_for(planning.read([timer.pk])[0], now, now, revision, Origin.RUN.value, number, True)
     planning.insert([(*row, extras) for row in rows], "extras")
-    reopen([timer.pk])
     audit.log(actor, now, "timer.run", name, f"with its own {' and '.join(body)}" if body else "")
     return rows[0][0]
 
@@ -77,7 +77,7 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     now = clock.now()
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
-        restart([(ticket, now)], Origin.RETRY, now)
+        restart([(ticket, now)], Resent.RETRY, now)
     elif or_sooner and waits_for_a_retry and not timer.paused:
         bring_forward([ticket], now)
     else:

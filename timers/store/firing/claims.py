@@ -98,9 +98,9 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
         return []
     token = secrets.randbits(62)
     assignments = (
-        "state = 'running', version = version + 1, attempt_count = attempt_count + 1, reason = '', "
+        "state = 'running', version = version + 1, attempt_count = attempt_count + 1, reason = NULL, "
         f"held = FALSE, announce_at = NULL, claim = {token:d}, worker = %s, started_at = {now:d}, "
-        f"wake_at = {sql.now_sql()} + {CLAIM}"
+        f"claimed_revision = NULL, wake_at = {sql.now_sql()} + {CLAIM}"
     )
     if (won := _update_unchanged(due, assignments, [worker])) < len(due):
         ids = sql.ids([ticket.id for ticket in due])
@@ -110,6 +110,7 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
         due = list({t.id: t for t in sorted(due, key=lambda t: t.version) if t.id in mine}.values())
     for ticket in due:
         ticket.state, ticket.claim, ticket.worker, ticket.started_at = "running", token, worker, now
+        ticket.claimed_revision = None
         ticket.version += 1
         ticket.attempt_count += 1
     return list(due)

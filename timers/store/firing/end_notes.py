@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from timers.background.stage import Found
 from timers.background.step import Item
-from timers.models import Origin, State, Timer
+from timers.models import State, Timer
 from timers.models.execution import end_of, run_of, timer_of
 from timers.store import sql
 from timers.store.firing import tickets
@@ -27,7 +27,7 @@ class Endings:
 
     def add(self, ticket: Ticket, state: State) -> None:
         common = ticket.app_id, ticket.timer_id, (run := ticket.run), state.value, self._now
-        if ticket.scheduled_for == ticket.awaited_due and ticket.origin == Origin.SCHEDULE:
+        if ticket.scheduled_for == ticket.awaited_due and ticket.is_on_schedule:
             self._rows[run, True] = (*common, True, None, None)
         follow_ups = {State.SUCCEEDED: ticket.on_success, State.FAILED: ticket.on_failure}
         # However a part ends, it may be the last one that its due time was waiting for.
@@ -89,8 +89,8 @@ def attempt_bytes(timer_ids: Collection[int]) -> dict[int, int]:
 def still_going(runs: Collection[str], condition: str = "TRUE") -> set[str]:
     """The runs that have an unfinished part which meets the condition."""
     query = (
-        f"SELECT id FROM timers_execution {sql.using('execution_unfinished')} WHERE timer_id = %s "
-        f"AND finished_at IS NULL AND id > %s AND id < %s AND {condition} LIMIT 1"
+        f"SELECT id FROM timers_execution {sql.using('execution_of_timer')} WHERE timer_id = %s "
+        f"AND id > %s AND id < %s AND {condition} LIMIT 1"
     )
     found = sql.fetch_together([(query, (timer_of(run), run, end_of(run))) for run in runs])
     return {run_of(row[0]) for row in found}

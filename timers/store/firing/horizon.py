@@ -9,7 +9,7 @@ from typing import NamedTuple
 from timers.background.stage import Found
 from timers.background.step import BATCH, FEW, Item
 from timers.models import SHARDS
-from timers.store import sql
+from timers.store import ownership, sql
 
 # What is fewer milliseconds overdue than this can still be on time.
 RECENT = 1000
@@ -46,6 +46,7 @@ class Glance(NamedTuple):
     endings: bool
     edits: bool
     replays: bool
+    old_history: bool
 
 
 def glance(sight: Sight) -> Glance:
@@ -56,6 +57,7 @@ def glance(sight: Sight) -> Glance:
         "timers_ending",
         "timers_deferrededit",
         f"timers_replay {sql.using('replay_to_step')} WHERE step_at <= {sight.now:d}",
+        f"timers_marker WHERE name = '{ownership.UNCONVERTED}'",
     )
     (found,) = sql.fetch("SELECT " + ", ".join(f"EXISTS (SELECT 1 FROM {place})" for place in places))
     return Glance(*map(bool, found))

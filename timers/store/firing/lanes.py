@@ -9,7 +9,6 @@ class Route(NamedTuple):
     """What an execution copies from its timer, so that it can be claimed without it."""
 
     lane: str
-    host: str
     depends_on_others: bool
 
 
@@ -23,7 +22,7 @@ def lane_of(app_id: int, host: str, throttle_id: int | None) -> str:
 
 def route_of(app_id: int, host: str, throttle_id: int | None, overlap: str, catch_up: str) -> Route:
     depends_on_others = throttle_id is not None or overlap != "allow" or catch_up != "all"
-    return Route(lane_of(app_id, host, throttle_id), host, depends_on_others)
+    return Route(lane_of(app_id, host, throttle_id), depends_on_others)
 
 
 def throttle_of(lane: str) -> int | None:

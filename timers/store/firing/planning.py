@@ -17,9 +17,9 @@ from timers.background.stage import LONGEST_REST_SECONDS
 from timers.background.step import ROW_BYTES, Step
 from timers.messages import Message as _
 from timers.models import Calendar, Origin, Phase, State, Timer
-from timers.models.execution import CHANGE_BITS, execution_id, run_id
+from timers.models.execution import CHANGE_BITS, TURNS, execution_id, run_id
 from timers.store import ownership, sql
-from timers.store.firing import announcing, lanes, tickets
+from timers.store.firing import announcing, both_tables, lanes, tickets
 from timers.store.firing.announcing import Announcement
 from timers.store.firing.horizon import RECENT
 from timers.store.firing.transitions import Transitions
@@ -31,8 +31,8 @@ CATCH_UP_LIMIT = 1000
 RETRY_UNPLANNABLE = LONGEST_REST_SECONDS * 1000
 
 COLUMNS = (
-    *("id", "app_id", "timer_id", "shard", "origin", "scheduled_for", "turn"),
-    *("part_index", "part_count", "part", "lane", "host", "depends_on_others"),
+    *("id", "app_id", "timer_id", "shard", "origin", "turn"),
+    *("part_index", "part_count", "part", "lane", "depends_on_others"),
     *("state", "version", "due_at", "ready_at", "wake_at", "announce_at"),
 )
 SCHEDULED = Origin.SCHEDULE.value  # looking it up for each row would show in a burst
@@ -101,7 +101,7 @@ def rows_for(
     return [
         (
             *(execution_id(run, index), timer.app_id, timer.id, timer.shard, origin),
-            *(due, turn, index, count, part, *route),
+            *(turn % TURNS, index or None, count, part, *route),
             *("pending", version, due_at, due_at, due_at, due_at if announce else None),
         )
         for index, part in enumerate(names)
@@ -113,8 +113,12 @@ def announcements_of(rows: Iterable[tuple[Any, ...]]) -> list[Announcement]:
 
 
 def insert(rows: Sequence[tuple[Any, ...]], *more_columns: str) -> None:
-    # A row can exist already: one that was cancelled by hand survives a rewind.
-    sql.insert("timers_execution", (*COLUMNS, *more_columns), rows, key=["id"])
+    """One may exist already, in either table: what was cancelled by hand survives a rewind."""
+    # The insert waits for one that is just ending, so the history is asked second.
+    sql.insert(both_tables.OPEN, (*COLUMNS, *more_columns), rows, key=["id"], alike=True)
+    for chunk in sql.chunks([row[0] for row in rows]):
+        ended = sql.column(f"SELECT id FROM {both_tables.PAST} {sql.using()} WHERE id IN {sql.ids(chunk)}")
+        sql.delete(both_tables.OPEN, ended)
 
 
 @dataclass
@@ -183,34 +187,29 @@ class _Plan:
         if due is not None and due <= self.horizon:
             self.step.left.add(timer.id)
         if schedule.fixed_delay and runs:
-            self.awaiting[Phase.ENDING if runs == runs_left else Phase.SCHEDULED].append(timer.id)
+            self.awaiting[Phase.FINISHED if runs == runs_left else Phase.SCHEDULED].append(timer.id)
         else:
             self.moves[None if due is None else due - timer.next_due, runs].append(timer.id)
+
+    def _move(self, ids: list[int], phase: Phase, cursor: str, *params: int | None) -> None:
+        sql.execute(
+            f"UPDATE timers_timer {sql.using()} SET {cursor}, phase = %s, ended_at = %s, plan_error = '' "
+            f"WHERE id IN {sql.numbers(ids)}",
+            [*params, phase.value, self.now if phase is Phase.FINISHED else None],
+        )
 
     def write(self) -> None:
         insert(self.rows)
         announcing.add_wakeups(self.announcements, self.now)
         for (distance, runs), ids in self.moves.items():
             # plan_at comes first: MySQL would let it see the new next_due, and SQLite would not.
-            sql.execute(
-                f"UPDATE timers_timer {sql.using()} SET plan_at = next_due + %s, next_due = next_due + %s, "
-                f"runs = runs + %s, phase = %s, plan_error = '' WHERE id IN {sql.marks(ids)}",
-                [
-                    distance,
-                    distance,
-                    runs,
-                    (Phase.ENDING if distance is None else Phase.SCHEDULED).value,
-                    *ids,
-                ],
-            )
+            cursor = "plan_at = next_due + %s, next_due = next_due + %s, runs = runs + %s"
+            phase = Phase.FINISHED if distance is None else Phase.SCHEDULED
+            self._move(ids, phase, cursor, distance, distance, runs)
         for phase, ids in self.awaiting.items():
-            sql.execute(
-                f"UPDATE timers_timer {sql.using()} SET awaited_due = next_due, next_due = NULL, "
-                f"plan_at = NULL, runs = runs + 1, phase = %s, plan_error = '' WHERE id IN {sql.marks(ids)}",
-                [phase.value, *ids],
-            )
+            self._move(ids, phase, "awaited_due = next_due, next_due = NULL, plan_at = NULL, runs = runs + 1")
         transitions = Transitions(self.now)
-        for ticket in tickets.lock_and_load(list(self.dropped)):
+        for ticket in tickets.load(list(tickets.lock(list(self.dropped)))):
             transitions.finish(ticket, State.SKIPPED, self.dropped[ticket.id])
         transitions.write()
 

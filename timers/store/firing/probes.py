@@ -6,7 +6,7 @@ else ever sees it. That commits work is shown by the heartbeats.
 
 import secrets
 
-from timers.models import Execution, Origin, State
+from timers.models import OpenExecution, Origin, State
 from timers.models.execution import execution_id, run_id
 from timers.store import clock, sql
 from timers.store.firing import claims, planning, results, tickets, wakeups
@@ -17,10 +17,10 @@ class ProbeFailed(Exception):
     pass
 
 
-def _insert(state: State) -> Execution:
+def _insert(state: State) -> OpenExecution:
     # An app of its own, so that two probes share no row.
     now, number = clock.now(), secrets.randbits(30) + 1
-    return Execution.objects.create(
+    return OpenExecution.objects.create(
         id=execution_id(run_id(now, 0, number), 0),
         app_id=-number,
         timer_id=-number,
@@ -28,7 +28,7 @@ def _insert(state: State) -> Execution:
         origin=Origin.RUN,
         state=state,
         version=0,
-        **dict.fromkeys(("scheduled_for", "due_at", "wake_at"), now),
+        **dict.fromkeys(("due_at", "wake_at"), now),
         ready_at=0,
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 
 from timers.messages import Message as _
-from timers.models import Attempt, Execution, State, Timer
+from timers.models import Attempt, OpenExecution, State, Timer
 from timers.store import clock, ownership, sql, uptime
 from timers.store.firing import rules, tickets
 from timers.store.firing.tickets import Ticket
@@ -44,7 +44,7 @@ def tried_in(ticket: Ticket) -> tuple[Tried, ...]:
 def _with_progress(ids: list[str]) -> set[str]:
     if not ids:
         return set()
-    return set(Execution.objects.filter(pk__in=ids).exclude(reason="").values_list("pk", flat=True))
+    return set(OpenExecution.objects.filter(pk__in=ids, reason__isnull=False).values_list("pk", flat=True))
 
 
 def write(transitions: Transitions) -> None:
@@ -81,14 +81,14 @@ def record(results: Sequence[Result], now: int) -> tuple[Transitions, list[Resul
                     reported.update(tried=[each._asdict() for each in outcome.tried])
         elif outcome is None:
             transitions.unclaim(ticket)
-        else:
+        elif outcome.error:
             transitions.log_attempt(ticket, outcome, started_at, duration)
-            if outcome.error:
-                transitions.fail_attempt(ticket, outcome)
-            elif outcome.wait_for_report:
-                transitions.wait(ticket, outcome.wait_for_report, keep_reason=ticket.id in with_progress)
-            else:
-                transitions.finish(ticket, State.SUCCEEDED, outcome.note, outcome.last_host)
+            transitions.fail_attempt(ticket, outcome)
+        elif outcome.wait_for_report:
+            transitions.log_attempt(ticket, outcome, started_at, duration)
+            transitions.wait(ticket, outcome.wait_for_report, keep_reason=ticket.id in with_progress)
+        else:
+            transitions.succeed(ticket, outcome, started_at, duration)
     write(transitions)
     return transitions, postponed
 

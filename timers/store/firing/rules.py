@@ -14,8 +14,8 @@ from timers.messages import Message as _
 from timers.models import DeferredEdit, Origin, State
 from timers.models.execution import due_of, end_of, first_id_at, number_of, run_of
 from timers.store import sql
-from timers.store.firing import tickets, unfinished
-from timers.store.firing.tickets import Ticket
+from timers.store.firing import both_tables, tickets, unfinished
+from timers.store.firing.tickets import ON_SCHEDULE, Ticket
 from timers.store.firing.transitions import PAUSED, QUEUED, Transitions
 
 # How many of a timer's unfinished executions are looked at together. The others have their turn later.
@@ -23,7 +23,7 @@ LOOKED_AT = 64
 # When a run ends. Of more than this, the next one runs, and the rest are skipped beside it.
 MOST_SKIPPED = 2000
 # What has begun, or was sent again by hand, is not skipped for an overlap. It waits for its turn.
-UNTRIED = "attempt_count = 0 AND origin IN ('schedule', 'run')"
+UNTRIED = "attempt_count = 0 AND origin IN ('schedule', 'run') AND resent IS NULL"
 
 
 def looks_at_siblings(ticket: Ticket) -> bool:
@@ -47,7 +47,7 @@ def _overlap_reason(running: str) -> str:
 
 def _lock_pending(ids: Sequence[str]) -> list[Ticket]:
     """One that someone else is looking at is judged when its own turn comes."""
-    locked = tickets.lock_and_load(ids, skip_locked=True)
+    locked = tickets.load(list(tickets.lock(ids, skip_locked=True)))
     return [ticket for ticket in locked if ticket.state == State.PENDING and not ticket.outdated]
 
 
@@ -55,12 +55,10 @@ def _overlapped(after: dict[int, str], now: int) -> list[Ticket]:
     """By timer, the due runs after this id, of which no part has begun."""
     untried = f"{UNTRIED} AND NOT paused AND due_at <= {now:d}"
     later = _lock_pending(unfinished.among_next(after, LOOKED_AT, untried))
-    query = (
-        f"SELECT id, NOT ({UNTRIED}) FROM timers_execution {sql.using()} WHERE id > %s AND id < %s "
-        "AND (attempt_count > 0 OR finished_at IS NULL)"
-    )
-    parts = sql.fetch_together(
-        [(query, (run, end_of(run))) for run in {t.run for t in later if t.part_count}]
+    parts = both_tables.fetch(
+        f"SELECT id, NOT ({UNTRIED}) FROM {{table}} WHERE id > %s AND id < %s "
+        "AND (attempt_count > 0 OR state = 'pending')",
+        [(run, end_of(run)) for run in {t.run for t in later if t.part_count}],
     )
     begun = {run_of(part_id) for part_id, has_begun in parts if has_begun}
     # The parts of a run are skipped together, also those beyond what was looked at.
@@ -97,7 +95,7 @@ class Judge:
         self._judged_for_skipping: set[str] = set()
         self._siblings: dict[int, _Siblings] = {}
         self._read_siblings({ticket.timer_id: ticket.lane for ticket in due if looks_at_siblings(ticket)})
-        if latest := [t for t in due if t.catch_up == "latest" and t.origin == Origin.SCHEDULE]:
+        if latest := [t for t in due if t.catch_up == "latest" and t.is_on_schedule]:
             self._supersede(latest)
 
     def admits(self, ticket: Ticket) -> bool:
@@ -138,7 +136,10 @@ class Judge:
         return False
 
     def _skip(self, ticket: Ticket, running: str) -> bool:
-        untried = not ticket.attempt_count and ticket.origin in (Origin.SCHEDULE, Origin.RUN)
+        untried = not (ticket.attempt_count or ticket.resent) and ticket.origin in (
+            Origin.SCHEDULE,
+            Origin.RUN,
+        )
         if untried and ticket.run > running and ticket.run not in self._judged_for_skipping:
             for later in _overlapped({ticket.timer_id: ticket.run}, self.now):
                 self._end(later, State.SKIPPED, _overlap_reason(running))
@@ -160,16 +161,23 @@ class Judge:
         """By timer, the newest due time that has come."""
         since = first_id_at(min(ticket.scheduled_for for ticket in latest))
         query = (
-            f"SELECT timer_id, id, scheduled_for FROM timers_execution {sql.using('execution_of_timer')} "
-            f"WHERE timer_id IN {{keys}} AND id >= '{since}' AND origin = 'schedule' "
+            f"SELECT timer_id, id FROM %s WHERE timer_id IN {{keys}} AND id >= '{since}' AND {ON_SCHEDULE} "
             f"AND due_at <= {self.now:d} ORDER BY timer_id DESC, id DESC"
         )
         series = {ticket.timer_id: ticket.series for ticket in latest}
         current = {ticket.timer_id for ticket in latest if number_of(ticket.id) == ticket.series}
+        last: dict[int, str] = {}
+        # In this order, so that one which ends in between is seen.
+        for table, index in (
+            (both_tables.OPEN, "execution_of_timer"),
+            (both_tables.PAST, "history_of_timer"),
+        ):
+            found = sql.first_of_each(query % f"{table} {sql.using(index)}", series, 1, descending=True)
+            last |= {timer_id: max(pk, last.get(timer_id, "")) for ((timer_id, pk),) in found.values()}
         # A former series supersedes none of the current one: a one-shot may be set again to before its run.
         newest = {
-            timer_id: due
-            for ((timer_id, pk, due),) in sql.first_of_each(query, series, 1, descending=True).values()
+            timer_id: due_of(pk)
+            for timer_id, pk in last.items()
             if timer_id not in current or number_of(pk) == series[timer_id]
         }
         return newest | dict(self._due_but_unplanned(list(series)))
@@ -178,7 +186,7 @@ class Judge:
         """End the runs that still wait although a newer one is due."""
         newest = self._newest_due(latest)
         behind = [pk for pk, due in newest.items() if due_of(self._siblings[pk].oldest_unfinished) < due]
-        has_come = f"origin = 'schedule' AND due_at <= {self.now:d}"
+        has_come = f"{ON_SCHEDULE} AND due_at <= {self.now:d}"
         ids = unfinished.among_next(dict.fromkeys(behind, ""), LOOKED_AT, has_come)
         ids += unfinished.among_next({pk: first_id_at(newest[pk]) for pk in behind}, LOOKED_AT, has_come)
         runs = {run.id: run for run in [*_lock_pending(ids), *latest] if run.timer_id in behind}

@@ -1,16 +1,19 @@
-"""A ticket is one reading of an unfinished execution, with all that is needed to judge and send it."""
+"""A ticket is one reading of an execution, with all that is needed to judge and send it."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from timers.models import Fence
-from timers.models.execution import CHANGE_BITS, run_of
+from timers.models import Fence, Origin
+from timers.models.execution import CHANGE_BITS, UNKNOWN_REVISION, due_of, run_of
+from timers.models.fields import spell_out
 from timers.store import sql
 from timers.store.firing import shared_events
+from timers.store.firing.both_tables import OPEN, PAST
 
 
 class RetryPolicy(NamedTuple):
@@ -22,24 +25,24 @@ class RetryPolicy(NamedTuple):
 
 @lru_cache(maxsize=1000)
 def _policy(stored: str) -> RetryPolicy:
-    retry = json.loads(stored)
+    retry = json.loads(spell_out(stored))
     backoff, max_backoff = round(retry["backoff"] * 1000), round(retry["max_backoff"] * 1000)
     return RetryPolicy(retry["max_attempts"], backoff, max_backoff, frozenset(retry["stop_on"]))
 
 
 @dataclass(slots=True)
 class Ticket:
+    scheduled_for: int
     id: str
     app_id: int
     timer_id: int
     origin: str
-    scheduled_for: int
+    resent: int
     turn: int
     part_index: int
     part_count: int | None
     part: str | None
     lane: str
-    host: str
     depends_on_others: bool
     paused: bool
     state: str
@@ -55,9 +58,15 @@ class Ticket:
     claim: int
     worker: str
     started_at: int
+    claimed_revision: int | None
+    followed: int | None
+    left_out: bool | None
+    missed_deadline: bool | None
+    has_extras: bool
     # From its app and its timer:
     app_name: str
     name: str
+    host: str
     retry: str
     expires_after: int | None
     catch_up: str
@@ -87,6 +96,18 @@ class Ticket:
         return run_of(self.id)
 
     @property
+    def is_on_schedule(self) -> bool:
+        """As `ON_SCHEDULE`."""
+        return self.origin == Origin.SCHEDULE and not self.resent
+
+    @property
+    def sent_revision(self) -> int | None:
+        """The timer's revision when the latest attempt was claimed."""
+        if self.claimed_revision is None:
+            return self.version >> CHANGE_BITS
+        return None if self.claimed_revision == UNKNOWN_REVISION else self.claimed_revision
+
+    @property
     def policy(self) -> RetryPolicy:
         return _policy(self.retry)
 
@@ -99,50 +120,75 @@ class Ticket:
         return self.expires_after is not None and now > self.due_at + self.expires_after
 
 
-_NAMES = Ticket.__slots__
-_EXECUTION = ", ".join(f"e.{name}" for name in _NAMES[: _NAMES.index("app_name")])
+# The schedule gave it, and nobody has sent it again.
+ON_SCHEDULE = "(origin = 'schedule' AND resent IS NULL)"
+
+_NAMES = Ticket.__slots__[1 : Ticket.__slots__.index("app_name")]
+_READ = {
+    **{name: f"e.{name}" for name in _NAMES},
+    **{name: f"COALESCE(e.{name}, 0)" for name in ("resent", "part_index", "failures", "lost", "losses")},
+    "stop_reason": "COALESCE(e.stop_reason, '')",
+    "has_extras": "e.extras IS NOT NULL",
+}
+_ONCE_ENDED = {
+    **dict.fromkeys(
+        ("depends_on_others", "paused", "ready_at", "wake_at", "failures", "lost", "losses"), "0"
+    ),
+    "lane": "''",
+    "stop_reason": "''",
+    "claim": "0",
+    "worker": "''",
+    "claimed_revision": "NULL",
+}
+_EXECUTION = {OPEN: ", ".join(_READ.values()), PAST: ", ".join((_READ | _ONCE_ENDED).values())}
 # What an execution sends beside its timer's target weighs like a body.
 EXTRAS_BYTES = "COALESCE(LENGTH(e.extras), 0)"
 WEIGHT = f"t.weight + ({EXTRAS_BYTES} >> 15)"
 _TIMER = (
-    "a.name, t.name, t.retry, t.expires_after, t.catch_up, t.overlap, t.on_success, t.on_failure, "
-    f"t.awaited_due, t.series, {WEIGHT}, d.changed > e.version >> {CHANGE_BITS} OR a.removed_at IS NOT NULL, "
-    "f.number"
+    "a.name, t.name, COALESCE(t.host, ''), t.retry, t.expires_after, t.catch_up, t.overlap, "
+    f"t.on_success, t.on_failure, t.awaited_due, t.series, {WEIGHT}, "
+    f"d.changed > e.version >> {CHANGE_BITS} OR a.removed_at IS NOT NULL, f.number"
 )
 _TO_SEND = ("t.target", "t.secrets", "a.signing_secrets", "e.extras", "t.traceparent", "t.tracestate")
 
 
-def load(ids: Sequence[str], targets_where: str = "1 = 0") -> list[Ticket]:
+def load(ids: Sequence[str], targets_where: str = "1 = 0", table: str = OPEN) -> list[Ticket]:
     """In id order, which is due order. Targets can be large, so each caller says which ones it needs."""
     to_send = ", ".join(f"CASE WHEN {targets_where} THEN {column} END" for column in _TO_SEND)
     found: list[tuple[Any, ...]] = []
     for chunk in sql.chunks(sorted(ids)):
         found += sql.fetch(
-            f"SELECT {_EXECUTION}, {_TIMER}, {to_send} "
-            f"FROM timers_execution e {sql.using()} LEFT JOIN timers_timer t ON t.id = e.timer_id "
+            f"SELECT {_EXECUTION[table]}, {_TIMER}, {to_send} "
+            f"FROM {table} e {sql.using()} LEFT JOIN timers_timer t ON t.id = e.timer_id "
             "LEFT JOIN timers_app a ON a.id = e.app_id LEFT JOIN timers_fence f ON f.app_id = e.app_id "
             "LEFT JOIN timers_deferrededit d ON d.timer_id = e.timer_id "
             f"WHERE e.id IN {sql.ids(chunk)} ORDER BY e.id"
         )
     # Most columns hold one value. Sharing it keeps the tickets small, and in the processor's cache.
     columns = (repeat(c[0], len(c)) if c.count(c[0]) == len(c) else c for c in zip(*found, strict=True))
-    tickets = list(map(Ticket, *columns)) if found else []
+    tickets = list(map(Ticket, [due_of(row[0]) for row in found], *columns)) if found else []
+    for ticket in tickets:
+        ticket.target = ticket.target and spell_out(ticket.target)
     shared_events.fill_in(tickets)
     return tickets
 
 
-def lock(ids: Sequence[str], skip_locked: bool = False) -> dict[str, int]:
+def lock(ids: Sequence[str], skip_locked: bool = False, table: str = OPEN) -> dict[str, int]:
     """Lock executions, and return their versions."""
     versions: dict[str, int] = {}
     for chunk in sql.chunks(sorted(ids)):
-        query = f"SELECT id, version FROM timers_execution {sql.using()} WHERE id IN {sql.ids(chunk)}"
+        query = f"SELECT id, version FROM {table} {sql.using()} WHERE id IN {sql.ids(chunk)}"
         versions.update(sql.fetch(f"{query} {sql.for_update(skip_locked)}"))
     return versions
 
 
 def lock_and_load(ids: Sequence[str], skip_locked: bool = False) -> list[Ticket]:
+    """Also those that have ended. Under its timer's lock none is missed, as none can be sent again."""
     # Two statements, because MariaDB cannot lock just one side of a join.
-    return load(list(lock(ids, skip_locked)))
+    found = load(list(locked := lock(ids, skip_locked)))
+    if ended := lock([pk for pk in ids if pk not in locked], skip_locked, PAST):
+        return sorted([*found, *load(list(ended), table=PAST)], key=attrgetter("id"))
+    return found
 
 
 def lock_timers(timer_ids: set[int], skip_locked: bool = False) -> set[int]:

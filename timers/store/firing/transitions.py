@@ -14,7 +14,7 @@
     failed     cancelled                        someone marks it as resolved
 
 The caller locks the rows and reads them, names what happens to each, and writes once: rows that change
-alike share a statement.
+alike share a statement. An execution that ends moves to the history, and one that is sent again moves back.
 """
 
 import random
@@ -25,11 +25,11 @@ from typing import Any, NamedTuple
 from timers import timing
 from timers.messages import Message as _
 from timers.messages import sentences
-from timers.models import Dismissal, Origin, State
+from timers.models import Resent, State
 from timers.models.execution import CHANGE_BITS, end_of
 from timers.models.reasons import REASON_LENGTH, dump_reason, dump_tried, load_reason
 from timers.store import sql
-from timers.store.firing import lanes, unfinished, wakeups
+from timers.store.firing import history, lanes, unfinished, wakeups
 from timers.store.firing.end_notes import Endings
 from timers.store.firing.lanes import Route
 from timers.store.firing.tallies import Tallies
@@ -46,8 +46,8 @@ PROMPT_AFTER_LOSSES, MOST_LOSSES = 2, 8
 PAUSED = _("Held while the timer is paused.")
 QUEUED = _("Queued behind an earlier due time.")
 ATTEMPT_COLUMNS = (
-    *("execution_id", "number", "started_at", "lateness_ms", "duration_ms"),
-    *("status_code", "error", "response", "worker", "reported_ok", "tried", "may_have_acted"),
+    *("execution_id", "number", "started_at", "error", "reported_ok", "tried", "may_have_acted"),
+    *history.CARRIED,
 )
 # The receiver took the work on, or a gateway had passed the call on to it.
 STATUSES_IN_DOUBT = (202, 502, 504)
@@ -115,7 +115,7 @@ def wake(ids: Sequence[str]) -> None:
     for chunk in sql.chunks(ids):
         sql.execute(
             f"UPDATE timers_execution {sql.using()} SET version = version + 1, "
-            "reason = CASE WHEN held THEN '' ELSE reason END, held = FALSE, wake_at = ready_at, "
+            "reason = CASE WHEN held THEN NULL ELSE reason END, held = FALSE, wake_at = ready_at, "
             f"announce_at = ready_at WHERE id IN {sql.marks(chunk)} AND state = 'pending'",
             chunk,
         )
@@ -130,7 +130,8 @@ class Transitions:
         # By timer with `overlap: skip`: the run whose attempt ends here.
         self.ended_runs: dict[int, str] = {}
         self._updates: dict[Values, list[str]] = defaultdict(list)
-        self._ended: dict[tuple[State, str], list[str]] = defaultdict(list)
+        self._ended: dict[str, tuple[Ticket, tuple[Any, ...], tuple[Any, ...]]] = {}
+        self._restarted: list[tuple[Ticket, dict[str, Any]]] = []
         self._attempts: list[tuple[Any, ...]] = []
         self._places: dict[int, list[str]] = defaultdict(list)
         self._ordered: dict[int, Ticket] = {}
@@ -154,9 +155,17 @@ class Transitions:
             if ticket.overlap == "skip" and ticket.state != State.PENDING:
                 self.ended_runs[ticket.timer_id] = ticket.run
 
-    def end(self, ticket: Ticket, state: State, reason: str) -> None:
+    def end(
+        self,
+        ticket: Ticket,
+        state: State,
+        reason: str,
+        dismissal: int | None = None,
+        attempt: tuple[Any, ...] = history.NO_ATTEMPT,
+    ) -> None:
         """Without counting it, as when it goes back to an ending that was counted before."""
-        self._ended[state, dump_reason(reason)].append(ticket.id)
+        ending = str(state), dump_reason(reason) if reason else None, dismissal, self.now
+        self._ended[ticket.id] = ticket, ending, attempt
         self._make_way(ticket)
         if ticket.on_success or ticket.on_failure or ticket.awaited_due:
             self._endings.add(ticket, state)
@@ -166,6 +175,17 @@ class Transitions:
         self._tallies.add(ticket.app_id, host or ticket.host, state)
         if state is State.FAILED:
             self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason[:REASON_LENGTH]))
+
+    def succeed(self, ticket: Ticket, outcome: Outcome, started_at: int, duration: int) -> None:
+        """By the attempt that ends here, which the execution carries unless there is more to say of it."""
+        if outcome.tried:
+            self.log_attempt(ticket, outcome, started_at, duration)
+            self.end(ticket, State.SUCCEEDED, outcome.note)
+        else:
+            ticket.started_at = started_at
+            attempt = self._count_attempt(ticket, outcome, started_at, duration)
+            self.end(ticket, State.SUCCEEDED, outcome.note, attempt=attempt)
+        self._tallies.add(ticket.app_id, outcome.last_host or ticket.host, State.SUCCEEDED)
 
     def hold(self, ticket: Ticket, reason: str, recheck: int = 0, **values: Any) -> None:
         # In powers of two, so that a backlog still needs few statements.
@@ -181,6 +201,8 @@ class Transitions:
         if (paused or queued) and ticket.state == State.PENDING and ticket.ready_at <= self.now:
             self.hold(ticket, PAUSED if paused else QUEUED, **values)
             return
+        if ticket.state == State.RUNNING and ticket.claimed_revision is None:
+            values["claimed_revision"] = ticket.sent_revision
         if ticket.state == State.WAITING:  # its wakeup names its former lane
             values["announce_at"] = ticket.wake_at
         self._set(ticket, **values)
@@ -261,30 +283,17 @@ class Transitions:
         """The worker made no call after all."""
         self._pend(ticket, ticket.ready_at, "", attempt_count=ticket.attempt_count - 1)
 
-    def restart(
-        self, ticket: Ticket, route: Route, revision: int, at: int, origin: Origin, replayed: bool
-    ) -> None:
+    def restart(self, ticket: Ticket, shard: int, route: Route, revision: int, at: int, how: Resent) -> None:
         """Send a finished execution again under its id, with expiry and the retry budget afresh."""
-        self._set(
-            ticket,
-            state="pending",
-            reason="",
-            finished_at=None,
-            origin=origin.value,
-            replayed=replayed,
-            dismissal=Dismissal.NONE.value,
+        values = {
+            "state": "pending",
+            "resent": how.value or None,
+            "version": max(ticket.version + 1, revision << CHANGE_BITS),
+            "shard": shard,
             **route._asdict(),
-            revision=revision,
-            paused=False,
-            due_at=at,
-            ready_at=at,
-            wake_at=at,
-            announce_at=at,
-            failures=0,
-            lost=False,
-            losses=0,
-            stop_reason="",
-        )
+            **dict.fromkeys(("due_at", "ready_at", "wake_at", "announce_at"), at),
+        }
+        self._restarted.append((ticket, values))
 
     def log_attempt(
         self,
@@ -294,17 +303,20 @@ class Transitions:
         duration: int | None,
         reported_ok: bool | None = None,
     ) -> None:
-        lateness = max(0, started_at - ticket.ready_at)
-        error, response = dump_reason(outcome.error), outcome.response[:1024]
+        error = dump_reason(outcome.error)
         tried = dump_tried([each._asdict() for each in outcome.tried]) if outcome.tried else None
         got_through = not error or reported_ok is not None
         may_have_acted = got_through or outcome.may_have_acted or outcome.status_code in STATUSES_IN_DOUBT
-        self._attempts.append(
-            (ticket.id, ticket.attempt_count, started_at, lateness, duration, outcome.status_code,
-             error, response, ticket.worker, reported_ok, tried, may_have_acted)
-        )  # fmt: skip
+        row = ticket.id, ticket.attempt_count, started_at, error, reported_ok, tried, may_have_acted
+        self._attempts.append((*row, *self._count_attempt(ticket, outcome, started_at, duration)))
         if reported_ok is not None:
             self._waits_ended[ticket.attempt_count].append(ticket.id)
+
+    def _count_attempt(
+        self, ticket: Ticket, outcome: Outcome, started_at: int, duration: int | None
+    ) -> tuple[Any, ...]:
+        """Returns its values for `history.CARRIED`."""
+        lateness = max(0, started_at - ticket.ready_at)
         for earlier in outcome.tried[:-1]:
             self._tallies.add(ticket.app_id, earlier.host, "attempts")
             self._tallies.add(ticket.app_id, earlier.host, "failed_attempts")
@@ -313,12 +325,13 @@ class Transitions:
             self._tallies.add_lateness(ticket.app_id, ticket.host, lateness)
         if ticket.rescued:
             self._tallies.add(ticket.app_id, ticket.host, "rescued")
+        response = outcome.response[:1024]
+        return ticket.worker, lateness, duration, outcome.status_code, response, ticket.sent_revision
 
     def write(self) -> None:
-        over = {"finished_at": self.now, "lane": "", "wake_at": None, "announce_at": None, "held": False}
-        for (state, reason), ids in self._ended.items():
-            self._updates[("state", state.value), ("reason", reason), *over.items()] += ids
         _update_all(self._updates)
+        history.enter(list(self._ended.values()))
+        history.leave(self._restarted)
         for place, ids in self._places.items():  # unless it has been claimed, held or ended meanwhile
             sql.execute(
                 f"UPDATE timers_execution {sql.using()} SET wake_at = %s WHERE id IN {sql.marks(ids)} "

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from timers.models.execution import run_of
+from timers.models.execution import due_of, run_of
 from timers.store import sql
 
 
@@ -11,7 +11,10 @@ class Row(NamedTuple):
     timer_id: int
     id: str
     state: str
-    scheduled_for: int
+
+    @property
+    def scheduled_for(self) -> int:
+        return due_of(self.id)
 
     @property
     def run(self) -> str:
@@ -24,8 +27,8 @@ _COLUMNS = ", ".join(Row._fields)
 def oldest(timer_ids: Collection[int], each: int, condition: str = "TRUE") -> dict[int, list[Row]]:
     """By timer, its first few in due order. A timer without any is left out."""
     query = (
-        f"SELECT {_COLUMNS} FROM timers_execution {sql.using('execution_unfinished')} "
-        f"WHERE timer_id IN {{keys}} AND finished_at IS NULL AND {condition} "
+        f"SELECT {_COLUMNS} FROM timers_execution {sql.using('execution_of_timer')} "
+        f"WHERE timer_id IN {{keys}} AND {condition} "
         "ORDER BY timer_id, id"
     )
     found = sql.first_of_each(query, timer_ids, each)
@@ -35,8 +38,8 @@ def oldest(timer_ids: Collection[int], each: int, condition: str = "TRUE") -> di
 def among_next(after: Mapping[int, str], each: int, condition: str = "TRUE") -> list[str]:
     """Of each timer's next few after the given id, the ids of those that meet the condition."""
     query = (
-        f"SELECT id, {condition} FROM timers_execution {sql.using('execution_unfinished')} "
-        f"WHERE timer_id = %s AND finished_at IS NULL AND id > %s ORDER BY id LIMIT {each:d}"
+        f"SELECT id, {condition} FROM timers_execution {sql.using('execution_of_timer')} "
+        f"WHERE timer_id = %s AND id > %s ORDER BY id LIMIT {each:d}"
     )
     return sorted(pk for pk, meets in sql.fetch_together([(query, pair) for pair in after.items()]) if meets)
 

@@ -6,16 +6,14 @@ from functools import partial
 from typing import Any
 
 from timers.background.step import BATCH, BYTES, ROW_BYTES, Item, Step
-from timers.models import FINISHED, App, AuditEntry, Node, Phase, Replay, State, Tally, Timer, Uptime
+from timers.models import FINISHED, App, AuditEntry, Node, Origin, Replay, State, Tally, Uptime
 from timers.models.execution import first_id_at, timer_of
 from timers.models.history import ALL_TIME
-from timers.store import clock, ownership, sql
+from timers.store import ownership, sql
 from timers.store.editing import follow_ups
 from timers.store.firing import end_notes, shared_events, tickets
 from timers.store.housekeeping import chores
-from timers.store.queries.executions import in_state
 from timers.store.queries.pages import Condition, Scan, among
-from timers.store.queries.timers import HAS_UNFINISHED
 
 FAILED_ARE_KEPT_LONGER = 4
 NOT_FAILED = [state for state in FINISHED if state != State.FAILED]
@@ -24,7 +22,6 @@ AUDIT_KEPT_AT_LEAST = 90 * DAY
 NODES_KEPT = 600_000
 # Longer than any long job may be silent.
 UPTIME_KEPT = 400 * DAY
-HAS_NOTHING_LEFT = f"t.phase = 'ending' AND NOT {HAS_UNFINISHED}"
 
 
 def _delete(table: str, column: str, values: Sequence[Any]) -> int:
@@ -33,19 +30,6 @@ def _delete(table: str, column: str, values: Sequence[Any]) -> int:
 
 def _items(app_id: int, batches: Iterator[list[int]]) -> Iterator[list[Item]]:
     return ([Item(app_id, pk) for pk in ids] for ids in batches)
-
-
-def settle() -> int:
-    """Mark the timers that have nothing left to do, which starts their retention."""
-    table, counts = f"timers_timer t {sql.using('timer_by_phase')}", Counter[str]()
-    sources = []
-    for app_id, paused in sql.fetch(f"SELECT DISTINCT app_id, paused FROM {table} WHERE phase = 'ending'"):
-        ending = [("t.phase = 'ending' AND t.app_id = %s AND t.paused = %s", app_id, paused)]
-        # Asked before locking too, so that timers whose retries wait are not locked again on every run.
-        scan = Scan(table, [ending], [(HAS_NOTHING_LEFT,)], key="t.name", ascending=True)
-        sources.append(_items(app_id, scan.in_steps(BATCH)))
-    chores.work_off("settling", partial(_settle, counts=counts), sources)
-    return counts.total()
 
 
 def _lock_timers(step: Step, condition: str) -> list[int]:
@@ -57,12 +41,6 @@ def _lock_timers(step: Step, condition: str) -> list[int]:
     for _ in step.in_turns(Item(*row) for row in rows):
         step.spend(1)
     return step.taken
-
-
-@ownership.step_transaction
-def _settle(step: Step, counts: Counter[str]) -> None:
-    settled = Timer.objects.filter(pk__in=_lock_timers(step, HAS_NOTHING_LEFT))
-    counts["timers"] += settled.update(phase=Phase.FINISHED, ended_at=clock.now())
 
 
 def ended_between(app_id: int, since: int, cutoff: int) -> Iterator[list[int]]:
@@ -85,9 +63,9 @@ def _old_executions(now: int, retention: int, app_id: int | None = None) -> Iter
     kinds: list[list[State]] = [[s] for s in FINISHED] if app_id is None else [[*NOT_FAILED], [State.FAILED]]
     for states in kinds:
         cutoff = _cutoff(now, retention, states[0])
-        served: Condition = (in_state(states[0]),) if app_id is None else ("t.app_id = %s", app_id)
+        served: Condition = ("t.state = %s", states[0].value) if app_id is None else ("t.app_id = %s", app_id)
         old = Scan(
-            f"timers_execution t {sql.using('execution_by_state' if app_id is None else 'execution_of_app')}",
+            f"timers_history t {sql.using('history_by_state' if app_id is None else 'history_of_app')}",
             [[served, ("t.id < %s", first_id_at(cutoff))]],
             [among("t.state", [state.value for state in states]), ("t.finished_at < %s", cutoff)],
             ascending=True,
@@ -95,7 +73,7 @@ def _old_executions(now: int, retention: int, app_id: int | None = None) -> Iter
         for ids in old.in_steps(BATCH):
             sizes = end_notes.attempt_bytes(set(map(timer_of, ids)))
             rows = sql.fetch(
-                f"SELECT app_id, id FROM timers_execution {sql.using()} WHERE id IN {sql.ids(ids)}"
+                f"SELECT app_id, id FROM timers_history {sql.using()} WHERE id IN {sql.ids(ids)}"
             )
             if rows:
                 yield [Item(app, pk, max(sizes.get(timer_of(pk), 0), ROW_BYTES)) for app, pk in rows]
@@ -131,12 +109,13 @@ def _purge_logs(now: int, retention: int) -> None:
 @ownership.settled_step_transaction
 def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counter[str]) -> None:
     rows = sql.fetch(
-        f"SELECT id, attempt_count, app_id, state, finished_at FROM timers_execution {sql.using()} "
-        f"WHERE id IN {sql.ids(step.ids)} AND finished_at IS NOT NULL {sql.for_update(skip_locked=True)}"
+        f"SELECT id, attempt_count, app_id, state, finished_at, origin FROM timers_history {sql.using()} "
+        f"WHERE id IN {sql.ids(step.ids)} {sql.for_update(skip_locked=True)}"
     )
     # Checked again under the locks: one may have been retried meanwhile.
-    attempts = {pk: n for pk, n, app, state, at in rows if at < _cutoff(now, kept.get(app, 0), state)}
-    free = set(end_notes.no_longer_needed(list(attempts))) - shared_events.kept_for_others(attempts)
+    attempts = {pk: n for pk, n, app, state, at, _ in rows if at < _cutoff(now, kept.get(app, 0), state)}
+    followers = [row[0] for row in rows if row[-1] == Origin.FOLLOW_UP]
+    free = set(end_notes.no_longer_needed(list(attempts))) - shared_events.kept_for_others(followers)
     for item in step.in_turns(item for item in step.items if item.id in free):
         most = max(BYTES // item.row_bytes, 1)
         count = min(attempts[item.id], most)
@@ -147,7 +126,7 @@ def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counte
                 step.left.add(item.id)
     gone = [pk for pk in step.taken if pk not in step.left]
     _delete("timers_attempt", "execution_id", gone)
-    counts["executions"] += _delete("timers_execution", "id", gone)
+    counts["executions"] += sql.delete("timers_history", gone)
 
 
 @ownership.settled_step_transaction  # a move may have copied the timer, and not yet its history
@@ -160,7 +139,8 @@ def _purge_timers(step: Step, now: int, kept: dict[int, int], counts: Counter[st
         "(phase = 'deleted' OR phase = 'finished' AND NOT keep_finished) "
         f"AND ended_at < CASE app_id WHEN 0 THEN 0 {cutoffs} END "
         f"AND NOT {follow_ups.IS_IN_USE} "
-        "AND NOT EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)",
+        "AND NOT EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id) "
+        "AND NOT EXISTS (SELECT 1 FROM timers_history e WHERE e.timer_id = t.id)",
     )
     _delete("timers_label", "timer_id", gone)
     follow_ups.unlink(gone)

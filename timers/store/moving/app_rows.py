@@ -14,23 +14,24 @@ from typing import Any
 from django.db.models import Max
 
 from timers.models import (
-    UNFINISHED,
     App,
     Attempt,
     AuditEntry,
     Ending,
-    Execution,
     FollowUp,
     Label,
+    OpenExecution,
+    PastExecution,
     Phase,
     Stay,
     Tally,
     Timer,
     Wakeup,
 )
-from timers.models.execution import first_id_at, run_of
+from timers.models.execution import end_of, first_id_at, run_of
 from timers.models.history import ALL_TIME
 from timers.store import clock, sql
+from timers.store.firing import both_tables, tickets
 from timers.store.housekeeping import retention, time_data
 from timers.store.moving import handover, tables
 from timers.store.moving.handover import Move
@@ -44,13 +45,14 @@ LIVE_TALLIES = 15 * 60_000
 # The tables whose rows go wherever a timer's or an execution's goes, with the column that names it.
 DETAILS: dict[Table, dict[Table, str]] = {
     Timer: {Label: "timer_id", FollowUp: "timer_id"},
-    Execution: {Attempt: "execution_id"},
+    OpenExecution: {Attempt: "execution_id"},
+    PastExecution: {Attempt: "execution_id"},
 }
 Bundle = dict[Table, Rows]
 
 
 def _small_tables() -> list[Table]:
-    large = (Timer, FollowUp, Execution, AuditEntry, Tally, Wakeup)
+    large = (Timer, FollowUp, OpenExecution, PastExecution, AuditEntry, Tally, Wakeup)
     return [table for table in tables.with_an_app() if table not in large]
 
 
@@ -97,8 +99,11 @@ def copy_ended_timers(move: Move, since: int) -> Iterator[int]:
 
 def _live_timer_ids(app_id: int) -> list[int]:
     rows = f"timers_timer {sql.using('timer_by_phase')}"
-    query = f"SELECT id FROM {rows} WHERE phase IN (%s, %s) AND app_id = %s"
-    live = sql.column(query, [Phase.SCHEDULED.value, Phase.ENDING.value, app_id])
+    live = sql.column(
+        f"SELECT id FROM {rows} WHERE phase = %s AND app_id = %s", [Phase.SCHEDULED.value, app_id]
+    )
+    # One that has ended needs its row for as long as its calls go on.
+    live += [pk for (pk,) in _unfinished(app_id, "timer_id")]
     # Being named as a follow-up changes an ended timer, but not when it ended.
     named = list(FollowUp.objects.filter(app=app_id).values_list("name", flat=True).distinct())
     followers = [pk for names in sql.chunks(named) for pk in lookup.timer_ids(App(pk=app_id), names).values()]
@@ -106,39 +111,39 @@ def _live_timer_ids(app_id: int) -> list[int]:
 
 
 def _unfinished(app_id: int, columns: str) -> Rows:
-    rows = f"timers_execution {sql.using('execution_by_state')}"
-    states = [state.value for state in UNFINISHED]
-    return sql.fetch(
-        f"SELECT {columns} FROM {rows} WHERE state IN (%s, %s, %s) AND app_id = %s", [*states, app_id]
-    )
+    rows = f"timers_execution {sql.using('execution_of_app')}"
+    return sql.fetch(f"SELECT {columns} FROM {rows} WHERE app_id = %s", [app_id])
 
 
-def _live_execution_ids(app_id: int, now: int) -> list[str]:
+def _live_execution_ids(app_id: int, now: int) -> dict[Table, list[str]]:
     """Those that have not ended, and the ended ones that the rules, a rewind or a follow-up will look at."""
     unfinished = _unfinished(app_id, "id, timer_id, part_count, depends_on_others")
     runs = {run_of(pk) for pk, _, parts, _ in unfinished if parts}
     runs.update(Ending.objects.filter(app=app_id).values_list("run", flat=True))
     with_rules = {timer_id for _, timer_id, _, depends_on_others in unfinished if depends_on_others}
-    ids = "SELECT id FROM timers_execution"
+    ids = "SELECT id FROM timers_history"
     queries: list[tuple[str, Sequence[Any]]] = [
-        (f"{ids} {sql.using('execution_of_app')} WHERE app_id = %s AND id >= %s", [app_id, first_id_at(now)]),
-        *((f"{ids} {sql.using()} WHERE id > %s AND id < %s", [run, f"{run}g"]) for run in runs),
+        (f"{ids} {sql.using('history_of_app')} WHERE app_id = %s AND id >= %s", [app_id, first_id_at(now)]),
+        *((f"{ids} {sql.using()} WHERE id > %s AND id < %s", [run, end_of(run)]) for run in runs),
         *(
             (
-                f"{ids} {sql.using('execution_of_timer')} WHERE timer_id = %s AND id < %s "
-                "AND origin = 'schedule' ORDER BY id DESC LIMIT 1",
+                f"{ids} {sql.using('history_of_timer')} WHERE timer_id = %s AND id < %s "
+                f"AND {tickets.ON_SCHEDULE} ORDER BY id DESC LIMIT 1",
                 [timer_id, first_id_at(now)],
             )
             for timer_id in with_rules
         ),
     ]
-    return sorted({row[0] for row in (*unfinished, *sql.fetch_together(queries))})
+    return {
+        OpenExecution: sorted(row[0] for row in unfinished),
+        PastExecution: sorted({pk for (pk,) in sql.fetch_together(queries)}),
+    }
 
 
 def _to_be_announced(executions: Rows) -> Rows:
     """What the source's workers were told, the target's have yet to hear."""
     state, held, paused, wake_at, announce_at = map(
-        tables.columns(Execution).index, ("state", "held", "paused", "wake_at", "announce_at")
+        tables.columns(OpenExecution).index, ("state", "held", "paused", "wake_at", "announce_at")
     )
     return [
         (*row[:announce_at], row[wake_at], *row[announce_at + 1 :])
@@ -193,10 +198,13 @@ def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> int:
             progress(count)
         for some in sql.chunks(timer_ids, BATCH):
             progress(_copy_timers(move, some))
-        for chunk in sql.chunks(execution_ids, BATCH):
-            bundle = _read(Execution, chunk)
-            _arrive(move, {**bundle, Execution: _to_be_announced(bundle[Execution])})
-            progress(len(chunk))
+        for table, ids in execution_ids.items():
+            for chunk in sql.chunks(ids, BATCH):
+                bundle = _read(table, chunk)
+                if table is OpenExecution:
+                    bundle[table] = _to_be_announced(bundle[table])
+                _arrive(move, bundle)
+                progress(len(chunk))
         for table, rows in _read_small_rows(move.app_id, now).items():
             for batch in sql.chunks(rows, BATCH):
                 _arrive(move, {table: batch})
@@ -207,7 +215,7 @@ def copy_live(move: Move, since: int, progress: Callable[[int], None]) -> int:
 
 def _ids_of(table: Table, app_id: int, *where: tuple[Any, ...]) -> Iterator[list[Any]]:
     """The newest first."""
-    index = {Execution: "execution_of_app", AuditEntry: "audit_of_app"}.get(table)
+    index = {PastExecution: "history_of_app", AuditEntry: "audit_of_app"}.get(table)
     own = ("t.app_id = %s", app_id)
     if index:
         return Scan(f"{table._meta.db_table} t {sql.using(index)}", [[own]], where).in_steps(BATCH)
@@ -218,14 +226,16 @@ def copy_history(move: Move, copied_at: int) -> Iterator[int]:
     """What the target has of these already is newer, and stays."""
     with move.in_source():
         history: dict[Table, Iterator[list[Any]]] = {
-            Execution: _ids_of(Execution, move.app_id, ("t.finished_at <= %s", copied_at)),
+            PastExecution: _ids_of(PastExecution, move.app_id, ("t.finished_at <= %s", copied_at)),
             AuditEntry: _ids_of(AuditEntry, move.app_id),
             Tally: _ids_of(Tally, move.app_id, ("t.minute < %s", copied_at - LIVE_TALLIES)),
         }
     for table, batches in history.items():
         for ids in batches:
+            with move.in_target():  # one that came in the pause may have been sent again since
+                there = both_tables.stored(ids) if table is PastExecution else ()
             with move.in_source():
-                bundle = _read(table, ids)
+                bundle = _read(table, [pk for pk in ids if pk not in there])
             with move.in_target(Stay.FILLING):
                 sql.transaction(_write)(bundle, keep_existing=True)
             yield len(ids)
@@ -244,13 +254,13 @@ def delete_live(app_id: int) -> Iterator[int]:
         ids = list(table._default_manager.filter(app=app_id).values_list("pk", flat=True))
         yield from _delete_each(table, sql.chunks(ids, BATCH), app_id)
     unfinished = [pk for (pk,) in _unfinished(app_id, "id")]
-    yield from _delete_each(Execution, sql.chunks(unfinished, BATCH), app_id)
+    yield from _delete_each(OpenExecution, sql.chunks(unfinished, BATCH), app_id)
 
 
 def delete_all(app_id: int) -> Iterator[int]:
     """The app's own row stays, without its secrets: in the default database, it is the app's entry."""
     yield from delete_live(app_id)
     yield from _delete_each(Timer, retention.ended_between(app_id, 0, END_OF_TIME), app_id)
-    for table in (Execution, AuditEntry, Tally):
+    for table in (PastExecution, AuditEntry, Tally):
         yield from _delete_each(table, _ids_of(table, app_id), app_id)
     sql.transaction(App.objects.filter(pk=app_id).update)(signing_secrets="", alert_urls="")

@@ -12,7 +12,7 @@ from timers.models import ELSEWHERE, App, Home, Stay
 from timers.store import availability, clock, databases, heartbeats, leases, ownership, sql
 from timers.store.accounts import directory
 from timers.store.databases import DEFAULT
-from timers.store.housekeeping import retention, time_data
+from timers.store.housekeeping import time_data
 from timers.store.moving import app_rows, handover, strides, tables
 from timers.store.moving.handover import Move
 
@@ -126,7 +126,6 @@ def _compare_clocks(source: str, target: str) -> None:
 
 def _prepare(move: Move, say: Say) -> None:
     with move.in_source():
-        retention.settle()  # which leaves fewer timers for the pause
         handover.begin_leaving(move)
     with move.in_target():
         if not ownership.own_apps().exists():
@@ -233,6 +232,11 @@ def move(app: App, target: str, say: Say, wait: float = CALLS_END_SECONDS) -> No
     """`app` is its entry in the directory. A move to where it is finishes, or clears up, an earlier one."""
     tables.be_patient()
     source, home = _owner(app)
+    for name, is_converting in availability.ask_each(ownership.is_converting).given.items():
+        if is_converting:
+            raise Conflict(
+                f"The history in '{name}' is still being converted after the upgrade: wait for that."
+            )
     if home.state == Stay.FILLING:
         if (
             home.other not in databases.NAMES

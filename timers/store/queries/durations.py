@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 from timers.models import Execution, State
 from timers.store import sql
+from timers.store.queries import executions
 
 RECORD_EXECUTIONS = 100
 
 
 def of(some: Sequence[Execution]) -> dict[str, int]:
     """By finished execution, how long its last attempt lasted. A long job's lasts until its report."""
-    by_number = defaultdict(list)
+    by_number, carried = defaultdict(list), []
     for each in some:
-        if each.finished_at is not None and each.attempt_count:
+        if each.lateness_ms is not None:
+            carried.append((each.pk, each.duration_ms))
+        elif each.finished_at is not None and each.attempt_count:
             by_number[each.attempt_count].append(each.pk)
     query = "SELECT execution_id, COALESCE(wait_ended_at - started_at, duration_ms) FROM timers_attempt WHERE"
     rows = sql.fetch_together(
@@ -24,7 +27,7 @@ def of(some: Sequence[Execution]) -> dict[str, int]:
             for n, ids in by_number.items()
         ]
     )
-    return {pk: max(0, duration) for pk, duration in rows if duration is not None}
+    return {pk: max(0, duration) for pk, duration in [*carried, *rows] if duration is not None}
 
 
 class Record(NamedTuple):
@@ -60,9 +63,10 @@ class Record(NamedTuple):
 
 
 def record_of(timer_id: int) -> Record:
-    finished = Execution.objects.filter(timer_id=timer_id, finished_at__isnull=False)
-    finished = sql.pinned(finished, "execution_unfinished").only("state", "attempt_count", "finished_at")
-    latest = finished.order_by("-finished_at", "-pk")[:RECORD_EXECUTIONS]
+    query = (
+        f"SELECT id FROM timers_history {sql.using('history_of_timer')} WHERE timer_id = %s ORDER BY id DESC"
+    )
+    latest = executions.load(sql.column(f"{query} LIMIT {RECORD_EXECUTIONS}", [timer_id]))
     counted = [each for each in latest if each.state in (State.SUCCEEDED, State.FAILED)]
     succeeded = sum(each.state == State.SUCCEEDED for each in counted)
     return Record(succeeded, len(counted) - succeeded, sorted(of(counted).values()))

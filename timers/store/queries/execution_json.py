@@ -1,24 +1,19 @@
 """Executions as apps see them: in the API's replies, and in the events that follow-ups send."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import F
-
 from timers import timing
 from timers.models import Attempt, Execution, State
-from timers.store import clock
 from timers.store.queries import attempts, durations, executions
 
 
 def listed(some: Sequence[Execution]) -> list[dict[str, Any]]:
-    names, lateness = executions.timer_names(some), executions.lateness(some)
-    reasons, lasted = executions.reasons(some, clock.now()), durations.of(some)
+    lateness, reasons, lasted = executions.lateness(some), executions.reasons(some), durations.of(some)
     return [
         {
             "id": each.pk,
-            "timer": names.get(each.timer_id, ""),
+            "timer": each.timer_name,
             "scheduled_for": timing.format_instant(each.scheduled_for),
             "state": each.state,
             "reason": reasons[each.pk] or None,
@@ -61,10 +56,5 @@ def in_full(execution: Execution) -> dict[str, Any]:
 
 def with_attempts(some: Sequence[Execution], latest: int) -> list[dict[str, Any]]:
     """Many at once, with the `latest` few attempts of each. The caller bounds their size."""
-    found = Attempt.objects.filter(execution__in=[each.pk for each in some])
-    if any(each.attempt_count > latest for each in some):
-        found = found.filter(number__gt=F("execution__attempt_count") - latest)
-    own = defaultdict(list)
-    for attempt in found.order_by("execution_id", "number"):
-        own[attempt.execution_id].append(attempt)
+    own = attempts.between({each.pk: (each.attempt_count - latest + 1, each.attempt_count) for each in some})
     return [{**each, "attempts": listed_attempts(own[each["id"]])} for each in listed(some)]

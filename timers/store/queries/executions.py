@@ -1,25 +1,47 @@
 """Finding executions, and what is shown beside each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from timers.messages import Message as _
 from timers.messages import sentences
-from timers.models import FINISHED, Attempt, Execution, State, Throttle, Timer
-from timers.models.execution import SERIES_NUMBERS, first_id_at
-from timers.store import sql
+from timers.models import UNFINISHED, Attempt, Execution, State, Throttle
+from timers.models.execution import due_of, first_id_at
+from timers.models.reasons import load_reason
+from timers.store import clock, sql
 from timers.store.firing import lanes
+from timers.store.firing.both_tables import OPEN, PAST
 from timers.store.queries import timers
 from timers.store.queries.pages import Condition, Scan, among, contains, then_join
 
 UNDER_WAY = _("The call is under way, and will not be retried.")
+# The fields of `Execution` in each table.
+_IN_BOTH = (
+    "t.id, t.app_id, t.timer_id, COALESCE(owner.name, ''), owner.tombstone > 0, t.origin, "
+    "COALESCE(t.resent, 0), COALESCE(t.part_index, 0), t.part_count, t.part, t.state, "
+    "COALESCE(t.reason, ''), t.due_at, t.attempt_count, t.started_at, COALESCE(t.missed_deadline, 0)"
+)
+_SHOWN = {
+    OPEN: f"{_IN_BOTH}, COALESCE(owner.host, ''), t.worker, t.lane, t.ready_at, t.held, t.paused, "
+    "COALESCE(t.failures, 0), COALESCE(t.stop_reason, ''), NULL, 0, NULL, NULL",
+    PAST: f"{_IN_BOTH}, t.host, t.worker, '', 0, 0, 0, 0, '', "
+    "t.finished_at, COALESCE(t.dismissal, 0), t.lateness_ms, t.duration_ms",
+}
 
 
-def in_state(state: str) -> str:
-    # The rest is true of every finished row. Saying so lets the index on the state give them in id order.
-    return f"t.state = '{State(state)}'" + " AND t.lane = '' AND t.wake_at IS NULL" * (state in FINISHED)
+def load(ids: Sequence[str], apps: Collection[int] | None = None) -> list[Execution]:
+    """In the order of `ids`, without those that are gone or of another app."""
+    owner = "LEFT JOIN timers_timer owner ON owner.id = t.timer_id"
+    queries = (
+        f"SELECT {columns} FROM {table} t {sql.using()} {owner} WHERE t.id IN {sql.ids(ids)}"
+        for table, columns in _SHOWN.items()
+    )
+    found = {row[0]: Execution(*row) for row in sql.fetch(" UNION ALL ".join(queries))} if ids else {}
+    for each in found.values():
+        each.reason, each.stop_reason = load_reason(each.reason), load_reason(each.stop_reason)
+    return [found[pk] for pk in ids if pk in found and (apps is None or found[pk].app_id in apps)]
 
 
 class Extent(NamedTuple):
@@ -52,7 +74,7 @@ def _of_one_shot_set_again() -> str:
         if sql.is_mysql()
         else "PRINTF('%%08x', owner.series)"
     )
-    scheduled = f"t.origin <> 'run' AND SUBSTR(t.id, 22, 8) < '{len(SERIES_NUMBERS):08x}'"
+    scheduled = "t.origin IN ('schedule', 'backfill')"
     return f"({scheduled} AND SUBSTR(t.id, 22, 8) <> {now_is} AND INSTR(owner.schedule, '\"at\":') > 0)"
 
 
@@ -98,14 +120,14 @@ class ExecutionSelection:
     def load(cls, stored: dict[str, Any]) -> "ExecutionSelection":
         return cls(**{**stored, "besides": [cls.load(each) for each in stored["besides"]]})
 
-    def _conditions(self) -> Iterator[Condition]:
+    def _conditions(self, table: str) -> Iterator[Condition]:
         yield among("t.app_id", self.apps)
         if self.retrying:
             yield ("t.state = 'pending' AND (t.failures > 0 OR t.lost)",)
         elif self.state:
             yield ("t.state = %s", str(self.state))
         if self.host is not None:
-            yield timers.at_host(self.host)
+            yield timers.at_host(self.host, "owner" if table == OPEN else "t")
         if self.timer_contains:
             yield contains("owner.name", self.timer_contains)
         if self.as_of is not None and self.retrying:
@@ -118,7 +140,7 @@ class ExecutionSelection:
             yield (f"NOT owner.paused AND NOT {_of_one_shot_set_again()}",)
         for other in self.besides:
             named = [("owner.name = %s", other.timer)] if other.timer else []
-            yield _all_of([*named, *other._span(), *other._conditions()], "NOT ({})")
+            yield _all_of([*named, *other._span(), *other._conditions(table)], "NOT ({})")
 
     def _span(self) -> Iterator[Condition]:
         if self.ids:
@@ -128,46 +150,69 @@ class ExecutionSelection:
         if self.until is not None:
             yield ("t.id < %s", first_id_at(self.until + 1))
 
-    def _scan(self, index: str, ranges: Sequence[Sequence[Condition]], joined: bool = False) -> Scan:
-        joined = joined or self.of_live_timers or bool(self.timer_contains or self.besides)
+    def _scan_of(self, table: str, ascending: bool, joined: bool, timer_ids: list[int] | None) -> Scan:
+        name, state = "execution" if table == OPEN else "history", "pending" if self.retrying else self.state
+        # Most succeed, so that narrows nothing. Unfinished ones are in no order by state.
+        by_state = state != State.SUCCEEDED if table == PAST else state != State.PENDING
+        served: list[Condition]
+        if timer_ids is not None:
+            index, served = f"{name}_of_timer", [among("t.timer_id", timer_ids)]
+        elif not self.ids and state and by_state:
+            index, served = f"{name}_by_state", [("t.state = %s", str(state))]
+        elif not self.ids and len(self.apps) == 1:
+            index, served = f"{name}_of_app", [among("t.app_id", self.apps)]
+        else:
+            index, served = "PRIMARY", []
+        joined |= bool(self.of_live_timers or self.timer_contains or self.besides)
+        joined |= table == OPEN and self.host is not None
+        where = list(self._conditions(table))
         return Scan(
-            f"timers_execution t {sql.using(index)}",
-            [[*each, *self._span()] for each in ranges if self.apps],
-            list(self._conditions()),
+            f"{table} t {sql.using(index)}",
+            [[*served, *self._span()]] if self.apps and timer_ids != [] else [],
+            where,
+            ascending=ascending,
             join=then_join("timers_timer owner ON owner.id = t.timer_id") if joined else "",
+            is_dense=len(where) == 1 and bool(served),
+            rows=lambda ids: (load(ids), len(ids)),
         )
 
-    def _index(self) -> tuple[str, list[list[Condition]]]:
-        if self.timer is not None:
-            ids = timers.ids_named(self.apps, self.timer) if isinstance(self.timer, str) else [self.timer]
-            return "execution_of_timer", [[among("t.timer_id", ids)]] if ids else []
-        state = State.PENDING if self.retrying else self.state
-        if not self.ids and state and state != State.SUCCEEDED:  # most succeed, so that narrows nothing
-            return "execution_by_state", [[(in_state(state),)]]
-        if not self.ids and len(self.apps) == 1:
-            return "execution_of_app", [[among("t.app_id", self.apps)]]
-        return "PRIMARY", [[]]
+    def _scan(self, ascending: bool = False, joined: bool = False) -> Scan:
+        tables = (
+            [OPEN] if self.retrying or self.state in UNFINISHED else [PAST] if self.state else [OPEN, PAST]
+        )
+        if isinstance(self.timer, str):
+            timer_ids: list[int] | None = timers.ids_named(self.apps, self.timer)
+        else:
+            timer_ids = None if self.timer is None else [self.timer]
+        first, *others = (self._scan_of(table, ascending, joined, timer_ids) for table in tables)
+        first.also = others
+        return first
 
     def latest_first(self) -> Scan:
-        return self._scan(*self._index())
+        return self._scan()
 
     def oldest_first(self) -> Scan:
-        """For a replay, whose span is that of its executions. Pending ones are in no order by state."""
-        unordered = replace(self, retrying=False, state=None) if self.retrying else self
-        return replace(self._scan(*unordered._index()), ascending=True)
+        return self._scan(ascending=True)
 
     def replayable(self, as_of: int) -> "ExecutionSelection":
         """What a replay counts, and what it sends."""
         return replace(self, state=State.FAILED, of_live_timers=True, as_of=as_of)
 
     def among(self, ids: Sequence[str]) -> set[str]:
-        return {row[0] for row in self._scan("PRIMARY", [[among("t.id", ids)]]).everything("t.id")}
+        if self.ids:
+            ids = [pk for pk in ids if pk in self.ids]
+        return (
+            {pk for (pk,) in replace(self, ids=ids, timer=None)._scan().everything("t.id")} if ids else set()
+        )
 
     def extent(self) -> Extent | None:
         """Exact, so it reads every row that the index cannot rule out. So does `kinds`."""
-        for count, *ids in self.latest_first().everything("COUNT(*), MIN(t.id), MAX(t.id)"):
-            return Extent(count, *(int(each[:11], 16) for each in ids)) if count else None
-        return None
+        if not (
+            found := [row for row in self._scan().everything("COUNT(*), MIN(t.id), MAX(t.id)") if row[0]]
+        ):
+            return None
+        counts, firsts, lasts = zip(*found, strict=True)
+        return Extent(sum(counts), due_of(min(firsts)), due_of(max(lasts)))
 
     def kinds(self) -> dict[int, Kinds]:
         """By app, also those that `of_live_timers` leaves out. None is counted as two kinds."""
@@ -176,7 +221,7 @@ class ExecutionSelection:
             + ("WHEN t.paused THEN 2" if self.retrying else "WHEN owner.paused THEN 2")
             + f" WHEN {_of_one_shot_set_again()} THEN 3" * (not self.retrying)
         )
-        scan = replace(self, of_live_timers=False)._scan(*self._index(), joined=True)
+        scan = replace(self, of_live_timers=False)._scan(joined=True)
         counts = defaultdict[int, list[int]](lambda: [0] * len(Kinds._fields))
         for app_id, place, count in scan.everything(f"t.app_id, {kind} END, COUNT(*)", "GROUP BY 1, 2"):
             for each in {0, place or 0}:
@@ -184,26 +229,33 @@ class ExecutionSelection:
         return {app_id: Kinds(*own) for app_id, own in counts.items()}
 
 
-def timer_names(some: Sequence[Execution]) -> dict[int, str]:
-    return dict(Timer.objects.filter(pk__in={each.timer_id for each in some}).values_list("pk", "name"))
-
-
 def lateness(some: Sequence[Execution]) -> dict[str, int]:
     """How late each one's first attempt started, if it has had one."""
-    under_way = {e.pk: e.started_at - e.due_at for e in some if e.attempt_count == 1 and e.started_at}
-    tried = [execution.pk for execution in some if execution.attempt_count]
-    recorded = Attempt.objects.filter(execution__in=tried, number=1).values_list("execution", "lateness_ms")
-    return {**under_way, **dict(recorded)}
+    known = {
+        each.pk: each.started_at - each.due_at if each.lateness_ms is None else each.lateness_ms
+        for each in some
+        if each.attempt_count == 1 and each.started_at
+    }
+    tried = [e.pk for e in some if e.attempt_count > 1 or (e.attempt_count and e.lateness_ms is None)]
+    if tried:
+        known.update(
+            Attempt.objects.filter(execution_id__in=tried, number=1).values_list(
+                "execution_id", "lateness_ms"
+            )
+        )
+    return known
 
 
-def reasons(some: Sequence[Execution], now: int) -> dict[str, str]:
+def reasons(some: Sequence[Execution]) -> dict[str, str]:
     """Why each is where it is. A throttle's backlog is too large to write that into every row."""
-    overdue = [e for e in some if e.state == State.PENDING and not e.held and e.ready_at < now]
+    throttled = [e for e in some if e.state == State.PENDING and not e.held and lanes.throttle_of(e.lane)]
+    now = clock.now() if throttled else 0
+    overdue = [each for each in throttled if each.ready_at < now]
     throttle_ids = {execution.pk: lanes.throttle_of(execution.lane) for execution in overdue}
     throttles = Throttle.objects.in_bulk({pk for pk in throttle_ids.values() if pk})
     found = {execution.pk: execution.reason for execution in some}
     for each in some:
-        if each.stop_reason and each.state not in FINISHED:
+        if each.stop_reason:
             found[each.pk] = sentences(each.stop_reason, UNDER_WAY)
     for execution_id, throttle_id in throttle_ids.items():
         if throttle := throttles.get(throttle_id):

@@ -8,17 +8,20 @@ from timers.models.reasons import load_reason
 from timers.store import sql
 from timers.store.firing import lanes
 from timers.store.queries.counting import MOST_COUNTED, Count
-from timers.store.queries.executions import in_state
 from timers.store.queries.tallies import Destination
 
 SEARCHED_FOR_A_REASON = 2000
 ROWS_AT_A_GLANCE, LANES_AT_A_GLANCE = 500, 250
+# Of an unfinished execution. Only for a retry is it worth asking its timer.
+HOST_OF_RETRY = (
+    "CASE WHEN failures > 0 OR lost THEN (SELECT host FROM timers_timer t WHERE t.id = timer_id) END AS host"
+)
 
 
 def _latest(columns: str, most: int) -> str:
     return (
-        f"(SELECT {columns} FROM timers_execution t {sql.using('execution_by_state')} "
-        f"WHERE {in_state(State.FAILED)} ORDER BY id DESC LIMIT {most:d}) latest"
+        f"(SELECT {columns} FROM timers_history {sql.using('history_by_state')} "
+        f"WHERE state = 'failed' ORDER BY id DESC LIMIT {most:d}) latest"
     )
 
 
@@ -43,7 +46,7 @@ def failure_reasons(destinations: Collection[Destination]) -> dict[Destination, 
     apps = sql.numbers({app_id for app_id, _ in destinations})
     rows = _latest("id, app_id, host, reason", SEARCHED_FOR_A_REASON)
     found = sql.fetch(f"SELECT app_id, host, reason FROM {rows} WHERE app_id IN {apps} ORDER BY id")
-    return {row[:2]: load_reason(row[2]) for row in found if row[:2] in destinations}
+    return {row[:2]: load_reason(row[2] or "") for row in found if row[:2] in destinations}
 
 
 def _lanes_of(destinations: Collection[Destination]) -> dict[str, set[Destination]]:
@@ -59,8 +62,8 @@ def _lanes_of(destinations: Collection[Destination]) -> dict[str, set[Destinatio
 def _retries(state: State, names: Sequence[str], order: str, most: int) -> tuple[dict[Destination, str], str]:
     """Those among the first rows of these lanes; and if there may be more rows, the least lane read."""
     rows = sql.fetch(
-        "SELECT app_id, host, MAX(CASE WHEN failures > 0 THEN reason END), MIN(lane), COUNT(*) "
-        "FROM (SELECT lane, app_id, host, failures, reason "
+        "SELECT app_id, host, MAX(CASE WHEN failures > 0 THEN COALESCE(reason, '') END), MIN(lane), COUNT(*) "
+        f"FROM (SELECT lane, app_id, {HOST_OF_RETRY}, failures, reason "
         f"FROM timers_execution {sql.using('execution_by_state')} "
         f"WHERE state = %s AND lane IN {sql.marks(names)} "
         f"ORDER BY lane {order}, wake_at {order} LIMIT {most:d}) part GROUP BY app_id, host",

@@ -6,6 +6,7 @@ from timers.errors import NotFound
 from timers.messages import Message as _
 from timers.models import App, AuditEntry, Execution, Timer
 from timers.store import ownership, sql
+from timers.store.queries import executions
 
 RECENT_CHANGES = 200
 
@@ -45,7 +46,7 @@ def last_logged(timer: Timer, action: str) -> int | None:
 
 def execution(app: App, execution_id: str) -> Execution:
     if execution_id.isascii():  # MySQL refuses to compare other text with an id
-        for found in Execution.objects.filter(app=app, pk=execution_id):
+        for found in executions.load([execution_id], [app.pk]):
             return found
     ownership.require_history(app.pk)
     raise NotFound(_("There is no execution with the id '{}'.").format(execution_id[:50]))

@@ -6,8 +6,8 @@ other filters on the way.
 
 import re
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -47,10 +47,13 @@ def then_join(table: str) -> str:
     return f"{'STRAIGHT_JOIN' if sql.is_mysql() else 'CROSS JOIN'} {table}"
 
 
-def select(columns: str, source: str, where: Sequence[Condition], end: str = "") -> Sequence[tuple[Any, ...]]:
+def _select(columns: str, source: str, where: Sequence[Condition], end: str = "") -> tuple[str, list[Any]]:
     text = " AND ".join(each[0] for each in where) or "TRUE"
-    params = [value for each in where for value in each[1:]]
-    return sql.fetch(f"SELECT {columns} FROM {source} WHERE {text} {end}", params)
+    return f"SELECT {columns} FROM {source} WHERE {text} {end}", [v for each in where for v in each[1:]]
+
+
+def select(columns: str, source: str, where: Sequence[Condition], end: str = "") -> Sequence[tuple[Any, ...]]:
+    return sql.fetch(*_select(columns, source, where, end))
 
 
 @dataclass
@@ -66,6 +69,17 @@ class Scan:
     ascending: bool = False
     join: str = ""
     database: str = field(default_factory=databases.current)
+    id: str = "t.id"
+    # Scans of other tables, in the same order. One statement reads all, so no row slips between them.
+    also: Sequence["Scan"] = ()
+    # Next to every entry of the ranges matches, so it needs no windows.
+    is_dense: bool = False
+    # For ids that are not one model's: the rows that fit on a page, and how many of the ids that covers.
+    rows: Callable[[list[Any]], tuple[list[Any], int]] | None = None
+
+    def narrowed(self, more: Sequence[Condition]) -> "Scan":
+        also = [each.narrowed(more) for each in self.also]
+        return replace(self, where=[*self.where, *more], also=also, is_dense=False)
 
     def _beyond(self, key: Any) -> Condition:
         return (f"{self.key} {'>' if self.ascending else '<'} %s", key)
@@ -73,24 +87,34 @@ class Scan:
     def _order(self) -> str:
         return f"{self.key} {'ASC' if self.ascending else 'DESC'}"
 
-    def _merged(self, columns: str, source: str, where: Sequence[Condition], after: Any, limit: str) -> Any:
+    def _queries(
+        self, columns: str, source: str, where: Sequence[Condition], after: Any, limit: str
+    ) -> list[tuple[str, list[Any]]]:
         if after is not None:
             where = [*where, self._beyond(after)]
         end = f"ORDER BY {self._order()} LIMIT {limit}"
+        return [_select(columns, source, [*part, *where], end) for part in self.ranges]
+
+    def _merged(self, queries: list[tuple[str, list[Any]]]) -> list[Any]:
         with databases.use(self.database):
-            rows = [row for part in self.ranges for row in select(columns, source, [*part, *where], end)]
-        return sorted(rows, key=itemgetter(0), reverse=not self.ascending)
+            return sorted(sql.fetch_together(queries), key=itemgetter(0), reverse=not self.ascending)
 
     def window_end(self, after: Any) -> Any:
         """The key at which the next window ends; None if it is the last."""
-        ends = self._merged(self.key, self.table, [], after, f"1 OFFSET {WINDOW - 1}")
+        scans, last = [] if self.is_dense else [self, *self.also], f"1 OFFSET {WINDOW - 1}"
+        ends = self._merged(
+            [q for each in scans for q in each._queries(each.key, each.table, [], after, last)]
+        )
         return ends[0][0] if ends else None
 
     def matches(self, after: Any, most: int, end: Any = None) -> list[tuple[Any, Any]]:
         """The key and id of each."""
-        inside = [] if end is None else [(f"{self.key} {'<=' if self.ascending else '>='} %s", end)]
-        source, where = f"{self.table} {self.join}", [*inside, *self.where]
-        return self._merged(f"{self.key}, t.id", source, where, after, str(most))[:most]
+        queries = []
+        for each in (self, *self.also):
+            inside = [] if end is None else [(f"{each.key} {'<=' if self.ascending else '>='} %s", end)]
+            columns, source = f"{each.key} AS place, {each.id}", f"{each.table} {each.join}"
+            queries += each._queries(columns, source, [*inside, *each.where], after, str(most))
+        return self._merged(queries)[:most]
 
     def in_steps(self, most: int) -> Iterator[list[Any]]:
         """Ids. No statement reads more than a window of the index, however few match."""
@@ -104,8 +128,14 @@ class Scan:
                 return
 
     def everything(self, columns: str, end: str = "") -> list[tuple[Any, ...]]:
-        source = f"{self.table} {self.join}"
-        return [row for part in self.ranges for row in select(columns, source, [*part, *self.where], end)]
+        """A query for each range."""
+        return sql.fetch_together(
+            [
+                _select(columns, f"{each.table} {each.join}", [*part, *each.where], end)
+                for each in (self, *self.also)
+                for part in each.ranges
+            ]
+        )
 
 
 class LatestFirst(Scan):
@@ -118,14 +148,18 @@ class LatestFirst(Scan):
         return f"{self.key} DESC, t.id DESC"
 
     def window_end(self, after: Any) -> Any:
-        ends = self._merged(f"{self.key}, t.id", self.table, [], after, f"1 OFFSET {WINDOW - 1}")
+        ends = self._merged(
+            self._queries(f"{self.key}, t.id", self.table, [], after, f"1 OFFSET {WINDOW - 1}")
+        )
         return ends[0] if ends else None
 
     def matches(self, after: Any, most: int, end: Any = None) -> list[tuple[Any, Any]]:
         where = list(self.where)
         if end is not None:
             where.append((f"{self.key} >= %s AND ({self.key} > %s OR t.id >= %s)", end[0], *end))
-        rows = self._merged(f"{self.key}, t.id", f"{self.table} {self.join}", where, after, str(most))
+        rows = self._merged(
+            self._queries(f"{self.key}, t.id", f"{self.table} {self.join}", where, after, str(most))
+        )
         return [(row, row[1]) for row in rows[:most]]
 
 
@@ -183,7 +217,7 @@ def quick_page(scans: Sequence[Scan | Interleaved], cursor: Cursor, size: int = 
     return Page(ids, None, cursors=cursors)
 
 
-def how_many_fit(model: type[Model], ids: Sequence[Any], characters: int) -> int:
+def _how_many_fit(model: type[Model], ids: Sequence[Any], characters: int) -> int:
     """The row that reaches so many characters of JSON is the last."""
     columns = [Length(each.name) for each in model._meta.concrete_fields if isinstance(each, JsonText)]
     if not columns:
@@ -199,10 +233,15 @@ def how_many_fit(model: type[Model], ids: Sequence[Any], characters: int) -> int
     return count
 
 
-def page_of_rows(model: type[M], scan: Scan, after: Any, size: int) -> tuple[list[M], Any]:
+def _fitting_rows(model: type[M], ids: list[Any]) -> tuple[list[M], int]:
+    count = _how_many_fit(model, ids, PAGE_CHARACTERS)
+    secrets = [each.name for each in model._meta.concrete_fields if isinstance(each, Sealed)]
+    return load(model._default_manager.defer(*secrets), ids[:count]), count
+
+
+def page_of_rows(model: type[Any], scan: Scan, after: Any, size: int) -> tuple[list[Any], Any]:
     """The rows, without their secrets, and the key to go on after, if more may follow."""
     page = quick_page([scan], Cursor(key=after), size)
-    count = how_many_fit(model, page.ids, PAGE_CHARACTERS)
+    rows, count = scan.rows(page.ids) if scan.rows else _fitting_rows(model, page.ids)
     following = page.cursors[count - 1] if count < len(page.ids) else page.next
-    secrets = [each.name for each in model._meta.concrete_fields if isinstance(each, Sealed)]
-    return load(model._default_manager.defer(*secrets), page.ids[:count]), following and following.key
+    return rows, following and following.key

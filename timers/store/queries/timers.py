@@ -8,11 +8,11 @@ from timers.models import Calendar, Phase, Throttle, Timer
 from timers.models.app import ENDPOINT_HOST, HOST_LENGTH
 from timers.models.execution import first_id_at
 from timers.store import clock, sql
-from timers.store.firing import unfinished
-from timers.store.queries.pages import Condition, Scan, among, contains, then_join
+from timers.store.firing import tickets, unfinished
+from timers.store.queries.pages import WINDOW, Condition, Scan, among, contains, then_join
 
 LAST_CHARACTER = "\U0010ffff"
-HAS_UNFINISHED = "EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id AND e.finished_at IS NULL)"
+HAS_UNFINISHED = "EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)"
 HAS_LABEL = "t.id IN (SELECT timer_id FROM timers_label WHERE `key` = %s AND value = %s)"
 # How a destination starts that is a name and not a host.
 BY_NAME = ("broker:", ENDPOINT_HOST)
@@ -28,14 +28,12 @@ class _Stored(NamedTuple):
 
 STATES = {
     "active": _Stored(
-        (Phase.SCHEDULED, Phase.ENDING), [False], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
+        (Phase.SCHEDULED, Phase.FINISHED), [False], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
     ),
     "paused": _Stored(
-        (Phase.SCHEDULED, Phase.ENDING), [True], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
+        (Phase.SCHEDULED, Phase.FINISHED), [True], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
     ),
-    "finished": _Stored(
-        (Phase.ENDING, Phase.FINISHED), [False, True], f"(t.phase = 'finished' OR NOT {HAS_UNFINISHED})"
-    ),
+    "finished": _Stored((Phase.FINISHED,), [False, True], f"NOT {HAS_UNFINISHED}"),
     "deleted": _Stored((Phase.DELETED,), [False, True], "TRUE"),
 }
 
@@ -45,21 +43,33 @@ def _starts_with(prefix: str) -> Condition:
     return ("t.name BETWEEN %s AND %s", prefix, prefix + LAST_CHARACTER * 2)
 
 
-def at_host(host: str) -> Condition:
+def at_host(host: str, row: str = "t") -> Condition:
     """Of timers or executions: with any port, if it has none, and through endpoints that are there now."""
     host = host.strip()
     if not host.startswith(BY_NAME):  # a name's letter case counts
         host = host.lower()
     matches = "({0}.host = %s OR {0}.host > %s AND {0}.host < %s)".format
-    direct = matches("t")
+    direct = matches(row)
     if f"{host}:" in BY_NAME:  # a real host that is called so: what follows must be a port, not a name
-        direct += " AND t.host REGEXP '^[a-z]+(:[0-9]+)?$'"
+        direct += f" AND {row}.host REGEXP '^[a-z]+(:[0-9]+)?$'"
     length, values = len(ENDPOINT_HOST), (host[:HOST_LENGTH], f"{host}:", f"{host};")
     through_endpoint = (
-        f"SUBSTR(t.host, 1, {length}) = '{ENDPOINT_HOST}' AND EXISTS (SELECT 1 FROM timers_endpoint r "
-        f"WHERE r.app_id = t.app_id AND r.name = SUBSTR(t.host, {length + 1}) AND {matches('r')})"
+        f"SUBSTR({row}.host, 1, {length}) = '{ENDPOINT_HOST}' AND EXISTS (SELECT 1 FROM timers_endpoint r "
+        f"WHERE r.app_id = t.app_id AND r.name = SUBSTR({row}.host, {length + 1}) AND {matches('r')})"
     )
     return (f"({direct} OR {through_endpoint})", *values, *values)
+
+
+def _with_unfinished(app: int) -> str:
+    """The app's timers that have an unfinished execution, as `t`."""
+    own = f"timers_execution {sql.using('execution_of_app')} WHERE app_id = {app:d}"
+    timer = then_join(f"timers_timer t {sql.using()} ON t.id = busy.timer_id")
+    return f"(SELECT DISTINCT timer_id FROM {own}) busy {timer}"
+
+
+def _has_backlog(app: int) -> bool:
+    own = f"timers_execution {sql.using('execution_of_app')} WHERE app_id = {app:d}"
+    return bool(sql.fetch(f"SELECT 1 FROM {own} LIMIT 1 OFFSET {WINDOW}"))
 
 
 def _refers_to(kind: str, name: str) -> Condition:
@@ -111,8 +121,13 @@ class TimerSelection:
 
     def _by_name(self, app: int, *more: Condition) -> Scan:
         of_app = [("t.app_id = %s", app), *([_starts_with(self.prefix)] if self.prefix else [])]
+        where, also = [*replace(self, apps=[app]).conditions(), *more], []
         if self.state:
             index, (phases, paused, _) = sql.using("timer_by_phase"), STATES[self.state]
+            # Few of those that have ended are still busy, and their executions lead to them.
+            if Phase.SCHEDULED in phases and not _has_backlog(app):
+                phases, ended = [Phase.SCHEDULED], [("t.phase = %s", Phase.FINISHED.value)]
+                also.append(Scan(_with_unfinished(app), [ended], where, "t.name", ascending=True))
             ranges = [
                 [*of_app, ("t.phase = %s AND t.paused = %s", phase.value, each)]
                 for phase in phases
@@ -122,8 +137,7 @@ class TimerSelection:
             index, ranges = sql.using("timer_name") if sql.is_mysql() else "", [of_app]
         if self.labels:  # only the database knows whether a label is rare enough to start from
             index = ""
-        where = [*replace(self, apps=[app]).conditions(), *more]
-        return Scan(f"timers_timer t {index}", ranges, where, "t.name", ascending=True)
+        return Scan(f"timers_timer t {index}", ranges, where, "t.name", ascending=True, also=also)
 
     def in_name_order(self) -> Scan:
         """Names are unique only among the live timers of one app."""
@@ -161,12 +175,15 @@ class TimerSelection:
 
 def ids_named(apps: Sequence[int], name: str) -> list[int]:
     """Deleted timers of that name too."""
-    return list(Timer.objects.filter(app__in=apps, name=name).values_list("pk", flat=True))
+    return sql.column(
+        f"SELECT id FROM timers_timer WHERE app_id IN {sql.numbers(apps)} AND name = %s", [name]
+    )
 
 
-def count_in_phase(app: int, phase: Phase, condition: str = "TRUE") -> int:
-    rows = f"timers_timer t {sql.using('timer_by_phase')} WHERE t.phase = %s AND t.app_id = %s"
-    return sql.column(f"SELECT COUNT(*) FROM {rows} AND {condition}", [phase.value, app])[0]
+def count_unfinished(app: int) -> int:
+    scheduled = f"timers_timer {sql.using('timer_by_phase')} WHERE phase = 'scheduled' AND app_id = {app:d}"
+    ended = f"{_with_unfinished(app)} WHERE t.phase = 'finished'"
+    return sql.column(f"SELECT (SELECT COUNT(*) FROM {scheduled}) + (SELECT COUNT(*) FROM {ended})")[0]
 
 
 class Progress(NamedTuple):
@@ -179,7 +196,9 @@ def _planned_ahead(timers: Sequence[Timer]) -> dict[int, int | None]:
     if not (busy := unfinished.oldest([timer.pk for timer in timers if timer.runs or timer.revision], 1)):
         return {}
     now, jitter = clock.now(), max(timer.schedule.get("jitter", 0) for timer in timers if timer.pk in busy)
-    ahead = f"id >= '{first_id_at(now - round(jitter * 1000))}' AND due_at > {now:d} AND origin = 'schedule'"
+    ahead = (
+        f"id >= '{first_id_at(now - round(jitter * 1000))}' AND due_at > {now:d} AND {tickets.ON_SCHEDULE}"
+    )
     firsts = unfinished.oldest(busy, 1, ahead)
     return {pk: firsts[pk][0].scheduled_for if pk in firsts else None for pk in busy}
 

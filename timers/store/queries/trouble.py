@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from timers.models import Attempt, Execution, State
+from timers.models import Attempt
 from timers.models.execution import first_id_at
 from timers.store import sql
-from timers.store.queries import backlog, counting, tallies
+from timers.store.queries import backlog, counting, executions, tallies
 from timers.store.queries.counting import LEAST_SHARE, MOST_COUNTED, Count
-from timers.store.queries.executions import in_state
+from timers.store.queries.failures import HOST_OF_RETRY
 from timers.store.queries.tallies import Destination
 
 SEARCHED_FOR_A_SUCCESS = 1000
@@ -89,8 +89,8 @@ def _by_app(groups: Iterable[_Group]) -> Counter[int]:
 
 def _failed(apps: Collection[int]) -> tuple[list[_Group], set[int]]:
     latest = (
-        f"SELECT {READ} FROM timers_execution t {sql.using('execution_by_state')} "
-        f"WHERE {in_state(State.FAILED)} ORDER BY id DESC"
+        f"SELECT {READ} FROM timers_history {sql.using('history_by_state')} "
+        "WHERE state = 'failed' ORDER BY id DESC"
     )
     groups, unsure = _groups([_Search(apps, latest)], "TRUE", MOST_COUNTED)
     if not unsure:
@@ -98,7 +98,7 @@ def _failed(apps: Collection[int]) -> tuple[list[_Group], set[int]]:
     # Other apps' failures may hide these apps'. Of many, all that ever failed have been found, though.
     found, ever = _by_app(groups), dict(tallies.totals().filter(app__in=apps).values_list("app", "failed"))
     unsure = {app for app in unsure if found[app] != ever.get(app, 0)}
-    own = f"SELECT {READ}, state FROM timers_execution {sql.using('execution_of_app')} WHERE app_id = %s"
+    own = f"SELECT {READ}, state FROM timers_history {sql.using('history_of_app')} WHERE app_id = %s"
     hidden = [app for app in unsure if found[app] < MOST_COUNTED // len(unsure)]
     searches = [_Search([app], f"{own} ORDER BY id DESC", [app]) for app in hidden]
     more, long = _groups(searches, "state = 'failed'", MOST_COUNTED)
@@ -116,7 +116,8 @@ def _failed(apps: Collection[int]) -> tuple[list[_Group], set[int]]:
 
 
 def _unfinished(apps: Collection[int], now: int) -> Iterator[_Search]:
-    rows = f"SELECT {READ}, failures, lost FROM timers_execution {sql.using('execution_by_state')}"
+    columns = f"id, app_id, {HOST_OF_RETRY}, started_at, failures, lost"
+    rows = f"SELECT {columns} FROM timers_execution {sql.using('execution_by_state')}"
     yield _Search(apps, f"{rows} WHERE state = 'running'")
     for app, names in backlog.pending_lanes(apps, now):
         # Retries lie beyond what is planned, so they come first from the far end.
@@ -143,7 +144,7 @@ def find(apps: Collection[int], now: int) -> Troubles:
 def stories(some: dict[Destination, Trouble], now: int) -> dict[Destination, Story]:
     """For a page's worth of destinations."""
     latest = (
-        f"SELECT app_id, host, state, started_at FROM timers_execution {sql.using('execution_of_app')} "
+        f"SELECT app_id, host, state, started_at FROM timers_history {sql.using('history_of_app')} "
         f"WHERE app_id = %s AND id < %s ORDER BY id DESC LIMIT {SEARCHED_FOR_A_SUCCESS}"
     )
     query = (
@@ -153,10 +154,9 @@ def stories(some: dict[Destination, Trouble], now: int) -> dict[Destination, Sto
     succeeded_at = {row[:2]: row[2] for row in successes}
     failed = defaultdict[str, list[Attempt]](list)
     ids = {pk for each in some.values() for pk in (each.first, each.last[1])}
-    counts = Execution.objects.filter(pk__in=ids).values_list("pk", "attempt_count")
     # A call that is under way has no row yet, so the one before it is read too.
-    numbers = {1, *(count - back for _, count in counts for back in (0, 1))}
-    for attempt in Attempt.objects.filter(execution__in=ids, number__in=numbers).order_by("number"):
+    numbers = {1, *(each.attempt_count - back for each in executions.load(list(ids)) for back in (0, 1))}
+    for attempt in Attempt.objects.filter(execution_id__in=ids, number__in=numbers).order_by("number"):
         if attempt.error:
             failed[attempt.execution_id].append(attempt)
     return {

@@ -23,6 +23,7 @@ from timers.store.sql.sessions import (
 from timers.store.sql.statements import (
     chunks,
     column,
+    delete,
     execute,
     execute_unless_locked,
     fetch,

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 from timers.store.sql.clauses import marks
-from timers.store.sql.sessions import connection, is_mysql
+from timers.store.sql.sessions import connection, is_mariadb, is_mysql
 
 Names = tuple[str, ...]
 # Well inside the 16 MiB that MariaDB takes by default, at four bytes a character.
 STATEMENT_CHARACTERS = 2 << 20
+FEW = 3
 
 
 @functools.cache
@@ -18,7 +20,7 @@ def _insert_statement(
 ) -> tuple[str, str]:
     """What comes before the values, and what comes after them."""
     quote = "`{}`".format  # SQLite takes MySQL's quotes too
-    start = f"INSERT INTO {table} ({','.join(map(quote, columns))}) VALUES"
+    start = f"INSERT INTO {table} ({','.join(map(quote, columns))})"
     if not key:
         return start, ""
     new = "VALUES({})" if mysql else "excluded.{}"
@@ -36,16 +38,21 @@ def insert(
     key: Sequence[str] = (),
     replace: Sequence[str] = (),
     add: Sequence[str] = (),
+    alike: bool = False,
 ) -> None:
-    """Insert in bulk. A row whose `key` exists is kept, but for the columns to `replace` or `add` to."""
+    """Insert in bulk. A row whose `key` exists is kept, but for the columns to `replace` or `add` to.
+
+    MariaDB logs a statement's text beside its rows, so of rows that are `alike` it is told once what they
+    share. That is not for a table that counts its ids, which it would lock.
+    """
     if not rows:
         return
     start, end = _insert_statement(is_mysql(), table, tuple(columns), tuple(key), tuple(replace), tuple(add))
     with connection().cursor() as cursor:
         if is_mysql():
-            _insert_into_mysql(cursor, start, rows, end)
+            _insert_into_mysql(cursor, start, rows, end, alike and len(rows) > FEW and is_mariadb())
         else:
-            cursor.executemany(f"{start} {marks(columns)} {end}", rows)
+            cursor.executemany(f"{start} VALUES {marks(columns)} {end}", rows)
 
 
 def _written(column: Sequence[Any], escape: Callable[[Any], bytes]) -> tuple[str, Sequence[Any]]:
@@ -60,10 +67,18 @@ def _written(column: Sequence[Any], escape: Callable[[Any], bytes]) -> tuple[str
     return "%s", [escape(value).decode() for value in column]
 
 
-def _insert_into_mysql(cursor: Any, start: str, rows: Sequence[Sequence[Any]], end: str) -> None:
+def _insert_into_mysql(cursor: Any, start: str, rows: Sequence[Sequence[Any]], end: str, alike: bool) -> None:
     escape = connection().connection.literal
     columns = [_written(column, escape) for column in zip(*rows, strict=True)]
     row, varying = f"({','.join(form for form, _ in columns)})", [values for _, values in columns if values]
+    if alike and varying:
+        row, names = f"({','.join(form for form, values in columns if values)})", map("v{}".format, count())
+        selected = [next(names) if values else form % () for form, values in columns]
+        own = ",".join(f"v{number}" for number in range(len(varying)))
+        start = f"{start} WITH own ({own}) AS (VALUES"
+        end = f") SELECT {','.join(selected)} FROM own {end}"
+    else:
+        start = f"{start} VALUES"
     texts, characters = list[str](), 0
     for values in zip(*varying, strict=True) if varying else [()] * len(rows):
         texts.append(row % values)

@@ -1,18 +1,21 @@
 """Running statements, and cutting large jobs into bounded ones."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 from django.db import OperationalError
 from django.db.models import QuerySet
 
-from timers.store.sql.clauses import marks
+from timers.store.sql.clauses import ids, marks, using
 from timers.store.sql.errors import LOCK_WAIT_TIMEOUT, LOCKED_NOW, STATEMENT_TIMEOUTS, code_of
 from timers.store.sql.sessions import connection, in_transaction, is_mariadb, is_mysql
 
 T = TypeVar("T")
 Key = TypeVar("Key", int, str)
 LOCK_WAIT_SECONDS = 2
+# Even, so that no statement parts the two queries of a pair.
+QUERIES_TOGETHER = 250
 SPARE_ROWS_A_KEY = 12
 
 
@@ -21,11 +24,11 @@ def chunks(items: Sequence[T], size: int = 2000) -> Iterator[Sequence[T]]:
 
 
 def id_batches(rows: QuerySet[Any], size: int) -> Iterator[list[Any]]:
-    ids = rows.order_by("pk").values_list("pk", flat=True)
-    batch = list(ids[:size])
+    keys = rows.order_by("pk").values_list("pk", flat=True)
+    batch = list(keys[:size])
     while batch:
         yield batch
-        batch = list(ids.filter(pk__gt=batch[-1])[:size])
+        batch = list(keys.filter(pk__gt=batch[-1])[:size])
 
 
 def fetch(query: str, params: Sequence[Any] = ()) -> Sequence[tuple[Any, ...]]:
@@ -62,9 +65,11 @@ def fetch_unless_locked(query: str, params: Sequence[Any]) -> Sequence[tuple[Any
 
 def fetch_together(queries: Sequence[tuple[str, Sequence[Any]]]) -> list[tuple[Any, ...]]:
     """The rows of many small queries, each with its own order and limit, in few round trips."""
+    if len(queries) == 1:
+        return list(fetch(*queries[0]))
     part = "({})" if is_mysql() else "SELECT * FROM ({})"
     rows: list[tuple[Any, ...]] = []
-    for chunk in chunks(queries, 250):
+    for chunk in chunks(queries, QUERIES_TOGETHER):
         union = " UNION ALL ".join(part.format(query) for query, _ in chunk)
         rows += fetch(union, [value for _, params in chunk for value in params])
     return rows
@@ -104,6 +109,20 @@ def execute(statement: str, params: Sequence[Any] = ()) -> int:
     with connection().cursor() as cursor:
         cursor.execute(statement, params)
         return cursor.rowcount
+
+
+def delete(table: str, execution_ids: Collection[str]) -> int:
+    """By the primary key. Given a list, MariaDB would scan a small table, and wait for others' rows."""
+    if not execution_ids:
+        return 0
+    if not is_mysql():
+        return execute(f"DELETE FROM {table} WHERE id IN {ids(execution_ids)}")
+    gone = "gone CHAR(32) CHARACTER SET ascii COLLATE ascii_bin PATH '$'"
+    listed = f"JSON_TABLE(%s, '$[*]' COLUMNS ({gone})) own"
+    return execute(
+        f"DELETE {table} FROM {listed} STRAIGHT_JOIN {table} {using()} ON id = gone",
+        [json.dumps(list(execution_ids))],
+    )
 
 
 def execute_unless_locked(statement: str, params: Sequence[Any]) -> int | None:

@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -8,9 +9,10 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import DatabaseError, connections
 
-from timers.models import App, Execution, Timer
+from timers.models import App, OpenExecution, PastExecution, Timer
 from timers.store import databases
 from timers.store.accounts import secret_key
+from timers.store.housekeeping import conversion
 from timers.store.moving import tables, whole
 from timers.store.moving.move import Progress
 from xtimer_project import environment, startup
@@ -66,7 +68,7 @@ class Command(BaseCommand):
             key = f"XTIMER_SECRET_KEY set to the text in {settings.DATA_DIR / 'secret_key'}"
         return (
             f"Copied and checked {sum(counts.values()):,} rows. Apps: {counts[App]:,}. "
-            f"Timers: {counts[Timer]:,}. Executions: {counts[Execution]:,}.\n"
+            f"Timers: {counts[Timer]:,}. Executions: {counts[OpenExecution] + counts[PastExecution]:,}.\n"
             f"Start the cluster with {key}.\n"
             "This installation no longer starts, so that only the cluster makes the calls."
         )
@@ -79,6 +81,7 @@ class Command(BaseCommand):
             whole.require_empty()
         self.stdout.write("Migrating both databases.")
         call_command("migrate", verbosity=0)
+        conversion.go_on_for(math.inf)
         _migrate(url)
         tables.be_patient()
         return whole.copy(TARGET, place, Progress(self.stdout.write, "Copying."))

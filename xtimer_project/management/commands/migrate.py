@@ -12,9 +12,8 @@ from timers import process, timing
 from timers.models import Node
 from timers.store import clock, databases, heartbeats, sql
 from timers.store.accounts import people
-from timers.store.housekeeping import time_data
+from timers.store.housekeeping import conversion, cut_off, time_data
 from timers.store.moving import identity
-from timers.store.queries import cut_off
 from xtimer_project import startup
 from xtimer_project.mysql import character_sets, resuming
 from xtimer_project.roles.beat import install_schedules
@@ -26,6 +25,8 @@ WAIT_SECONDS = 15
 # Twice the time that a stopping worker gives its calls by default.
 LEAVE_SECONDS = 60
 LOOK_AGAIN_SECONDS = 0.25
+# Nothing fires meanwhile, so what takes longer is left to the running roles.
+CONVERT_SECONDS, ADOPT_SECONDS = 3, 15
 SEARCH_SECONDS, MOST_NAMED = 10, 500
 CUT_OFF = (
     "A 2xx whose answer is cut off, or has not ended by 'timeout', is now a failed attempt, and is retried. "
@@ -100,12 +101,16 @@ def _about_cut_off_answers() -> list[str]:
     return [CUT_OFF, *lines] if lines else []
 
 
-def _finish() -> None:
+def _finish() -> list[str]:
+    """Returns what it leaves to the running roles."""
     character_sets.widen()
     if databases.current() == databases.DEFAULT:
         install_schedules()
         people.install_roles()
-    time_data.adopt()
+    time_data.adopt(ADOPT_SECONDS)
+    conversion.go_on_for(CONVERT_SECONDS)
+    later = "Housekeeping corrects the remaining next times for the new zone data within an hour."
+    return conversion.unfinished() + [later] * (not time_data.is_adopted())
 
 
 class Command(migrate.Command):
@@ -129,13 +134,13 @@ class Command(migrate.Command):
             if databases.SEVERAL and options["verbosity"]:
                 self.stdout.write(f"The database '{name}':")
             with databases.use(name), _without_a_time_limit():
-                is_from_1_1 = _is_as_1_1_left_it()
+                notes = _about_cut_off_answers() if _is_as_1_1_left_it() and not only_looks else []
                 with sql.connection().execute_wrapper(resuming.skip_what_is_done):
                     super().execute(*args, **{**options, "database": name})
                 if startup.is_migrated() and not only_looks:
-                    _finish()
+                    notes += _finish()
                     finished.add(name)
-                    for line in _about_cut_off_answers() if is_from_1_1 else ():
+                    for line in notes:
                         self.stdout.write(line)
         if databases.SEVERAL and finished == set(databases.NAMES):
             identity.join_all()

@@ -12,6 +12,7 @@ from monitoring.models import Notice
 from timers import timing
 from timers.errors import Invalid
 from timers.store import availability, databases, ownership
+from timers.store.housekeeping import conversion
 from timers.store.moving import move
 from timers.store.queries import ambiguous, backlog, upcoming
 from timers.store.queries.counting import Count
@@ -84,6 +85,7 @@ def _warnings(now: int) -> Iterator[str]:
     for calendar, warning in upcoming.calendar_warnings(now):
         yield f"The calendar '{calendar.name}' of {calendar.app.name}: {warning}"
     yield from move.unfinished()
+    yield from conversion.unfinished()
     if unsent := Notice.objects.filter(created_at__lt=now - 60_000).count():
         yield f"{messages.counted(unsent, 'alert')} could not be sent yet."
 

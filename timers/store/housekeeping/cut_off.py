@@ -1,10 +1,12 @@
-"""Timers with a 2xx that was cut off, which 1.1 recorded as a success."""
+"""Timers with a 2xx that was cut off, which 1.1 recorded as a success. This reads that release's table."""
 
 import time
 from typing import NamedTuple
 
-from timers.models import Execution, Phase, State, Timer
+from timers.models import Phase, State, Timer
+from timers.models.execution import due_of
 from timers.store import sql
+from timers.store.housekeeping import conversion
 
 # As 1.1 worded it. It kept no other trace, and 1.0 kept none.
 IN_THE_REASON = ", but its answer was cut off: "
@@ -33,13 +35,13 @@ def _affected(timer_ids: set[int]) -> dict[tuple[str, str], bool]:
 def search(seconds: float) -> Found:
     """From the latest execution backwards, for about this long."""
     until, found = time.monotonic() + seconds, dict[tuple[str, str], bool]()
-    left = Execution.objects.order_by("-pk")
+    if not (table := conversion.old_table()):
+        return Found([], None)
+    rows, before = f"FROM {table} {sql.using()} WHERE id < %s", conversion.AFTER_ALL
     while True:
-        last = left.values_list("pk", "scheduled_for")[STEP - 1 : STEP].first()
-        step = left.filter(pk__gte=last[0]) if last else left
-        # The state is not asked for in SQL, where its index would draw the search out of this step.
-        rows = step.filter(reason__contains=IN_THE_REASON).values_list("timer_id", "state")
-        found |= _affected({timer_id for timer_id, state in rows if state == State.SUCCEEDED})
-        if not last or time.monotonic() >= until:
-            return Found(sorted(found, key=lambda name: (found[name], name)), last[1] if last else None)
-        left = Execution.objects.order_by("-pk").filter(pk__lt=last[0])
+        last = "".join(sql.column(f"SELECT id {rows} ORDER BY id DESC LIMIT 1 OFFSET {STEP - 1}", [before]))
+        query = f"SELECT timer_id, state {rows} AND id >= %s AND INSTR(reason, %s) > 0"
+        step = sql.fetch(query, [before, last, IN_THE_REASON])
+        found |= _affected({timer_id for timer_id, state in step if state == State.SUCCEEDED})
+        if not (before := last) or time.monotonic() >= until:
+            return Found(sorted(found, key=lambda name: (found[name], name)), due_of(last) if last else None)
