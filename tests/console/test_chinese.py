@@ -95,12 +95,12 @@ def test_a_secret_is_masked_in_every_language():
 def test_reasons_that_are_alike_share_a_statement_and_a_success_stores_none(api, service):
     for number in range(120):
         api.set(f"t{number}", {"after": 0}, retry={"max_attempts": 1})
-    with patch.object(sql, "execute", wraps=sql.execute) as execute:
+    with patch.object(sql, "insert", wraps=sql.insert) as insert:
         service.fire(Outcome(answered("a", 502), 502))
     api.set("good", {"after": 0})
     service.fire(Outcome("", 200))
 
-    assert str(execute.call_args_list).count("Gave up after") == 1
+    assert sum("Gave up after" in str(call) for call in insert.call_args_list) == 1
     assert Execution.objects.filter(state="succeeded", reason="").count() == 1
 
 

@@ -32,7 +32,7 @@ def test_an_answer_counts_only_what_really_happened(api, service, operator):
     api.set("over", {"after": 0})
     service.fire()
     api.set("held", {"every": "1h"}, throttle="bank")
-    both = {"id": list(Timer.objects.values_list("pk", flat=True))}
+    both = {"id": list(Timer.objects.order_by("pk").values_list("pk", flat=True))}
 
     said = words(
         press(operator, press(operator, operator.get(LIST), "run", {"id": both["id"][1:]}), "confirmed")
