@@ -7,7 +7,7 @@ from django.test import Client
 
 from tests.api.support import timer
 from tests.local_api import ApiClient
-from timers.store.editing import timers
+from timers.store.editing import shared_commits, timers
 
 
 def both_replies(api, method, path, body=None):
@@ -49,6 +49,6 @@ def test_a_fault_in_a_view_is_answered_alike(api, monkeypatch):
 
 
 def test_a_create_in_these_tests_takes_the_way_of_a_shared_commit(api, monkeypatch):
-    monkeypatch.setattr(timers._writes, "_alone", None)
+    monkeypatch.setattr(shared_commits._writes, "_alone", None)
 
     assert api.post("/timers", timer()).status_code == 201

@@ -53,11 +53,20 @@ def test_a_check_that_fails_slowly_is_not_followed_by_a_second_wait(monkeypatch)
         pool.check()
 
 
-def test_the_members_of_a_group_that_met_a_hung_server_do_not_each_try_again():
-    lost, now = OperationalError(2013, "Lost connection"), time.monotonic()
+def test_the_members_of_a_group_that_met_a_hung_server_do_not_each_try_again(db, monkeypatch):
+    monkeypatch.setattr(pool, "HUNG_SECONDS", 0.05)
 
-    assert groups.is_worth_trying_alone(lost, began=now + 60)
-    assert not groups.is_worth_trying_alone(lost, began=now - 60)
+    def lose_the_server(after):
+        with groups.or_each_alone():
+            time.sleep(*after)
+            raise OperationalError(2013, "Lost connection")
+
+    monkeypatch.setattr(sql, "disconnect", lambda: None)
+    shared = groups.Groups(lose_the_server, lambda _: "alone")
+    with pytest.raises(OperationalError):
+        shared.ask(0.06, "shop")
+    monkeypatch.setattr(pool, "HUNG_SECONDS", 60)
+    assert shared.ask(0, "shop") == "alone"
 
 
 def test_one_apps_long_work_gets_half_of_the_connections(db, monkeypatch):

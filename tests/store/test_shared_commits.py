@@ -11,11 +11,12 @@ from django.db import connection
 
 from rig.api import wait_for
 from tests.api.support import names, timer
-from tests.local_api import ApiClient, LocalApi
+from tests.local_api import URL, ApiClient, LocalApi
 from timers.models import AuditEntry, Execution, Timer
 from timers.store import groups, pool, sql
-from timers.store.accounts import apps, callers
-from timers.store.editing import timers
+from timers.store.accounts import apps, callers, jobs, shared_reads
+from timers.store.editing import shared_commits, timers
+from timers.targets import Outcome
 from timers.timing import parse_instant
 
 pytestmark = [pytest.mark.mysql_only, pytest.mark.django_db(transaction=True)]
@@ -37,6 +38,20 @@ def put(name, **fields):
 
 def delete(name):
     return "DELETE", f"/timers/{name}"
+
+
+def patch(name, **fields):
+    return "PATCH", f"/timers/{name}", fields
+
+
+def act(name, action):
+    return "POST", f"/timers/{name}/{action}"
+
+
+def by(api, *requests):
+    """As another app's, whose key this process has seen."""
+    api.get("/time")
+    return [{"key": api.key, "request": each} for each in requests]
 
 
 def statuses(futures):
@@ -65,20 +80,21 @@ class Gate:
         assert self.opened.wait(30)
         return answers
 
-    def line_up(self, threads, key, requests):
+    def line_up(self, threads, key, requests, first=("DELETE", "/timers/nothing")):
         self.monkeypatch.setattr(self.shared, "_together", self._together)
-        self.first = threads.submit(send, key, *delete("nothing"))
+        self.first = threads.submit(send, key, *first)
         assert self.reached.wait(30)
-        (line,), futures = self.shared._lines.values(), []
-        for request in requests:
-            futures.append(threads.submit(send, key, *request))
+        line, futures = self.shared._lines["default"].waiting, []
+        for each in requests:
+            sent = (each["key"], *each["request"]) if isinstance(each, dict) else (key, *each)
+            futures.append(threads.submit(send, *sent))
             wait_for(lambda: len(line) == len(futures), 30, 0.002)
         return futures
 
 
 @pytest.fixture
 def gate(monkeypatch):
-    return Gate(monkeypatch, timers._writes)
+    return Gate(monkeypatch, shared_commits._writes)
 
 
 @pytest.fixture
@@ -173,19 +189,189 @@ def test_a_request_that_waits_for_a_lock_delays_no_other(api, service, database_
     assert len(gate.went_alone) == 1
 
 
+def long_jobs(api, service, *names):
+    """The paths at which they wait for their reports."""
+    for name in names:
+        api.set(name, {"after": 0}, target={"url": URL, "complete_within": "1h"})
+    service.plan()
+    service.record(tickets := service.claim(), Outcome("", 202, wait_for_report=3_600_000))
+    return {ticket.name: f"/executions/{ticket.id}" for ticket in tickets}
+
+
+def test_every_kind_of_change_from_any_app_and_key_shares_one_commit(api, service, together, gate):
+    billing, second_key = LocalApi("billing"), LocalApi("spare")
+    second_key.key = apps.add_key(api.actor)
+    send(second_key.key, "GET", "/time")
+    waiting = long_jobs(billing, service, "good", "bad", "slow")
+    for each in (api, billing):
+        for name in ("patched", "paused", "run", "deleted"):
+            each.set(name, {"every": "1h"})
+        each.set("resumed", {"every": "1h"}, paused=True)
+    changes = [
+        post("new"),
+        patch("patched", overlap="skip"),
+        act("paused", "pause"),
+        act("resumed", "resume"),
+    ]
+    changes += [act("run", "run"), act("run", "run"), delete("deleted")]
+    reports = [
+        ("POST", f"{waiting['good']}/complete", {"attempt": 1, "ok": True}),
+        ("POST", f"{waiting['bad']}/complete", {"attempt": 1, "ok": False, "message": "no stock"}),
+        ("POST", f"{waiting['slow']}/heartbeat", {"attempt": 1, "message": "half"}),
+    ]
+    requests = [*changes, *by(billing, *changes, *reports), *by(second_key, post("second"))]
+    before = server_count("Com_commit")
+
+    futures = together(*requests)
+
+    assert statuses(futures) == [201, 200, 200, 200, 201, 201, 200] * 2 + [200, 200, 200, 201]
+    assert (server_count("Com_commit") - before, gate.went_alone) == (2, [])  # the first opened the line
+    for each in (api, billing):
+        stored = {timer["name"]: timer for timer in each.get("/timers").json()["results"]}
+        assert [stored[name]["state"] for name in ("new", "paused", "resumed")] == [
+            "active",
+            "paused",
+            "active",
+        ]
+        assert (stored["patched"]["overlap"], "deleted" in stored) == ("skip", False)
+        assert each.states("timer=run") == ["pending", "pending"]
+    good, bad, slow = (future.result().json() for future in futures[-4:-1])
+    assert (good["state"], bad["state"], slow["state"]) == ("succeeded", "pending", "waiting")
+    assert "no stock" in bad["attempts"][0]["error"] and "half" in slow["reason"]
+    assert "second" in names(api) and "second" not in names(billing)
+    logged = AuditEntry.objects.filter(action="timer.pause").values_list("app", "actor")
+    assert sorted(logged) == [(each.app.pk, f"key {each.key[:11]}") for each in (api, billing)]
+
+
+def test_no_refusal_costs_another_request_its_place_in_the_commit(api, service, together, gate):
+    billing, revoked, full = LocalApi("billing"), LocalApi("revoked"), LocalApi("full")
+    apps.set_caps(full.actor, 1, None)
+    full.set("only", {"after": "1h"})
+    waiting = long_jobs(billing, service, "job")["job"]
+    billing.set("undo", {"manual": True})
+    billing.set("order", {"after": "1h"}, on_failure="undo")
+    alone = [delete("undo"), post("a", throttle="none"), post("b", on_success="none")]
+    refused = by(billing, *alone, patch("order", on_success="order"), patch("none"), act("none", "run"))
+    refused += by(
+        billing, ("POST", "/timers/job/run", {"args": []}), put("c", schedule={"cron": "0 0 30 2 *"})
+    )
+    refused += by(billing, ("POST", f"{waiting}/complete", {"attempt": 2, "ok": True}))
+    refused += by(revoked, post("a")) + by(full, post("a"))
+    good = by(billing, post("d", on_failure="undo"))
+    apps.revoke_key(revoked.actor, revoked.key)
+    gate.went_alone.clear()
+
+    futures = together(
+        post("a"), *good, *refused, ("POST", f"{waiting}/complete", {"attempt": 1, "ok": True})
+    )
+
+    assert statuses(futures) == [201, 201, 409, 400, 400, 400, 404, 404, 400, 400, 409, 401, 409, 404]
+    went_alone = sorted((job.actor.app.name, job.item[1]) for job in gate.went_alone if job.item[1] != 1)
+    assert went_alone == [*(("billing", name) for name in ("a", "b", "order", "undo")), ("full", "a")]
+    assert (names(api), billing.states("timer=job")) == (["a"], ["waiting"])
+
+
+HELD = {
+    "timer": ("timers_timer WHERE id = {timer}", [patch("job", overlap="skip"), act("job", "run")]),
+    "app": ("timers_app WHERE id = {app}", [post("a"), ("GET", "/timers")]),
+    "throttle": (
+        "timers_throttle FORCE INDEX (throttle_name) WHERE app_id = {app}",
+        [post("a", throttle="t")],
+    ),
+    "calendar": ("timers_calendar", [post("a", schedule={"cron": "0 9 * * *", "calendar": "c"})]),
+    "follow-up": ("timers_timer WHERE id = {timer}", [post("a", on_success="job")]),
+    "report": ("timers_timer WHERE id = {timer}", []),
+}
+
+
+@pytest.mark.parametrize("held", HELD)
+def test_one_apps_lock_keeps_no_other_app_waiting(api, service, database_server, together, gate, held):
+    billing, (rows, requests) = LocalApi("billing"), HELD[held]
+    apps.set_caps(billing.actor, 100, 1000)
+    billing.put("/throttles/t", {})
+    billing.put("/calendars/c", {})
+    report = ("POST", f"{long_jobs(billing, service, 'job')['job']}/complete", {"attempt": 1, "ok": True})
+    rows = rows.format(app=billing.app.pk, timer=Timer.objects.get().pk)
+    requests = by(billing, *requests or [report])
+
+    with holding(database_server, f"SELECT * FROM {rows} FOR UPDATE"):
+        *blocked, other = together(*requests, post("a"))
+        assert statuses([other]) == [201]
+        assert not any(future.done() for future in blocked)
+        assert api.app.pk not in {job.actor.app.pk for job in gate.went_alone}
+
+    assert all(status < 300 for status in statuses(blocked))
+
+
+def test_statements_do_not_grow_with_the_apps(api, threads, gate):
+    requests = []
+    for each in [LocalApi(f"app-{n}") for n in range(15)]:
+        each.set("old", {"every": "1h"})
+        requests += by(each, post("new", labels={"a": "b"}), act("old", "pause"))
+    futures = gate.line_up(threads, api.key, requests)
+    before = server_count("Questions")
+
+    gate.opened.set()
+
+    assert statuses(futures) == [201, 200] * 15
+    assert server_count("Questions") - before <= 25
+
+
+def test_reads_of_any_app_share_their_statements_and_see_only_their_own(api, service, threads, monkeypatch):
+    billing, revoked, gate = LocalApi("billing"), LocalApi("revoked"), Gate(monkeypatch, shared_reads._reads)
+    api.set("tick", {"every": "1h"})
+    billing.set("tick", {"every": "2h"})
+    own, others = (each.post("/timers/tick/run").json() for each in (api, billing))
+    reads = [("GET", path) for path in ("/timers/tick", "/executions?timer=tick", f"/executions/{own['id']}")]
+    requests = [*reads * 10, *by(billing, *reads), *by(revoked, reads[0])]
+    apps.revoke_key(revoked.actor, revoked.key)
+    futures = gate.line_up(threads, api.key, requests, first=("GET", "/timers/nothing"))
+
+    gate.opened.set()
+
+    assert statuses(futures) == [200] * 32 + [404, 401]
+    for (tick, page, *_), seconds, run in ((futures, 3600, own), (futures[30:], 7200, others)):
+        assert tick.result().json()["schedule"]["every"] == seconds
+        assert [each["id"] for each in page.result().json()["results"]] == [run["id"]]
+    assert futures[2].result().json() == own
+    assert [job.actor.app.name for job in gate.went_alone] == ["billing"]
+
+
 def test_a_cap_refuses_only_the_requests_that_pass_it(api, together):
     apps.set_caps(api.actor, 2, None)
-    api.get("/time")  # the first request of a key would form a group of its own
+    api.get("/time")
 
     assert sorted(statuses(together(post("a"), post("b"), post("c")))) == [201, 201, 409]
     assert len(names(api)) == 2
+
+
+def test_timers_are_counted_only_when_they_may_have_reached_the_cap(api, together, gate):
+    apps.set_caps(api.actor, 4, None)
+    api.set("first", {"after": "1h"})
+    gate.went_alone.clear()
+
+    assert (statuses(together(post("a"), post("b"), post("c"))), gate.went_alone) == ([201] * 3, [])
+    assert send(api.key, *post("d")).status_code == 409
+    api.delete("/timers/a")
+    assert send(api.key, *post("d")).status_code == 201
+
+
+def test_timers_that_were_set_without_a_cap_count_once_it_is_back(api):
+    apps.set_caps(api.actor, 3, None)
+    api.set("first", {"after": "1h"})
+    apps.set_caps(api.actor, None, None)
+    assert [send(api.key, *post(name)).status_code for name in "ab"] == [201, 201]
+    apps.set_caps(api.actor, 3, None)
+
+    assert send(api.key, *post("c")).status_code == 409
 
 
 def test_nobody_is_answered_before_the_commit_and_all_hear_that_it_failed(
     api, database_server, threads, gate, monkeypatch
 ):
     api.set("old", {"after": "15m"})
-    futures, write = gate.line_up(threads, api.key, [post("a"), put("b"), delete("old")]), timers._write
+    requests = [post("a"), delete("old"), act("old", "run"), *by(billing := LocalApi("billing"), put("b"))]
+    futures, write = gate.line_up(threads, api.key, requests), jobs.do
 
     def write_and_lose_the_connection(*args):
         answers = write(*args)
@@ -193,11 +379,19 @@ def test_nobody_is_answered_before_the_commit_and_all_hear_that_it_failed(
         database_server.query(f"KILL {connection.thread_id}")
         return answers
 
-    monkeypatch.setattr(timers, "_write", write_and_lose_the_connection)
+    monkeypatch.setattr(jobs, "do", write_and_lose_the_connection)
     gate.opened.set()
 
-    assert statuses(futures) == [503, 503, 503]
-    assert (names(api), gate.went_alone) == (["old"], [])
+    assert statuses(futures) == [503] * 4
+    assert (names(api), names(billing), gate.went_alone) == (["old"], [], [])
+
+
+def test_a_fault_in_one_job_fails_no_other(api, together, monkeypatch):
+    api.set("old", {"after": "15m"})
+    monkeypatch.setattr(timers.deletes, "delete", lambda *_: 1 / 0)
+
+    assert statuses(together(*by(billing := LocalApi("billing"), post("a")), delete("old"))) == [201, 500]
+    assert (names(api), names(billing)) == (["old"], ["a"])
 
 
 def test_a_request_after_a_revocation_does_not_share_an_earlier_lookup(api, threads, monkeypatch):
@@ -205,32 +399,30 @@ def test_a_request_after_a_revocation_does_not_share_an_earlier_lookup(api, thre
     gate.line_up(threads, api.key, [])
     apps.revoke_key(api.actor, api.key)
     late = threads.submit(send, api.key, *post("a"))
-    wait_for(lambda: all(callers._lookups._lines.values()), 30, 0.002)
+    wait_for(lambda: callers._lookups._lines["default"].waiting, 30, 0.002)
 
     gate.opened.set()
 
     assert statuses([gate.first, late]) == [404, 401]
 
 
-def test_requests_that_share_their_admission_stay_within_the_cap(api, clock, threads, monkeypatch):
-    apps.set_caps(api.actor, None, 4)
-    gate = Gate(monkeypatch, callers._admissions)
-    futures = gate.line_up(threads, api.key, [post(name) for name in "abcde"])
+def test_requests_of_one_group_stay_within_the_allowance_and_each_spends_once(api, clock, together):
+    apps.set_caps(api.actor, None, 5)
+    api.get("/time")
+    clock.advance("1h")
 
-    gate.opened.set()
+    futures = together(*map(post, "aabcde"))
 
-    assert statuses(futures) == [201, 201, 201, 429, 429]
+    # One opened the line. The second `a` went alone, and paid then.
+    assert statuses(futures) == [201, 200, 201, 201, 429, 429]
+    assert send(api.key, "GET", "/timers/a").status_code == 429
 
 
-def test_a_slow_commit_delays_no_other_app_and_its_own_only_briefly(api, threads, gate, monkeypatch):
-    other = LocalApi("billing")
-    api.get("/time")  # the first request of a key would form a group of its own
+def test_a_slow_commit_delays_others_only_briefly(api, threads, gate, monkeypatch):
     gate.line_up(threads, api.key, [])
-    monkeypatch.setattr(timers._writes, "_together", gate.work)
-
-    assert statuses([threads.submit(send, other.key, *post("a"))]) == [201]
     monkeypatch.setattr(groups, "PATIENCE_SECONDS", 0.01)
-    assert threads.submit(send, api.key, *post("a")).result(15).status_code == 201
+
+    assert statuses([threads.submit(send, LocalApi("billing").key, *post("a"))]) == [201]
     assert not gate.first.done()
     gate.opened.set()
 
@@ -250,7 +442,13 @@ def test_an_app_whose_requests_are_stuck_leaves_connections(api, database_server
     assert set(statuses(stuck)) == {200, 429}
 
 
-@pytest.mark.parametrize("sent", [post("a"), put("old"), delete("old"), delete("none"), post("bad", parts=0)])
+@pytest.mark.parametrize(
+    "sent",
+    [
+        *(post("a"), put("old"), delete("old"), delete("none"), post("bad", parts=0), act("old", "run")),
+        *(patch("old", overlap="skip"), ("GET", "/timers/old"), ("GET", "/executions?state=failed")),
+    ],
+)
 def test_a_key_that_was_good_a_moment_ago_changes_and_learns_nothing(api, sent):
     api.set("old", {"after": "15m"})
     apps.revoke_key(api.actor, api.key)
@@ -294,7 +492,7 @@ def test_a_group_waits_for_as_many_as_were_just_asking_but_not_for_ever(api, thr
     api.set("known", {"after": "15m"})
     monkeypatch.setattr(groups, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(groups, "GATHER_SECONDS", 60)
-    monkeypatch.setattr(timers._writes, "_crowds", {})
+    monkeypatch.setattr(shared_commits._writes._lines["default"], "crowd", None)
     gate.work = take_a_minute
     waiting = gate.line_up(threads, api.key, [post(f"order-{n}") for n in range(4)])
     gate.opened.set()

@@ -22,7 +22,10 @@ from timers.errors import Moving
 from timers.models.fields import to_json
 from timers.store import ownership, pool
 from timers.store.accounts import callers
+from timers.store.accounts.jobs import PresumedWrongly
+from timers.store.accounts.keys import Caller
 from timers.store.audit import Actor
+from timers.store.editing import shared_commits
 
 _one_large_request = threading.Lock()
 
@@ -35,7 +38,7 @@ def _key_of(request: HttpRequest | Request) -> str:
 
 
 class KeyAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[None, callers.Caller]:
+    def authenticate(self, request: Request) -> tuple[None, Caller]:
         if caller := callers.find(_key_of(request)):
             return None, caller
         raise exceptions.AuthenticationFailed("This key is unknown or was revoked.")
@@ -47,8 +50,8 @@ class KeyAuthentication(BaseAuthentication):
 class Reply(HttpResponse):
     """For data that is plain JSON already. It costs a third of DRF's Response."""
 
-    def __init__(self, data: Any, status: int = 200) -> None:
-        super().__init__(to_json(data).encode(), "application/json", status, charset="utf-8")
+    def __init__(self, data: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
+        super().__init__(to_json(data).encode(), "application/json", status, None, "utf-8", headers)
 
 
 class AlwaysJson(BaseContentNegotiation):
@@ -74,29 +77,30 @@ class Route(APIView):
     takes_body: tuple[str, ...] = ("POST", "PUT", "PATCH")
     # Generated Java writes a missing body as `null`. Most routes refuse that: an empty replay means all.
     takes_null = False
-    # The methods for which the store finds a connection by itself, to share a commit, and confirms the key.
-    shares_commit: tuple[str, ...] = ()
+    # The methods whose work is a job for a group, which confirms the key and has a connection of its own.
+    grouped: tuple[str, ...] = ()
     # The methods that a read-only key may use.
     changes_nothing: tuple[str, ...] = ("GET",)
 
-    caller: callers.Caller
+    caller: Caller
     body: dict[str, Any]
     query: dict[str, Any]
 
     @property
     def actor(self) -> Actor:
-        """`caller` may be only presumed, which is enough for the store's shared commits and nothing else."""
-        if self.caller.actor.unconfirmed:
-            self._authenticate(self.request)
+        """In a `grouped` method it may be only presumed, which is enough for a job and nothing else."""
         return self.caller.actor
 
     def _authenticate(self, request: Request) -> None:
-        self.caller = request.auth  # type: ignore[assignment]
-        ownership.enter(app := self.caller.actor.app)
-        if not callers.admit_request(app):
-            raise exceptions.Throttled(
-                1, f"This app may make at most {app.max_requests_per_second} requests a second."
-            )
+        _, self.caller = KeyAuthentication().authenticate(request)
+        ownership.enter(self.actor.app)
+        shared_commits.admit(self.actor)
+
+    def leave_the_group(self) -> None:
+        """For work that is no job."""
+        if self.actor.unconfirmed:
+            self._authenticate(self.request)
+        self._until_answered.enter_context(pool.long(self.actor.app.pk))
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         with ExitStack() as self._until_answered:
@@ -115,8 +119,10 @@ class Route(APIView):
         self.format_kwarg, sent = None, self.sent
         request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type
         method = "GET" if sent.method == "HEAD" else sent.method or ""
-        will_share = method in self.shares_commit and reading.size_of(sent) <= SMALL_REQUEST_BYTES
-        if will_share and (presumed := callers.presume(_key_of(sent))):
+        will_share = method in self.grouped and reading.size_of(sent) <= SMALL_REQUEST_BYTES
+        presumed = callers.presume(_key_of(sent)) if will_share else None
+        # A group of reads cannot spend an allowance.
+        if presumed and (method != "GET" or presumed.actor.app.max_requests_per_second is None):
             self.caller = presumed
             ownership.enter(presumed.actor.app)
         else:
@@ -126,7 +132,7 @@ class Route(APIView):
         if self.caller.read_only and method not in self.changes_nothing:
             raise exceptions.PermissionDenied("This key is read-only.", "read_only")
         if not will_share:
-            self._until_answered.enter_context(pool.long(self.actor.app.pk))
+            self.leave_the_group()
         raw = reading.read_body(sent)
         # Granian hands on a chunked body that broke off as an empty one, and an empty replay means all.
         if not raw and method in self.takes_body and "HTTP_TRANSFER_ENCODING" in sent.META:
@@ -145,7 +151,7 @@ class Route(APIView):
     def handle_exception(self, error: Exception) -> Response:
         """A key that was only presumed is looked up before it is told what else is wrong."""
         is_presumed = hasattr(self, "caller") and self.caller.actor.unconfirmed
-        may_be_outdated = isinstance(error, callers.PresumedWrongly | Moving)
+        may_be_outdated = isinstance(error, PresumedWrongly | Moving)
         if is_presumed and (may_be_outdated or isinstance(error, exceptions.APIException)):
             try:
                 self._authenticate(self.request)

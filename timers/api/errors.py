@@ -10,6 +10,7 @@ from rest_framework import exceptions
 from timers import errors
 from timers.sealing import WrongSecretKey
 from timers.store import sql
+from timers.store.accounts.allowance import OverAllowance
 
 
 class Conflict(exceptions.APIException):
@@ -62,6 +63,8 @@ class Handler(ExceptionHandler):
             return PreconditionFailed(exc.detail)
         if isinstance(exc, errors.NotFound):
             return exceptions.NotFound(exc.detail)
+        if isinstance(exc, OverAllowance):
+            return exceptions.Throttled(1, str(exc))
         if isinstance(exc, SuspiciousOperation):
             return exceptions.ParseError("The request is malformed, or has too many parameters.")
         return super().convert_known_exceptions(exc)

@@ -1,16 +1,18 @@
 """The routes under /executions."""
 
+from dataclasses import replace
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from timers.api.base import Route
-from timers.api.pages import PageQuery, filters_of, page, page_of
+from timers.api.pages import PageQuery, cursor_of, filters_of, page, page_of, page_reply
 from timers.definition.fields import Body, Instant, Strict, Text, Word
-from timers.models import App, Attempt, Execution, State
-from timers.store.editing import dismissals, reports, reruns
-from timers.store.queries import attempts, execution_json, lookup
+from timers.models import Attempt, Execution, State
+from timers.store.editing import dismissals, long_jobs, reruns
+from timers.store.queries import attempts, execution_json, execution_reads, lookup
 from timers.store.queries.executions import ExecutionSelection
 
 
@@ -61,8 +63,9 @@ class CountSerializer(serializers.Serializer):
     count = serializers.IntegerField()
 
 
-def reply(app: App, execution_id: str, status: int = 200) -> Response:
-    return Response(execution_json.in_full(lookup.execution(app, execution_id)), status)
+def after_change(route: Route, execution_id: str, status: int = 200) -> Response:
+    """The change has confirmed the key. Doubting it again could make the request start over."""
+    return Response(execution_reads.in_full(replace(route.actor, unconfirmed=""), execution_id), status)
 
 
 class Filters(Strict):
@@ -87,14 +90,24 @@ class ReportSerializer(HeartbeatSerializer):
     ok = serializers.BooleanField()
 
 
+# Building a serializer costs more than running it, and `run_validation` keeps no state.
+_QUERY, _HEARTBEAT, _REPORT = ExecutionQuery(), HeartbeatSerializer(), ReportSerializer()
+
+
 @extend_schema(tags=["executions"], parameters=[ExecutionQuery], responses=page_of(ExecutionSerializer))
 class ExecutionList(Route):
-    takes_query = ("GET",)
+    takes_query = grouped = ("GET",)
 
     @extend_schema(operation_id="list_executions")
     def get(self, request: Request) -> Response:
         """Executions, the latest due time first. Those of the next few seconds are already there."""
-        query = ExecutionQuery().run_validation(self.query)
+        query = _QUERY.run_validation(self.query)
+        if filters_of(query).keys() == {"timer"}:
+            after = cursor_of(query, Execution)
+            return page_reply(
+                request, *execution_reads.of_timer(self.actor, query["timer"], after, query["limit"])
+            )
+        self.leave_the_group()
         chosen = ExecutionSelection([self.actor.app.pk], **filters_of(query))
         return page(request, query, Execution, chosen.latest_first(), execution_json.listed)
 
@@ -116,9 +129,11 @@ one_execution = extend_schema(tags=["executions"], request=None, responses=Execu
 
 @one_execution
 class ExecutionDetail(Route):
+    grouped = ("GET",)
+
     @extend_schema(operation_id="get_execution")
     def get(self, request: Request, id: str) -> Response:
-        return reply(self.actor.app, id)
+        return Response(execution_reads.in_full(self.actor, id))
 
 
 @one_execution
@@ -129,7 +144,7 @@ class Retry(Route):
     def post(self, request: Request, id: str) -> Response:
         """Send a finished execution again, with expiry and the retry budget afresh."""
         reruns.retry(self.actor, id)
-        return reply(self.actor.app, id)
+        return after_change(self, id)
 
 
 @one_execution
@@ -140,28 +155,32 @@ class Cancel(Route):
     def post(self, request: Request, id: str) -> Response:
         """A call that is under way ends by itself, and is not retried."""
         dismissals.cancel(self.actor, id)
-        return reply(self.actor.app, id)
+        return after_change(self, id)
 
 
 @one_execution
 class Complete(Route):
+    grouped = ("POST",)
+
     @extend_schema(operation_id="complete_execution", request=ReportSerializer)
     def post(self, request: Request, id: str) -> Response:
         """The receiver's report on a long job. One from a stale attempt is 409."""
-        report = ReportSerializer().run_validation(self.body)
-        reports.complete(self.actor.app, id, report["attempt"], report["ok"], report["message"] or "")
-        return reply(self.actor.app, id)
+        report = _REPORT.run_validation(self.body)
+        long_jobs.complete(self.actor, id, report["attempt"], report["ok"], report["message"] or "")
+        return after_change(self, id)
 
 
 @one_execution
 class Heartbeat(Route):
+    grouped = ("POST",)
+
     @extend_schema(operation_id="heartbeat_execution", request=HeartbeatSerializer)
     def post(self, request: Request, id: str) -> Response:
         """Restart a long job's `complete_within`. A `message` shows in the execution's `reason`."""
-        beat = HeartbeatSerializer().run_validation(self.body)
+        beat = _HEARTBEAT.run_validation(self.body)
         if not beat["ok"]:
             raise serializers.ValidationError(
                 {"ok": ["A heartbeat cannot report a failure. Use 'complete'."]}
             )
-        reports.heartbeat(self.actor.app, id, beat["attempt"], beat["message"] or "")
-        return reply(self.actor.app, id)
+        long_jobs.heartbeat(self.actor, id, beat["attempt"], beat["message"] or "")
+        return after_change(self, id)

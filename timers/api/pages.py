@@ -35,6 +35,21 @@ def filters_of(query: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in query.items() if key not in ("limit", "cursor")}
 
 
+def cursor_of(query: dict[str, Any], model: type[Model]) -> Any:
+    """A cursor is the key of the last row that the page before looked at."""
+    if model in _CURSORS and "cursor" in query and not re.fullmatch(_CURSORS[model], query["cursor"]):
+        raise ValidationError({"cursor": ["This cursor belongs to another list."]})
+    return query.get("cursor")
+
+
+def page_reply(request: Request, results: list[dict[str, Any]], last: Any) -> Response:
+    following = None
+    if last is not None:
+        cursor = base64.urlsafe_b64encode(str(last).encode()).decode().rstrip("=")
+        following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
+    return Response({"results": results, "next": following})
+
+
 def page(
     request: Request,
     query: dict[str, Any],
@@ -42,15 +57,8 @@ def page(
     scan: Scan,
     present: Callable[[list[Any]], list[dict[str, Any]]],
 ) -> Response:
-    """A cursor is the key of the last row that the page before looked at."""
-    if model in _CURSORS and "cursor" in query and not re.fullmatch(_CURSORS[model], query["cursor"]):
-        raise ValidationError({"cursor": ["This cursor belongs to another list."]})
-    rows, last = page_of_rows(model, scan, query.get("cursor"), query["limit"])
-    following = None
-    if last is not None:
-        cursor = base64.urlsafe_b64encode(str(last).encode()).decode().rstrip("=")
-        following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    return Response({"results": present(rows), "next": following})
+    rows, last = page_of_rows(model, scan, cursor_of(query, model), query["limit"])
+    return page_reply(request, present(rows), last)
 
 
 def page_of(item: type[serializers.Serializer]) -> type[serializers.Serializer]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
@@ -24,8 +23,8 @@ from timers.definition.timer import (
     clean_timer,
 )
 from timers.models import Timer
-from timers.store import clock, pool
-from timers.store.editing import backfills, batches, conditional, definitions, reruns, timers
+from timers.store import clock
+from timers.store.editing import backfills, batches, definitions, runs, timers
 from timers.store.queries import lookup
 from timers.store.queries.timers import Progress, TimerSelection, progress
 
@@ -49,19 +48,14 @@ def present(some: list[Timer]) -> list[dict[str, Any]]:
     return [_shown(timer, throttles.get(timer.throttle_id), reached[timer.pk]) for timer in some]
 
 
-def _reply(timer: Timer) -> Response:
-    return Response(present([timer])[0], headers=conditions.etag(timer))
+def _reply(stored: timers.Stored, has_etag: bool = True) -> Reply:
+    shown = _shown(stored.timer, stored.throttle, stored.progress)
+    headers = conditions.etag(stored.timer) if has_etag else None
+    return Reply(shown, 201 if stored.outcome == "created" else 200, headers)
 
 
-def _patch(route: Route, name: str, fields: Definition) -> Response:
-    if tags := conditions.tags_asked_for(route.request):
-        return _reply(conditional.change(route.actor, name, fields, tags))
-    return _reply(timers.patch(route.actor, name, fields))
-
-
-def _reply_stored(stored: timers.Stored, definition: Definition) -> Reply:
-    shown = _shown(stored.timer, definition["throttle"], stored.progress)
-    return Reply(shown, 201 if stored.outcome == "created" else 200)
+def _patch(route: Route, name: str, fields: Definition) -> Reply:
+    return _reply(timers.patch(route.actor, name, fields, conditions.tags_asked_for(route.request)))
 
 
 class TimerFilters(Strict):
@@ -94,7 +88,7 @@ class TimerQuery(PageQuery, TimerFilters):
 @extend_schema(tags=["timers"])
 class TimerList(Route):
     takes_query = ("GET",)
-    shares_commit = ("POST",)
+    grouped = ("POST",)
 
     @extend_schema(operation_id="list_timers", parameters=[TimerQuery], responses=page_of(TimerSerializer))
     def get(self, request: Request) -> Response:
@@ -112,12 +106,12 @@ class TimerList(Route):
     def post(self, request: Request) -> Reply:
         """Create a timer once. The same name and definition again is 200; another definition is 409."""
         definition = tracing.added(request, clean_timer(self.body, self.caller.now))
-        return _reply_stored(timers.create(self.caller.actor, definition, self.caller.now), definition)
+        return _reply(timers.create(self.actor, definition), has_etag=False)
 
 
 @extend_schema(tags=["timers"], request=TimerSerializer, responses=TimerSerializer)
 class TimerDetail(Route):
-    shares_commit = ("PUT", "DELETE")
+    grouped = ("GET", "PUT", "PATCH", "DELETE")
 
     def _definition(self, name: str, partial: bool) -> Definition:
         definition = clean_timer({"name": name, **self.body}, self.caller.now, partial)
@@ -126,24 +120,23 @@ class TimerDetail(Route):
         return tracing.added(self.request, definition)
 
     @extend_schema(operation_id="get_timer", parameters=[conditions.ETAG])
-    def get(self, request: Request, name: str) -> Response:
-        return _reply(lookup.timer(self.actor.app, name))
+    def get(self, request: Request, name: str) -> Reply:
+        return _reply(timers.get(self.actor, name))
 
     @extend_schema(
         operation_id="set_timer",
         parameters=[conditions.IF_MATCH],
         responses={200: TimerSerializer, 201: TimerSerializer},
     )
-    def put(self, request: Request, name: str) -> HttpResponse:
+    def put(self, request: Request, name: str) -> Reply:
         """Set the alarm. An unchanged schedule keeps its next run; `after` counts anew."""
-        if conditions.tags_asked_for(request):  # the timer exists, then, and all its fields are replaced
-            with pool.long(self.actor.app.pk):
-                return _patch(self, name, self._definition(name, partial=False))
-        definition = self._definition(name, partial=False)
-        return _reply_stored(timers.put(self.caller.actor, definition, self.caller.now), definition)
+        tags = conditions.tags_asked_for(request)
+        return _reply(
+            timers.put(self.actor, self._definition(name, partial=False), tags), has_etag=bool(tags)
+        )
 
     @extend_schema(operation_id="patch_timer", parameters=[conditions.IF_MATCH, conditions.ETAG])
-    def patch(self, request: Request, name: str) -> Response:
+    def patch(self, request: Request, name: str) -> Reply:
         """Replace the given top-level fields."""
         return _patch(self, name, self._definition(name, partial=True))
 
@@ -152,20 +145,18 @@ class TimerDetail(Route):
         parameters=[conditions.IF_MATCH],
         responses={200: inline_serializer("Deleted", {"outcome": serializers.ChoiceField(DELETE_OUTCOMES)})},
     )
-    def delete(self, request: Request, name: str) -> HttpResponse:
+    def delete(self, request: Request, name: str) -> Reply:
         """`cancelled` means that no call is under way, and none will start."""
-        if tags := conditions.tags_asked_for(request):
-            with pool.long(self.actor.app.pk):
-                return Response({"outcome": conditional.delete(self.actor, name, tags)})
-        return Reply({"outcome": timers.delete(self.caller.actor, name)})
+        return Reply({"outcome": timers.delete(self.actor, name, conditions.tags_asked_for(request))})
 
 
 @extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
 class Pause(Route):
     takes_body = ()
+    grouped = ("POST",)
 
     @extend_schema(operation_id="pause_timer", parameters=[conditions.IF_MATCH])
-    def post(self, request: Request, name: str) -> Response:
+    def post(self, request: Request, name: str) -> Reply:
         """Due times inside a pause never run. Executions due before it are held."""
         return _patch(self, name, {"paused": True})
 
@@ -173,9 +164,10 @@ class Pause(Route):
 @extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
 class Resume(Route):
     takes_body = ()
+    grouped = ("POST",)
 
     @extend_schema(operation_id="resume_timer", parameters=[conditions.IF_MATCH])
-    def post(self, request: Request, name: str) -> Response:
+    def post(self, request: Request, name: str) -> Reply:
         """Held executions go on, and an overdue one-shot fires."""
         return _patch(self, name, {"paused": False})
 
@@ -183,12 +175,13 @@ class Resume(Route):
 @extend_schema(tags=["timers"], request=RunSerializer, responses={201: executions.ExecutionDetailSerializer})
 class Run(Route):
     takes_null = True
+    grouped = ("POST",)
 
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Response:
         """One extra execution now. The schedule is left alone."""
-        started = reruns.run_now(self.actor, name, self.body, tracing.context(request))
-        return executions.reply(self.actor.app, started, 201)
+        started = runs.run_now(self.actor, name, self.body, tracing.context(request))
+        return executions.after_change(self, started, 201)
 
 
 @extend_schema(tags=["timers"], request=BackfillSerializer, responses=executions.CountSerializer)

@@ -24,6 +24,8 @@ class App(models.Model):
     retention = models.BigIntegerField(null=True, blank=True)
     # The time up to which the request allowance is spent.
     requests_spent_until = models.FloatField(default=0)
+    # Under `max_timers`: its unfinished timers when they were last counted, and those that were set since.
+    timers_at_most = models.BigIntegerField(null=True, blank=True)
     people = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="xtimer_apps")
     created_at = Instant()
     # A removed app keeps its row, under another name.

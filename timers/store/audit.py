@@ -31,13 +31,17 @@ def changes(old: dict[str, Any], new: dict[str, Any], paths: Sequence[Path] | No
     return in_words(old, new, list(changed_paths(old, new)) if paths is None else paths, DETAIL_LENGTH)
 
 
-def log_many(actor: Actor, now: int, entries: Iterable[tuple[str, str, str]]) -> None:
-    """Each entry is an action, its subject and a detail."""
+def log_each(now: int, entries: Iterable[tuple[Actor, str, str, str]]) -> None:
+    """Each entry is who acted, an action, its subject and a detail."""
     rows = [
         (now, actor.app.pk, actor.name[:200], action, subject, detail[:DETAIL_LENGTH])
-        for action, subject, detail in entries
+        for actor, action, subject, detail in entries
     ]
     sql.insert("timers_auditentry", ("at", "app_id", "actor", "action", "subject", "detail"), rows)
+
+
+def log_many(actor: Actor, now: int, entries: Iterable[tuple[str, str, str]]) -> None:
+    log_each(now, [(actor, *entry) for entry in entries])
 
 
 def log(actor: Actor, now: int, action: str, subject: str, detail: str = "") -> None:

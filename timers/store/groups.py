@@ -1,8 +1,8 @@
-"""Letting concurrent requests share a statement or a commit.
+"""Letting concurrent requests, of any app, share statements and a commit.
 
-The first request for a key starts at once. Those that come while it works form the next group, which the
-first of them does for all. So a lone request waits for nobody, and a group only reads the database after
-every one of its members has asked.
+The first request starts at once. Those that come while it works form the next group, which the first of
+them does for all. So a lone request waits for nobody, and a group only reads the database after every one
+of its members has asked. Each database has a line of its own.
 
 Busy clients ask again as soon as they are answered. Without a short wait for them they would stay split in
 two halves that take turns, and each half would pay for a commit of its own.
@@ -10,23 +10,33 @@ two halves that take turns, and each half would pay for a commit of its own.
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from timers.store import databases, pool, sql
 from timers.store.sql import in_transaction
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 # A group waits for those who shared the last one. It waits a multiple of the time that one took, since busy
 # clients need longer than that to come back, but never long enough to be felt.
 GATHER_TIMES_LAST, GATHER_SECONDS = 2, 0.01
-# How long a request waits for the group before its own, which may have met a lock after all.
+# How long a request waits for a group to take it. The one before may have met a lock after all.
 PATIENCE_SECONDS = 0.25
-# In place of an answer: this item is to be done by itself, on its own thread.
+AGAIN_SECONDS = 0.002
+# In place of an answer: this item is to be done by itself, on its own thread; or by a later group.
 ALONE: Any = object()
+AGAIN: Any = object()
 _LEAD: Any = object()
+
+
+class Unready(Exception):
+    """In place of an answer, like ALONE: the item needs a lock that someone holds, or has much to do."""
+
+
+class _Disbanded(Exception):
+    pass
 
 
 class _Member:
@@ -44,87 +54,114 @@ class _Crowd(NamedTuple):
     is_back: threading.Event
 
 
-class Groups(Generic[Item, Answer]):
-    """`together` gives each item an answer, an exception or ALONE, and should wait for no lock.
+class _Line:
+    def __init__(self) -> None:
+        self.has_leader = False
+        self.waiting: list[_Member] = []
+        self.crowd: _Crowd | None = None
+
+
+class Groups(Generic[Item]):
+    """`together` gives answers or exceptions by position, and waits for no lock. The others go `alone`.
 
     What it raises is raised for every member, as nobody knows whether a failed commit was stored.
-    `alone` may wait.
     """
 
     def __init__(
-        self,
-        together: Callable[[Sequence[Item]], Sequence[Answer | Exception]],
-        alone: Callable[[Item], Answer],
+        self, together: Callable[[Sequence[Item]], Mapping[int, Any]], alone: Callable[[Item], Any]
     ) -> None:
         self._together, self._alone = together, alone
         self._lock = threading.Lock()
-        # By key whose group is at work, those who wait for the next.
-        self._lines: dict[Hashable, list[_Member]] = {}
-        self._crowds: dict[Hashable, _Crowd] = {}
+        self._lines = {name: _Line() for name in databases.NAMES}
 
-    def ask(self, key: Hashable, item: Item, owner: Hashable) -> Answer:
+    def ask(self, item: Item, owner: Hashable) -> Any:
         """Going alone counts towards the `owner`'s cap on connections."""
         # Others must not join a transaction that this thread has open, and may yet roll back.
-        answer = ALONE if in_transaction() else self._join((databases.current(), key), _Member(item))
-        if answer is ALONE:
+        answer, until = ALONE if in_transaction() else AGAIN, time.monotonic() + PATIENCE_SECONDS
+        while answer is AGAIN and (answer := self._join(_Member(item))) is AGAIN:
+            time.sleep(AGAIN_SECONDS)
+            if time.monotonic() > until:
+                answer = ALONE
+        if answer is ALONE or isinstance(answer, Unready):
             with pool.long(owner):
                 return self._alone(item)
         if isinstance(answer, Exception):
             raise answer
         return answer
 
-    def _join(self, key: Hashable, me: _Member) -> Any:
+    def _join(self, me: _Member) -> Any:
+        line = self._lines[databases.current()]
         with self._lock:
-            if (line := self._lines.get(key)) is None:
-                self._lines[key], me.answer = [], _LEAD
+            if must_wait := line.has_leader:
+                line.waiting.append(me)
+                if line.crowd and len(line.waiting) + 1 == line.crowd.size:
+                    line.crowd.is_back.set()
             else:
-                line.append(me)
-                if (crowd := self._crowds.get(key)) and len(line) + 1 >= crowd.size:
-                    crowd.is_back.set()
-        if line is not None and not me.asleep.acquire(timeout=PATIENCE_SECONDS):
+                line.has_leader, me.answer = True, _LEAD
+        if must_wait and not me.asleep.acquire(timeout=PATIENCE_SECONDS):
             with self._lock:
-                if me in line:
-                    line.remove(me)
+                if me in line.waiting:
+                    line.waiting.remove(me)
                     return ALONE
             me.asleep.acquire()  # its group is at work
         if me.answer is _LEAD:
-            self._lead(key, me)
+            self._lead(line, me)
         return me.answer
 
-    def _expect(self, key: Hashable, served: int, began: float) -> None:
-        now, waiting = time.monotonic(), len(self._lines[key])
-        self._crowds = {k: crowd for k, crowd in self._crowds.items() if k != key and crowd.until > now}
-        if max(served, waiting) > 1:
-            until = now + min(GATHER_TIMES_LAST * (now - began), GATHER_SECONDS)
-            self._crowds[key] = _Crowd(served + waiting, until, threading.Event())
+    def _work(self, line: _Line, group: list[_Member]) -> Mapping[int, Any]:
+        # Without the gate of the leader's own app.
+        with databases.use(databases.current()), pool.brief(self):
+            with self._lock:
+                group += line.waiting
+                line.waiting.clear()
+            try:
+                return self._together([member.item for member in group])
+            except _Disbanded as disbanded:
+                if _is_away(disbanded.__cause__):
+                    sql.disconnect()
+                return {}
 
-    def _lead(self, key: Hashable, me: _Member) -> None:
-        if crowd := self._crowds.get(key):
+    def _lead(self, line: _Line, me: _Member) -> None:
+        if crowd := line.crowd:
             crowd.is_back.wait(crowd.until - time.monotonic())
-        group, me.answer, began = [me], ALONE, time.monotonic()
+        group, began = [me], time.monotonic()
         try:
-            with pool.brief(self):
-                with self._lock:
-                    group += self._lines[key]
-                    self._lines[key].clear()
-                answers = self._together([member.item for member in group])
+            answers = self._work(line, group)
         except Exception as error:
-            answers = [error] * len(group)
+            answers = dict.fromkeys(range(len(group)), error)
         with self._lock:
-            self._expect(key, len(group), began)
-            if line := self._lines[key]:
-                following = line.pop(0)
+            line.crowd = _expected(len(group), len(line.waiting), began)
+            if line.waiting:
+                following = line.waiting.pop(0)
                 following.answer = _LEAD
                 following.asleep.release()
             else:
-                del self._lines[key]
-        for member, answer in zip(group, answers, strict=True):
-            member.answer = answer
+                line.has_leader = False
+        for position, member in enumerate(group):
+            member.answer = answers.get(position, ALONE)
         for member in group[1:]:
             member.asleep.release()
 
 
-def is_worth_trying_alone(error: Exception, began: float) -> bool:
-    """Of a group's failure before its commit. A hung server would only make each member wait again."""
-    is_away = isinstance(error, sql.DatabaseAway) and not sql.lost_a_race(error)
-    return not is_away or time.monotonic() - began < pool.HUNG_SECONDS
+def _expected(served: int, waiting: int, began: float) -> _Crowd | None:
+    if max(served, waiting) < 2:
+        return None
+    now = time.monotonic()
+    until = now + min(GATHER_TIMES_LAST * (now - began), GATHER_SECONDS)
+    return _Crowd(served + waiting, until, threading.Event())
+
+
+def _is_away(error: BaseException | None) -> bool:
+    return isinstance(error, sql.DatabaseAway) and not sql.lost_a_race(error)
+
+
+@contextmanager
+def or_each_alone() -> Iterator[None]:
+    """Around a group's work before its commit. If that fails, each member meets only its own trouble."""
+    began = time.monotonic()
+    try:
+        yield
+    except Exception as error:
+        if _is_away(error) and time.monotonic() - began >= pool.HUNG_SECONDS:
+            raise  # a hung server would only make each wait again
+        raise _Disbanded from error

@@ -17,13 +17,23 @@ T = TypeVar("T")
 
 MOVING = _("This app is moving to another database, so nothing was changed. Send the request again.")
 FILLING = _("This app has just moved, and its history is still following. Send the request again later.")
+_REFUSED = (Stay.PAUSED, *ELSEWHERE)
 
 
 def _hold(app_id: int) -> None:
     """No move changes the answer until the transaction ends."""
     stays = sql.column(f"SELECT state FROM timers_home WHERE app_id = {app_id:d} {sql.for_share()}")
-    if stays and stays[0] in (Stay.PAUSED, *ELSEWHERE):
+    if stays and stays[0] in _REFUSED:
         raise Moving(MOVING)
+
+
+def hold_those_at_home(app_ids: Collection[int]) -> Collection[int]:
+    """`_hold` for many apps, without waiting. Returns those that may certainly be changed here."""
+    if not databases.SEVERAL:
+        return app_ids
+    homes = f"timers_home {sql.using()} WHERE app_id IN {sql.numbers(app_ids)}"
+    stays = sql.fetch(f"SELECT app_id, state FROM {homes} {sql.for_share(skip_locked=True)}")
+    return {app_id for app_id, state in stays if state not in _REFUSED}
 
 
 def step_transaction(

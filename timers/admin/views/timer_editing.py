@@ -28,8 +28,7 @@ def add(request: HttpRequest, access: Access) -> HttpResponse:
             form.add_error("name", _("This app already has a timer of this name."))
         else:
             with form.showing_refusals():
-                now = clock.now()
-                stored = timers.create(actor, clean_timer(form.raw, now), now)
+                stored = timers.create(actor, clean_timer(form.raw, clock.now()))
                 timer = lookup.timer(actor.app, stored.timer.name)
         if not form.errors:
             messages.success(request, _("The timer is set."))

@@ -41,7 +41,7 @@ def _put_many(actor: Actor, puts: Sequence[Definition], held: dict[str, locks.He
         try:
             results += [
                 Result(each.timer.name, each.outcome, report.of(each.before, each.after, each.paths))
-                for each in edits.put_piece(actor, [puts[n] for n in positions], existing, clock.now())
+                for each in edits.put(actor, [puts[n] for n in positions], existing, clock.now())
             ]
         except InvalidBatch as error:
             problems |= {positions[n]: Invalid(e.detail, e.attr) for n, e in error.problems.items()}

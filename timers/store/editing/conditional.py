@@ -3,14 +3,12 @@
 import hashlib
 from collections.abc import Collection
 
-from timers.definition.timer import Definition
-from timers.errors import InvalidBatch, NotFound, Outdated
+from timers.errors import Outdated
 from timers.messages import Message as _
 from timers.models import Timer
 from timers.models.fields import to_json
-from timers.store import clock
-from timers.store.audit import Actor
-from timers.store.editing import cursors, definitions, deletes, edits, locks
+from timers.store.editing import definitions
+from timers.store.queries import lookup
 
 ANY = "*"
 
@@ -21,25 +19,9 @@ def tag_of(timer: Timer) -> str:
     return hashlib.sha256(to_json([definition, timer.secrets, timer.created_at]).encode()).hexdigest()[:32]
 
 
-def _lock(actor: Actor, name: str, tags: Collection[str]) -> Timer:
-    try:
-        timer = locks.lock_timer(actor.app, name)
-    except NotFound as error:
-        raise Outdated(error.detail) from None
+def objection(name: str, timer: Timer | None, tags: Collection[str]) -> Outdated | None:
+    if timer is None:
+        return Outdated(lookup.no_timer(name).detail)
     if ANY not in tags and tag_of(timer) not in tags:
-        raise Outdated(_("This timer has changed since that ETag. Read it again."))
-    return timer
-
-
-@cursors.transaction
-def change(actor: Actor, name: str, fields: Definition, tags: Collection[str]) -> Timer:
-    existing = {name: _lock(actor, name, tags)}
-    try:
-        return edits.put(actor, [{**fields, "name": name}], existing, clock.now())[0].timer
-    except InvalidBatch as error:
-        raise error.problems[0] from None
-
-
-@cursors.transaction
-def delete(actor: Actor, name: str, tags: Collection[str]) -> str:
-    return deletes.delete(actor, [_lock(actor, name, tags).pk])[name]
+        return Outdated(_("This timer has changed since that ETag. Read it again."))
+    return None

@@ -1,7 +1,7 @@
 """Between a timer's row and its definition: secrets, and the names of what it refers to."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,9 @@ from timers.models.fields import to_json
 from timers.models.timer import HOST_LENGTH
 from timers.sealing import seal, unseal
 from timers.store import sql
+from timers.store.editing import names
+from timers.store.editing.names import Name
+from timers.store.groups import Unready
 from timers.targets import Target, target_type
 
 # A worker's room is counted in small HTTP calls. A large body or a thread takes the room of several.
@@ -62,53 +65,50 @@ def unmask(target: Target, previous: Target | None) -> Target:
 
 
 class References:
-    """The calendars, throttles and endpoints that definitions name, under locks that editors share."""
+    """The calendars, throttles and endpoints that apps' definitions name, under locks that editors share."""
 
-    def __init__(self, app: App, definitions: Sequence[Definition]) -> None:
-        self.app, self._definitions = app, definitions
+    def __init__(self, definitions: Sequence[tuple[App, Definition]], may_wait: bool) -> None:
+        self._definitions, self._may_wait = definitions, may_wait
 
-    def _share(self, kind: str, columns: str, names: set[str | None]) -> Sequence[tuple[Any, ...]]:
-        if not (wanted := sorted(filter(None, names))):
-            return []
-        index = sql.using(f"{kind}_name") if sql.is_mysql() else ""  # SQLite has no name for it
-        return sql.fetch(
-            f"SELECT {columns} FROM timers_{kind} {index} "
-            f"WHERE app_id = %s AND name IN {sql.marks(wanted)} {sql.for_share()}",
-            [self.app.pk, *wanted],
-        )
+    def _share(self, kind: str, columns: str, name_in: Callable[[Definition], str | None]) -> dict[Name, Any]:
+        wanted = {(app.pk, name) for app, each in self._definitions if (name := name_in(each))}
+        return names.fetch(kind, columns, wanted, sql.for_share(skip_locked=not self._may_wait))
 
     @cached_property
-    def _calendars(self) -> dict[str, tuple[int, timing.Calendar]]:
-        names = {each["schedule"].get("calendar") for each in self._definitions}
-        rows = self._share("calendar", "name, id, days", names)
-        return {name: (pk, timing.Calendar.load(json.loads(days))) for name, pk, days in rows}
+    def _calendars(self) -> dict[Name, tuple[int, timing.Calendar]]:
+        rows = self._share("calendar", "id, days", lambda each: each["schedule"].get("calendar"))
+        return {name: (pk, timing.Calendar.load(json.loads(days))) for name, (pk, days) in rows.items()}
 
     @cached_property
-    def _throttles(self) -> dict[str, int]:
-        # The index holds both columns, so only its entry is locked. That stops a delete, and leaves
+    def _throttles(self) -> dict[Name, tuple[int]]:
+        # The index holds all these columns, so only its entry is locked. That stops a delete, and leaves
         # the row itself to the workers, which pass over a throttle that they find locked.
-        return dict(self._share("throttle", "name, id", {each["throttle"] for each in self._definitions}))
+        return self._share("throttle", "id", lambda each: each["throttle"])
 
     @cached_property
-    def _endpoints(self) -> dict[str, int]:
-        targets = [each["target"] for each in self._definitions if each["target"]["type"] == "http"]
-        return dict(self._share("endpoint", "name, id", {each.get("endpoint") for each in targets}))
+    def _endpoints(self) -> dict[Name, tuple[int]]:
+        return self._share("endpoint", "id", lambda each: _endpoint_of(each["target"]))
 
-    def require_endpoint(self, name: str) -> None:
-        if name not in self._endpoints:
-            raise no_such("endpoint", name, "target.endpoint")
+    def _find(self, found: dict[Name, Any], app: App, kind: str, name: str, attr: str) -> Any:
+        if (app.pk, name) not in found:  # or it is locked
+            raise no_such(kind, name, attr) if self._may_wait else Unready
+        return found[app.pk, name]
 
-    def calendar(self, schedule: dict[str, Any]) -> tuple[int, timing.Calendar] | tuple[None, None]:
+    def require_endpoint(self, app: App, target: Target) -> None:
+        if name := _endpoint_of(target):
+            self._find(self._endpoints, app, "endpoint", name, "target.endpoint")
+
+    def calendar(self, app: App, schedule: dict[str, Any]) -> tuple[int, timing.Calendar] | tuple[None, None]:
         if (name := schedule.get("calendar")) is None:
             return None, None
-        if name not in self._calendars:
-            raise no_such("calendar", name, "schedule.calendar")
-        return self._calendars[name]
+        return self._find(self._calendars, app, "calendar", name, "schedule.calendar")
 
-    def throttle_id(self, name: str | None) -> int | None:
-        if name is not None and name not in self._throttles:
-            raise no_such("throttle", name, "throttle")
-        return None if name is None else self._throttles[name]
+    def throttle_id(self, app: App, name: str | None) -> int | None:
+        return None if name is None else self._find(self._throttles, app, "throttle", name, "throttle")[0]
+
+
+def _endpoint_of(target: Target) -> str | None:
+    return target.get("endpoint") if target["type"] == "http" else None  # a plugin may have such a field
 
 
 def no_such(kind: str, name: str, attr: str) -> Invalid:
@@ -137,22 +137,23 @@ def require_unambiguous(
         raise Invalid(str(error), f"schedule.{error.field}")
 
 
-def columns_for(definition: Definition, references: References, target_changed: bool) -> dict[str, Any]:
+def columns_for(
+    app: App, definition: Definition, references: References, target_changed: bool
+) -> dict[str, Any]:
     """The columns that hold a definition whose target is unmasked. Raises Invalid."""
     expires_after = definition["expires_after"]
     columns = {
         **{key: definition[key] for key in (*AS_GIVEN, *FOLLOW_UPS)},
         "expires_after": None if expires_after is None else round(expires_after * 1000),
-        "calendar_id": references.calendar(definition["schedule"])[0],
-        "throttle_id": references.throttle_id(definition["throttle"]),
+        "calendar_id": references.calendar(app, definition["schedule"])[0],
+        "throttle_id": references.throttle_id(app, definition["throttle"]),
     }
     if target_changed:
         target = definition["target"]
         kind = target_type(target["type"])
         with inside("target"):
-            kind.check(target, references.app)
-        if "endpoint" in target and target["type"] == "http":  # a plugin may have a field of that name
-            references.require_endpoint(target["endpoint"])
+            kind.check(target, app)
+        references.require_endpoint(app, target)
         masked = kind.mask(target)
         secrets = {key: value for key, value in target.items() if masked.get(key) != value}
         weight = 1 + len(to_json(target).encode()) // BYTES_PER_WEIGHT

@@ -2,7 +2,8 @@
 
 import secrets
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,13 +12,13 @@ from timers.definition.changes import Path, changed_paths
 from timers.definition.timer import FOLLOW_UPS, Definition
 from timers.errors import Invalid, InvalidBatch
 from timers.messages import Message as _
-from timers.models import SHARDS, Label, Phase, Timer
+from timers.models import SHARDS, App, Label, Phase, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
-from timers.store.editing import cursors, definitions, dismissals, follow_ups, quota, timer_rows
+from timers.store.editing import cursors, definitions, dismissals, follow_ups, locks, names, quota, timer_rows
 from timers.store.editing.definitions import References
-from timers.store.firing import edit_propagation
-from timers.store.queries import lookup
+from timers.store.firing import edit_propagation, unfinished
+from timers.store.groups import Unready
 
 _TRACE = ("traceparent", "tracestate")
 # These come with a definition, and are no part of what the timer does.
@@ -25,9 +26,18 @@ _NO_CHANGE = ("after", "reading", "source", *_TRACE)
 _NOT_FOR_EXECUTIONS = ("labels", "keep_finished")
 
 
+class Wish(NamedTuple):
+    actor: Actor
+    # Whole, or some fields of a timer that exists.
+    given: Definition
+    # Locked.
+    timer: Timer | None
+
+
 class Saved(NamedTuple):
     timer: Timer
     outcome: str  # created, updated or unchanged
+    throttle: str | None
     # What changed, and the masked definitions between which it did.
     paths: Sequence[Path] = ()
     before: Definition = {}
@@ -38,6 +48,7 @@ class Saved(NamedTuple):
 class _Edit:
     """A timer, or the lack of one, and what it is to become."""
 
+    actor: Actor
     timer: Timer | None
     before: Definition | None  # masked
     wanted: Definition
@@ -51,7 +62,8 @@ class _Edit:
         return any(path[0] in fields for path in self.paths)
 
 
-def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit:
+def _edit(wish: Wish, throttle: str | None) -> _Edit:
+    actor, given, timer = wish
     if timer is None:
         wanted = {
             "paused": False,
@@ -61,7 +73,7 @@ def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit
             "name": given.get("name") or secrets.token_hex(12),
         }
         wanted["target"] = definitions.unmask(given["target"], None)
-        return _Edit(None, None, wanted)
+        return _Edit(actor, None, None, wanted)
     before = definitions.masked_definition(timer, throttle)
     current = {**before, "target": definitions.open_target(timer), "after": timer.after}
     wanted = {**current, **given, "name": timer.name}
@@ -72,7 +84,7 @@ def _edit(timer: Timer | None, given: Definition, throttle: str | None) -> _Edit
     rearmed = wanted["schedule"] != timer.schedule and not same_instant
     if not rearmed:
         wanted["after"] = timer.after
-    return _Edit(timer, before, wanted, paths, rearmed=rearmed)
+    return _Edit(actor, timer, before, wanted, paths, rearmed=rearmed)
 
 
 def _anchor(edit: _Edit, now: int) -> int:
@@ -88,7 +100,7 @@ def _anchor(edit: _Edit, now: int) -> int:
 
 def _schedule(edit: _Edit, references: References, now: int) -> timing.Schedule:
     stored = edit.wanted["schedule"]
-    return timing.Schedule.load(stored, _anchor(edit, now), references.calendar(stored)[1])
+    return timing.Schedule.load(stored, _anchor(edit, now), references.calendar(edit.actor.app, stored)[1])
 
 
 def _check_schedule(edit: _Edit, references: References, now: int) -> None:
@@ -108,55 +120,75 @@ def _check_schedule(edit: _Edit, references: References, now: int) -> None:
             )
 
 
+def _is_slow(schedule: dict[str, Any]) -> bool:
+    """It may take a tenth of a second to find its way through the days off."""
+    return "working_day" in schedule or schedule.get("on_day_off", "skip") != "skip"
+
+
 def _prepare(
-    actor: Actor, given: Sequence[Definition], existing: dict[str, Timer], now: int
-) -> tuple[list[_Edit], References]:
-    """Check everything, before anything is written."""
-    throttles = definitions.throttle_names(list(existing.values()))
+    wishes: Mapping[int, Wish], now: int, may_wait: bool
+) -> tuple[dict[int, _Edit], dict[int, Any], References]:
+    """Check everything, before anything is written. Returns the sound edits and the others' problems."""
+    throttles = definitions.throttle_names([wish.timer for wish in wishes.values() if wish.timer])
     edits: dict[int, _Edit] = {}
-    problems: dict[int, Invalid] = {}
-    for position, each in enumerate(given):
-        timer = existing.get(each.get("name", ""))
+    problems: dict[int, Invalid | Unready] = {}
+    for n, wish in wishes.items():
         try:
-            edits[position] = _edit(timer, each, throttles.get(timer.throttle_id) if timer else None)
+            edits[n] = _edit(wish, throttles.get(wish.timer.throttle_id) if wish.timer else None)
         except Invalid as error:
-            problems[position] = error
-    references = References(actor.app, [edit.wanted for edit in edits.values()])
-    for position, edit in edits.items():
+            problems[n] = error
+    references = References([(edit.actor.app, edit.wanted) for edit in edits.values()], may_wait)
+    for n, edit in edits.items():
         try:
+            if not may_wait and _is_slow(edit.wanted["schedule"]):
+                raise Unready
             new_target = edit.timer is None or edit.touches("target")
-            edit.columns = definitions.columns_for(edit.wanted, references, new_target)
+            edit.columns = definitions.columns_for(edit.actor.app, edit.wanted, references, new_target)
             if "reading" in edit.wanted:
                 _check_schedule(edit, references, now)
             if edit.rearmed:
                 one_shot = "at" in edit.wanted["schedule"]
-                edit.columns |= {name: given[position].get(name) if one_shot else None for name in _TRACE}
-        except Invalid as error:
-            problems[position] = error
-    if problems:
-        raise InvalidBatch(problems)
-    return list(edits.values()), references
+                edit.columns |= {name: wishes[n].given.get(name) if one_shot else None for name in _TRACE}
+        except (Invalid, Unready) as error:
+            problems[n] = error
+    return {n: edit for n, edit in edits.items() if n not in problems}, problems, references
 
 
-def _create(actor: Actor, edits: list[_Edit], now: int) -> None:
-    if not edits:
-        return
-    timers, common = {}, {"app_id": actor.app.pk, "anchor": now, "created_at": now, "updated_at": now}
+def _by_app(edits: Iterable[_Edit]) -> Iterator[tuple[App, list[_Edit]]]:
+    by_id = defaultdict(list)
     for edit in edits:
-        name = edit.wanted["name"]
-        shard = zlib.crc32(f"{actor.app.pk}/{name}".encode()) % SHARDS
-        values = {**edit.columns, **common, "name": name, "shard": shard, "series": cursors.new_series()}
-        values["created_by_key"] = actor.key_id if "at" in edit.wanted["schedule"] else 0
-        edit.timer = timers[name] = timer = timer_rows.new(values)
+        by_id[edit.actor.app.pk].append(edit)
+    return ((own[0].actor.app, own) for own in by_id.values())
+
+
+def _create(edits: list[_Edit], now: int) -> None:
+    timers, common = {}, {"anchor": now, "created_at": now, "updated_at": now}
+    for edit in edits:
+        app_id, name = edit.actor.app.pk, edit.wanted["name"]
+        values = {**edit.columns, **common, "app_id": app_id, "name": name, "series": cursors.new_series()}
+        values["shard"] = zlib.crc32(f"{app_id}/{name}".encode()) % SHARDS
+        values["created_by_key"] = edit.actor.key_id if "at" in edit.wanted["schedule"] else 0
+        edit.timer = timers[app_id, name] = timer = timer_rows.new(values)
         cursors.move(timer, edit.first_due, goes_on=True)
     timer_rows.save(list(timers.values()))
     # MySQL does not return the ids of a bulk insert, and only labels and follow-ups need them.
-    needed = [t.name for t in timers.values() if t.labels or t.on_success or t.on_failure]
-    for name, timer_id in lookup.timer_ids(actor.app, needed).items():
-        timers[name].id = timer_id
+    needed = [name for name, t in timers.items() if t.labels or t.on_success or t.on_failure]
+    for found, (timer_id,) in names.fetch("timer", "id", needed).items():
+        timers[found].id = timer_id
 
 
-def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
+def _pass_on(timers: Iterable[Timer], edits: Mapping[int, edit_propagation.Edit], now: int) -> None:
+    by_app = defaultdict[int, dict[int, edit_propagation.Edit]](dict)
+    for timer in timers:
+        if timer.pk in edits:
+            by_app[timer.app_id][timer.pk] = edits[timer.pk]
+    # Most have no execution to tell, and one statement finds that out for all apps.
+    waiting = unfinished.oldest(edits, 1) if len(by_app) > 1 else edits
+    for app_id, own in by_app.items():
+        edit_propagation.pass_on(app_id, {pk: edit for pk, edit in own.items() if pk in waiting}, now)
+
+
+def _change(edits: list[_Edit], references: References) -> None:
     if not edits:
         return
     pairs = [(edit, edit.timer) for edit in edits if edit.timer]
@@ -188,10 +220,10 @@ def _change(actor: Actor, edits: list[_Edit], references: References) -> None:
                 timer.plan_at = None if timer.paused else timer.next_due
     timer_rows.save([timer for _, timer in pairs])
     dismissals.carry_over(former_series, now)
-    edit_propagation.pass_on(actor.app.pk, passed_on, now)
+    _pass_on([timer for _, timer in pairs], passed_on, now)
 
 
-def _write_labels(edits: list[_Edit]) -> None:
+def _write_labels(edits: Collection[_Edit]) -> None:
     relabelled = [edit.timer for edit in edits if edit.timer and edit.touches("labels")]
     if relabelled:
         Label.objects.filter(timer__in=relabelled).delete()
@@ -200,18 +232,23 @@ def _write_labels(edits: list[_Edit]) -> None:
     sql.insert("timers_label", ("timer_id", "key", "value"), rows)
 
 
-def _write_follow_ups(actor: Actor, edits: list[_Edit]) -> None:
-    changed = [edit.timer for edit in edits if edit.timer and edit.paths and edit.touches(*FOLLOW_UPS)]
-    follow_ups.unlink([timer.pk for timer in changed])
-    follow_ups.link(actor.app, changed + [edit.timer for edit in edits if edit.timer and edit.before is None])
+def _write_follow_ups(edits: Collection[_Edit]) -> None:
+    changed = [edit for edit in edits if edit.paths and edit.touches(*FOLLOW_UPS)]
+    follow_ups.unlink([edit.timer.pk for edit in changed if edit.timer])
+    new = [edit for edit in edits if edit.before is None and any(map(edit.wanted.get, FOLLOW_UPS))]
+    for app, own in _by_app(changed + new):
+        follow_ups.link(app, [edit.timer for edit in own if edit.timer])
 
 
 def _saved(edit: _Edit) -> Saved:
     assert edit.timer
+    throttle = edit.wanted["throttle"]
     if edit.before is None:
-        return Saved(edit.timer, "created")
-    after = definitions.masked_definition(edit.timer, edit.wanted["throttle"])
-    return Saved(edit.timer, "updated" if edit.paths else "unchanged", edit.paths, edit.before, after)
+        return Saved(edit.timer, "created", throttle)
+    after = definitions.masked_definition(edit.timer, throttle)
+    return Saved(
+        edit.timer, "updated" if edit.paths else "unchanged", throttle, edit.paths, edit.before, after
+    )
 
 
 def _needs_entry(saved: Saved) -> bool:
@@ -228,31 +265,68 @@ def _audit_entries(saved: Saved) -> Iterator[tuple[str, str, str]]:
         yield "timer.pause" if saved.timer.paused else "timer.resume", name, ""
 
 
-def put(actor: Actor, given: Sequence[Definition], existing: dict[str, Timer], now: int) -> list[Saved]:
-    """`existing` has the locked timers among the given names. A new timer may come back without its id."""
-    with follow_ups.checked(actor.app, given):
-        return put_piece(actor, given, existing, now)
-
-
-def put_piece(actor: Actor, given: Sequence[Definition], existing: dict[str, Timer], now: int) -> list[Saved]:
-    """`put` for a piece of a batch, whose follow-ups are checked as a whole."""
-    edits, references = _prepare(actor, given, existing, now)
+def _write(edits: Collection[_Edit], references: References, now: int) -> list[Saved]:
     changed = [e for e in edits if e.before and (e.paths or e.before["source"] != e.wanted["source"])]
-    quota.make_room(actor.app, [edit.timer for edit in edits if edit.rearmed])
-    _create(actor, [edit for edit in edits if edit.before is None], now)
-    _change(actor, changed, references)
+    _create([edit for edit in edits if edit.before is None], now)
+    _change(changed, references)
     _write_labels(edits)
-    _write_follow_ups(actor, edits)
+    _write_follow_ups(edits)
     saved = [_saved(edit) for edit in edits]
-    audit.log_many(
-        actor, now, [entry for each in saved if _needs_entry(each) for entry in _audit_entries(each)]
-    )
+    logged = [(edit.actor, each) for edit, each in zip(edits, saved, strict=True) if _needs_entry(each)]
+    audit.log_each(now, [(actor, *entry) for actor, each in logged for entry in _audit_entries(each)])
     return saved
 
 
-def differences(timer: Timer, definition: Definition) -> list[str]:
+def put(actor: Actor, given: Sequence[Definition], existing: Mapping[str, Timer], now: int) -> list[Saved]:
+    """All or nothing, inside `follow_ups.checked`. `existing` has the locked timers among the given names.
+
+    A new timer may come back without its id.
+    """
+    wishes = {n: Wish(actor, each, existing.get(each.get("name", ""))) for n, each in enumerate(given)}
+    edits, problems, references = _prepare(wishes, now, may_wait=True)
+    if problems:
+        raise InvalidBatch(problems)
+    quota.make_room(actor.app, [edit.timer for edit in edits.values() if edit.rearmed])
+    return _write(edits.values(), references, now)
+
+
+def put_alone(wish: Wish, now: int) -> Saved:
+    actor, given, timer = wish
+    given = {**given, "name": timer.name} if timer else given
+    try:
+        with follow_ups.checked(actor.app, [given]):
+            return put(actor, [given], {timer.name: timer} if timer else {}, now)[0]
+    except InvalidBatch as error:
+        raise error.problems[0] from None
+
+
+def _with_sound_follow_ups(wishes: Mapping[int, Wish]) -> dict[int, Wish]:
+    """Those that need no `follow_ups.checked`: only a timer that is a follow-up itself can close a cycle."""
+    named = {
+        n: {(wish.actor.app.pk, name) for field in FOLLOW_UPS if (name := wish.given.get(field))}
+        for n, wish in wishes.items()
+        if any(map(wish.given.get, FOLLOW_UPS))
+    }
+    held = locks.hold_follow_ups(set().union(*named.values()))
+    return {
+        n: wish
+        for n, wish in wishes.items()
+        if n not in named or (named[n] <= held and not (wish.timer and wish.timer.is_follow_up))
+    }
+
+
+def put_together(wishes: Mapping[int, Wish], now: int) -> dict[int, Saved | Invalid | Unready]:
+    """Each on its own merits, without waiting. The rows of the apps that have caps are locked."""
+    edits, problems, references = _prepare(_with_sound_follow_ups(wishes), now, may_wait=False)
+    armed = _by_app(edit for edit in edits.values() if edit.rearmed and quota.counts(edit.actor.app))
+    full = {app.pk for app, own in armed if not quota.is_within_bound(app, [edit.timer for edit in own])}
+    edits = {n: edit for n, edit in edits.items() if not (edit.rearmed and edit.actor.app.pk in full)}
+    return problems | dict(zip(edits, _write(edits.values(), references, now), strict=True))
+
+
+def differences(actor: Actor, timer: Timer, definition: Definition) -> list[str]:
     """The first few fields in which a request to create `timer` differs from it. Pausedness is left out."""
     if definition["after"] is not None and definition["after"] == timer.after:
         definition = {**definition, "schedule": {**definition["schedule"], "at": timer.schedule["at"]}}
-    edit = _edit(timer, definition, definitions.throttle_names([timer]).get(timer.throttle_id))
+    edit = _edit(Wish(actor, definition, timer), definitions.throttle_names([timer]).get(timer.throttle_id))
     return [".".join(path) for path in [path for path in edit.paths if path != ("paused",)][:5]]

@@ -1,22 +1,27 @@
-"""Setting, pausing and deleting one timer. The API and the admin both come through here.
+"""Reading, setting, changing and deleting one timer. The API and the admin both come through here."""
 
-An app's concurrent creates, sets and deletes share a transaction, and each gets its own answer. One that
-would have to wait for a lock, or has much to do, takes the same steps in a transaction of its own.
-"""
-
-import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from timers import timing
 from timers.definition.timer import Definition
-from timers.errors import Conflict, InvalidBatch, Refusal
+from timers.errors import Conflict, Refusal
 from timers.messages import Message as _
 from timers.models import Timer
-from timers.store import clock, groups, pool, sql
-from timers.store.accounts import callers
+from timers.store.accounts import shared_reads
+from timers.store.accounts.jobs import Job, Turn
 from timers.store.audit import Actor
-from timers.store.editing import cursors, deletes, edits, locks, timer_rows
+from timers.store.editing import (
+    conditional,
+    definitions,
+    deletes,
+    edits,
+    locks,
+    names,
+    shared_commits,
+    timer_rows,
+)
 from timers.store.queries import lookup
 from timers.store.queries.timers import Progress, progress, progress_of
 
@@ -24,154 +29,126 @@ from timers.store.queries.timers import Progress, progress, progress_of
 class Stored(NamedTuple):
     timer: Timer
     outcome: str  # created, updated or unchanged
+    throttle: str | None
     progress: Progress
 
 
-class _Request(NamedTuple):
-    actor: Actor
+class _Change(NamedTuple):
+    kind: str  # create, put, patch or delete
     name: str  # empty if one is to be made up
-    definition: Definition | None  # None to delete
-    may_replace: bool = False
-    arrived_at: int = 0
+    definition: Definition = {}
+    # If there are any, the timer must have one of these ETags.
+    tags: Collection[str] = ()
 
 
-def _created_before(timer: Timer, definition: Definition) -> edits.Saved | Refusal:
+def _counted_from(now: int, given: Definition) -> Definition:
+    if given.get("after") is None:
+        return given
+    return {**given, "schedule": {**given["schedule"], "at": timing.format_instant(now + given["after"])}}
+
+
+def _created_before(actor: Actor, timer: Timer, definition: Definition) -> edits.Saved | Refusal:
     try:
-        differences = ", ".join(edits.differences(timer, definition))
+        differences = ", ".join(edits.differences(actor, timer, definition))
     except Refusal as refusal:
         return refusal
     if differences:
         detail = _("A timer of this name exists with another {}. Use PUT to replace it.").format(differences)
         return Conflict(detail, "name")
-    return edits.Saved(timer, "unchanged")
+    return edits.Saved(timer, "unchanged", definition["throttle"])
 
 
-def _put_each(
-    actor: Actor, given: Mapping[int, Definition], existing: dict[str, Timer], now: int
-) -> dict[int, Any]:
-    """Those that are invalid get their refusal, and the others are stored."""
-    if not given:
-        return {}
-    try:
-        return dict(zip(given, edits.put(actor, list(given.values()), existing, now), strict=True))
-    except InvalidBatch as error:
-        refused = {key: error.problems[n] for n, key in enumerate(given) if n in error.problems}
-    return refused | _put_each(actor, {key: given[key] for key in given if key not in refused}, existing, now)
+def _hold(jobs: Mapping[int, Job[_Change]], turn: Turn) -> dict[int, int | None]:
+    """The jobs that can go on, each with the id of its timer if that exists."""
+    firsts: dict[Any, int] = {}  # of several for one name, only the first takes part
+    for n, job in jobs.items():
+        firsts.setdefault((job.actor.app.pk, job.item.name) if job.item.name else n, n)
+    held, unready = locks.hold_each([name for name in firsts if isinstance(name, tuple)], turn.is_alone)
+    ready = {}
+    for name, n in firsts.items():
+        timer = held.get(name)
+        # Whether a follow-up may go is found out only by deleting it.
+        is_doubtful = timer and timer.is_follow_up and jobs[n].item.kind == "delete"
+        if turn.is_alone or not (name in unready or is_doubtful):
+            ready[n] = timer and timer.id
+    return ready
 
 
-def _write(
-    actor: Actor, requests: Mapping[int, _Request], held: Mapping[str, int], now: int
-) -> dict[int, Any]:
-    """An answer or a refusal for each. Their names differ, and `held` has the ids of those that exist."""
-    gone = {key: each.name for key, each in requests.items() if each.definition is None}
-    outcomes = deletes.delete(actor, [held[name] for name in gone.values() if name in held])
-    answers: dict[int, Any] = {key: outcomes.get(name) or lookup.no_timer(name) for key, name in gone.items()}
-    existing = {t.name: t for t in timer_rows.load([pk for name, pk in held.items() if name not in outcomes])}
-    puts = {}
-    for key, each in requests.items():
-        if each.definition and (each.may_replace or each.name not in existing):
-            puts[key] = each.definition
-        elif each.definition:
-            answers[key] = _created_before(existing[each.name], each.definition)
-    answers |= _put_each(actor, puts, existing, now)
-    saved = {key: each for key, each in answers.items() if isinstance(each, edits.Saved)}
-    reached = progress([each.timer for each in saved.values() if each.outcome != "created"])
-    for key, done in saved.items():
-        answers[key] = Stored(done.timer, done.outcome, reached.get(done.timer.pk) or progress_of(done.timer))
+def _delete(jobs: Mapping[int, Job[_Change]], ids: Mapping[int, int]) -> dict[int, str]:
+    by_actor = defaultdict[Actor, list[int]](list)
+    for n in ids:
+        by_actor[jobs[n].actor].append(n)
+    answers = {}
+    for actor, own in by_actor.items():
+        outcomes = deletes.delete(actor, [ids[n] for n in own])
+        answers |= {n: outcomes[jobs[n].item.name] for n in own}
     return answers
 
 
-def _counted_from(now: int, request: _Request) -> _Request:
-    if not (given := request.definition) or given["after"] is None:
-        return request
-    schedule = {**given["schedule"], "at": timing.format_instant(now + given["after"])}
-    return _Request(request.actor, request.name, {**given, "schedule": schedule}, request.may_replace, now)
+def _change(jobs: Mapping[int, Job[_Change]], turn: Turn) -> dict[int, Any]:
+    ids = _hold(jobs, turn)
+    needed = [pk for n, pk in ids.items() if pk and (jobs[n].item.kind != "delete" or jobs[n].item.tags)]
+    loaded = {timer.pk: timer for timer in timer_rows.load(needed)}
+    answers: dict[int, Any] = {}
+    gone, wishes = {}, {}
+    for n, pk in ids.items():
+        (kind, name, given, tags), timer = jobs[n].item, loaded.get(pk)
+        if tags and (outdated := conditional.objection(name, timer, tags)):
+            answers[n] = outdated
+        elif not pk and kind in ("patch", "delete"):
+            answers[n] = lookup.no_timer(name)
+        elif pk and kind == "delete":
+            gone[n] = pk
+        elif timer and kind == "create":
+            answers[n] = _created_before(jobs[n].actor, timer, _counted_from(turn.now, given))
+        else:
+            wishes[n] = edits.Wish(jobs[n].actor, _counted_from(turn.now, given), timer)
+    answers |= _delete(jobs, gone)
+    if turn.is_alone:
+        answers |= {n: edits.put_alone(wish, turn.now_under_locks()) for n, wish in wishes.items()}
+    else:
+        answers |= edits.put_together(wishes, turn.now)
+    saved = {n: each for n, each in answers.items() if isinstance(each, edits.Saved)}
+    reached = progress([each.timer for each in saved.values() if each.outcome != "created"])
+    for n, (timer, outcome, throttle, *_details) in saved.items():
+        answers[n] = Stored(timer, outcome, throttle, reached.get(timer.pk) or progress_of(timer))
+    return answers
 
 
-def _confirmed(requests: Sequence[_Request]) -> tuple[Actor, Sequence[_Request], int]:
-    """Their actor, the requests and the time. One statement serves all, as it starts after all have come."""
-    if not (actor := requests[0].actor).unconfirmed:
-        return actor, requests, max(each.arrived_at for each in requests)
-    actor, now, *_ = callers.confirm(actor)
-    return actor, [_counted_from(now, each) for each in requests], now
+def _ask(actor: Actor, change: _Change) -> Any:
+    return shared_commits.ask(Job(_change, actor, change))
 
 
-@cursors.transaction
-def _write_alone(request: _Request) -> Any:
-    actor, (request,), _ = _confirmed([request])
-    held = locks.hold_named(actor.app, [request.name] if request.name else [])
-    ids = {name: each.id for name, each in held.items()}
-    answer = _write(actor, {0: request}, ids, clock.now())[0]
-    if isinstance(answer, Refusal):
-        raise answer
-    return answer
-
-
-class _Disbanded(Exception):
-    """Rolls a group back, for each member to go alone and meet its own trouble."""
-
-
-@sql.transaction
-def _commit_together(requests: Sequence[_Request]) -> dict[int, Any]:
-    began = time.monotonic()
-    # Of several for one name, only the first takes part.
-    firsts = {each.name or n: n for n, each in reversed(list(enumerate(requests)))}
-    try:
-        actor, requests, now = _confirmed(requests)
-        held, unready = locks.hold_ready(actor.app, {each.name for each in requests if each.name})
-        ready = {n: requests[n] for n in sorted(firsts.values()) if requests[n].name not in unready}
-        return _write(actor, ready, held, now)
-    except Exception as error:
-        if groups.is_worth_trying_alone(error, began):
-            raise _Disbanded from error
-        raise
-
-
-def _write_together(requests: Sequence[_Request]) -> list[Any]:
-    pool.check()
-    try:
-        answers = _commit_together(requests)
-    except _Disbanded:
-        answers = {}
-    return [answers.get(n, groups.ALONE) for n in range(len(requests))]
-
-
-_writes = groups.Groups(_write_together, _write_alone)
-
-
-def _ask(request: _Request) -> Any:
-    actor, definition = request.actor, request.definition
-    # A calendar or throttle that is being changed then holds up only the requests that name it.
-    named = (definition["schedule"].get("calendar"), definition["throttle"]) if definition else (None, None)
-    return _writes.ask((actor.app.pk, actor.name, actor.unconfirmed, named), request, actor.app.pk)
-
-
-def create(actor: Actor, definition: Definition, now: int) -> Stored:
+def create(actor: Actor, definition: Definition) -> Stored:
     """Create once: the same request again changes nothing, so it is safe to repeat."""
-    return _ask(_Request(actor, definition.get("name", ""), definition, arrived_at=now))
+    return _ask(actor, _Change("create", definition.get("name", ""), definition))
 
 
-def put(actor: Actor, definition: Definition, now: int) -> Stored:
-    return _ask(_Request(actor, definition.get("name", ""), definition, may_replace=True, arrived_at=now))
+def put(actor: Actor, definition: Definition, tags: Collection[str] = ()) -> Stored:
+    return _ask(actor, _Change("put", definition["name"], definition, tags))
 
 
-def delete(actor: Actor, name: str) -> str:
+def patch(actor: Actor, name: str, fields: Definition, tags: Collection[str] = ()) -> Stored:
+    return _ask(actor, _Change("patch", name, fields, tags))
+
+
+def delete(actor: Actor, name: str, tags: Collection[str] = ()) -> str:
     """Returns `cancelled` only if no call is under way and none will start."""
-    return _ask(_Request(actor, name, None))
+    return _ask(actor, _Change("delete", name, tags=tags))
 
 
-@cursors.transaction
-def patch(actor: Actor, name: str, fields: Definition) -> Timer:
-    existing = {name: locks.lock_timer(actor.app, name)}
-    answer = _put_each(actor, {0: {**fields, "name": name}}, existing, clock.now())[0]
-    if isinstance(answer, Refusal):
-        raise answer
-    return answer.timer
+def _read(jobs: Mapping[int, Job[str]], turn: Turn) -> dict[int, Any]:
+    asked = {n: (job.actor.app.pk, job.item) for n, job in jobs.items()}
+    found = names.fetch("timer", f"id, {locks.IS_LARGE}", set(asked.values()))
+    large = set() if turn.is_alone else {name for name, (_pk, is_large) in found.items() if is_large}
+    timers = timer_rows.load([pk for name, (pk, _is_large) in found.items() if name not in large])
+    throttles, reached = definitions.throttle_names(timers), progress(timers)
+    stored = {
+        (t.app_id, t.name): Stored(t, "unchanged", throttles.get(t.throttle_id), reached[t.pk])
+        for t in timers
+    }
+    return {n: stored.get(name) or lookup.no_timer(name[1]) for n, name in asked.items() if name not in large}
 
 
-def pause(actor: Actor, name: str) -> Timer:
-    return patch(actor, name, {"paused": True})
-
-
-def resume(actor: Actor, name: str) -> Timer:
-    return patch(actor, name, {"paused": False})
+def get(actor: Actor, name: str) -> Stored:
+    return shared_reads.ask(Job(_read, actor, name))

@@ -1,0 +1,69 @@
+"""The two reads of executions that apps make often, as jobs that share their statements."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from timers.models import Execution, Timer
+from timers.store.accounts import shared_reads
+from timers.store.accounts.jobs import Job, Turn
+from timers.store.audit import Actor
+from timers.store.queries import execution_json, lookup
+from timers.store.queries.executions import ExecutionSelection
+
+# Beyond these, a job would keep the others of its group waiting.
+FEW_ATTEMPTS, ROWS_OF_A_GROUP = 3, 500
+
+
+class _Asked(NamedTuple):
+    timer: str
+    after: str | None
+    limit: int
+
+
+def _load(ids: Collection[str]) -> dict[str, Execution]:
+    return Execution.objects.defer("extras").in_bulk([pk for pk in ids if pk.isascii()])
+
+
+def _show(jobs: Mapping[int, Job[str]], turn: Turn) -> dict[int, Any]:
+    if turn.is_alone:
+        return {n: execution_json.in_full(lookup.execution(j.actor.app, j.item)) for n, j in jobs.items()}
+    found = _load({job.item for job in jobs.values()})
+    small = [each for each in found.values() if each.attempt_count <= FEW_ATTEMPTS]
+    shown = execution_json.with_attempts(small, FEW_ATTEMPTS)
+    own = {(each.app_id, each.pk): json for each, json in zip(small, shown, strict=True)}
+    return {n: own[key] for n, job in jobs.items() if (key := (job.actor.app.pk, job.item)) in own}
+
+
+def in_full(actor: Actor, execution_id: str) -> dict[str, Any]:
+    return shared_reads.ask(Job(_show, actor, execution_id))
+
+
+def _list(jobs: Mapping[int, Job[_Asked]], turn: Turn) -> dict[int, Any]:
+    named = Timer.objects.filter(
+        app__in={job.actor.app.pk for job in jobs.values()},
+        name__in={job.item.timer for job in jobs.values()},
+    )
+    timer_ids = defaultdict(list)
+    for app_id, name, pk in named.values_list("app", "name", "pk")[:ROWS_OF_A_GROUP]:
+        timer_ids[app_id, name].append(pk)
+    is_whole = sum(map(len, timer_ids.values())) < ROWS_OF_A_GROUP
+    pages, room = {}, ROWS_OF_A_GROUP
+    for n, job in jobs.items():
+        name, after, limit = job.item
+        # Deleted timers of that name count too.
+        own = timer_ids[job.actor.app.pk, name] if is_whole else None
+        if turn.is_alone or (own is not None and len(own) <= 1 and limit <= room):
+            chosen = ExecutionSelection([job.actor.app.pk], own[0] if own and len(own) == 1 else name)
+            ids = [pk for _key, pk in chosen.latest_first().matches(after, limit + 1)]
+            pages[n], room = (ids[:limit], ids[limit - 1] if len(ids) > limit else None), room - len(ids)
+    found = _load({pk for ids, _last in pages.values() for pk in ids})
+    shown = dict(zip(found, execution_json.listed(list(found.values())), strict=True))
+    return {n: ([shown[pk] for pk in ids if pk in shown], last) for n, (ids, last) in pages.items()}
+
+
+def of_timer(
+    actor: Actor, name: str, after: str | None, limit: int
+) -> tuple[list[dict[str, Any]], str | None]:
+    """A page, the latest first, and the id to go on after if more follow."""
+    return shared_reads.ask(Job(_list, actor, _Asked(name, after, limit)))
