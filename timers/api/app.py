@@ -4,10 +4,9 @@ from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from timers import timing
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.store.accounts import apps
 
 
@@ -19,7 +18,7 @@ class AppSerializer(serializers.Serializer):
 @extend_schema(tags=["app"], responses=AppSerializer)
 class AppDetail(Route):
     @extend_schema(operation_id="get_app")
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         """The app to which the key belongs."""
         kept = apps.own_retention(self.actor.app) or settings.RETENTION
-        return Response({"name": self.actor.app.name, "retention": timing.to_seconds(kept)})
+        return Reply({"name": self.actor.app.name, "retention": timing.to_seconds(kept)})

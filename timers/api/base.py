@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -48,7 +47,7 @@ class KeyAuthentication(BaseAuthentication):
 
 
 class Reply(HttpResponse):
-    """For data that is plain JSON already. It costs a third of DRF's Response."""
+    """For data that is plain JSON already. With DRF's Response, orders go a tenth slower."""
 
     def __init__(self, data: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
         super().__init__(to_json(data).encode(), "application/json", status, None, "utf-8", headers)
@@ -91,47 +90,41 @@ class Route(APIView):
         """In a `grouped` method it may be only presumed, which is enough for a job and nothing else."""
         return self.caller.actor
 
-    def _authenticate(self, request: Request) -> None:
-        _, self.caller = KeyAuthentication().authenticate(request)
+    def _authenticate(self) -> None:
+        _, self.caller = KeyAuthentication().authenticate(self.request)
         ownership.enter(self.actor.app)
         shared_commits.admit(self.actor)
 
     def leave_the_group(self) -> None:
         """For work that is no job."""
         if self.actor.unconfirmed:
-            self._authenticate(self.request)
+            self._authenticate()
         self._until_answered.enter_context(pool.long(self.actor.app.pk))
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        self.sent = request
         with ExitStack() as self._until_answered:
             return super().dispatch(request, *args, **kwargs)
 
-    def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
-        self.sent = request  # DRF's wrapper is slow to pass on what it is asked
-        return Request(request, authenticators=_AUTHENTICATORS, negotiator=_NEGOTIATOR)
-
-    @property
-    def allowed_methods(self) -> list[str]:
-        return _methods_of(type(self))  # type: ignore[arg-type]  # mypy takes a class for unhashable
-
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """In place of DRF's, which also looks for formats, versions and permissions that no route has."""
-        self.format_kwarg, sent = None, self.sent
-        request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type
-        method = "GET" if sent.method == "HEAD" else sent.method or ""
-        will_share = method in self.grouped and reading.size_of(sent) <= SMALL_REQUEST_BYTES
-        presumed = callers.presume(_key_of(sent)) if will_share else None
+    def perform_authentication(self, request: Request) -> None:
+        presumed = callers.presume(_key_of(self.sent)) if self._is_grouped else None
         # A group of reads cannot spend an allowance.
-        if presumed and (method != "GET" or presumed.actor.app.max_requests_per_second is None):
+        if presumed and (self._method != "GET" or presumed.actor.app.max_requests_per_second is None):
             self.caller = presumed
             ownership.enter(presumed.actor.app)
         else:
-            self._authenticate(request)
-        if method not in self.allowed_methods:
+            self._authenticate()
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        sent = self.sent
+        self._method = method = "GET" if sent.method == "HEAD" else sent.method or ""
+        self._is_grouped = method in self.grouped and reading.size_of(sent) <= SMALL_REQUEST_BYTES
+        super().initial(request, *args, **kwargs)
+        if method.lower() not in self.http_method_names or not hasattr(self, method.lower()):
             return
         if self.caller.read_only and method not in self.changes_nothing:
             raise exceptions.PermissionDenied("This key is read-only.", "read_only")
-        if not will_share:
+        if not self._is_grouped:
             self.leave_the_group()
         raw = reading.read_body(sent)
         # Granian hands on a chunked body that broke off as an empty one, and an empty replay means all.
@@ -154,22 +147,12 @@ class Route(APIView):
         may_be_outdated = isinstance(error, PresumedWrongly | Moving)
         if is_presumed and (may_be_outdated or isinstance(error, exceptions.APIException)):
             try:
-                self._authenticate(self.request)
+                self._authenticate()
                 if may_be_outdated:
                     return getattr(self, str(self.request.method).lower())(self.request, **self.kwargs)
             except Exception as later:
                 error = later
         return super().handle_exception(error)
-
-
-_AUTHENTICATORS, _NEGOTIATOR, _RENDERER = [KeyAuthentication()], AlwaysJson(), JSONRenderer()
-
-
-@cache
-def _methods_of(route: type[Route]) -> list[str]:
-    served = {name for name in route.http_method_names if hasattr(route, name)}
-    served |= {"head"} if "get" in served else set()
-    return [name.upper() for name in route.http_method_names if name in served]
 
 
 def _refuse(given: dict[str, Any], reason: str) -> None:

@@ -6,9 +6,8 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
-from rest_framework.response import Response
 
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.api.executions import CountSerializer
 from timers.api.timers import TimerFilters
 from timers.definition.fields import Word
@@ -34,9 +33,9 @@ class BulkSerializer(TimerFilters):
 @extend_schema(tags=["timers"], request=BulkSerializer, responses=CountSerializer)
 class Bulk(Route):
     @extend_schema(operation_id="bulk")
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> Reply:
         """Pause, resume or delete the timers that the filters find, in steps. Counts those that change."""
         asked = BulkSerializer().run_validation(self.body)
         filters = asked["filters"]
         chosen = TimerSelection([self.actor.app.pk], labels=filters.pop("label", []), **filters)
-        return Response({"count": bulk.apply(self.actor, asked["action"], chosen, asked["dry_run"])})
+        return Reply({"count": bulk.apply(self.actor, asked["action"], chosen, asked["dry_run"])})

@@ -5,9 +5,8 @@ from dataclasses import replace
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.api.pages import PageQuery, cursor_of, filters_of, page, page_of, page_reply
 from timers.definition.fields import Body, Instant, Strict, Text, Word
 from timers.models import Attempt, Execution, State
@@ -63,9 +62,9 @@ class CountSerializer(serializers.Serializer):
     count = serializers.IntegerField()
 
 
-def after_change(route: Route, execution_id: str, status: int = 200) -> Response:
+def after_change(route: Route, execution_id: str, status: int = 200) -> Reply:
     """The change has confirmed the key. Doubting it again could make the request start over."""
-    return Response(execution_reads.in_full(replace(route.actor, unconfirmed=""), execution_id), status)
+    return Reply(execution_reads.in_full(replace(route.actor, unconfirmed=""), execution_id), status)
 
 
 class Filters(Strict):
@@ -99,7 +98,7 @@ class ExecutionList(Route):
     takes_query = grouped = ("GET",)
 
     @extend_schema(operation_id="list_executions")
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         """Executions, the latest due time first. Those of the next few seconds are already there."""
         query = _QUERY.run_validation(self.query)
         if filters_of(query).keys() == {"timer"}:
@@ -117,7 +116,7 @@ class AttemptList(Route):
     takes_query = ("GET",)
 
     @extend_schema(operation_id="list_attempts")
-    def get(self, request: Request, id: str) -> Response:
+    def get(self, request: Request, id: str) -> Reply:
         """All attempts of an execution that have ended, the first one first."""
         query = PageQuery().run_validation(self.query)
         scan = attempts.oldest_first(lookup.execution(self.actor.app, id))
@@ -132,8 +131,8 @@ class ExecutionDetail(Route):
     grouped = ("GET",)
 
     @extend_schema(operation_id="get_execution")
-    def get(self, request: Request, id: str) -> Response:
-        return Response(execution_reads.in_full(self.actor, id))
+    def get(self, request: Request, id: str) -> Reply:
+        return Reply(execution_reads.in_full(self.actor, id))
 
 
 @one_execution
@@ -141,7 +140,7 @@ class Retry(Route):
     takes_body = ()
 
     @extend_schema(operation_id="retry_execution")
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> Reply:
         """Send a finished execution again, with expiry and the retry budget afresh."""
         reruns.retry(self.actor, id)
         return after_change(self, id)
@@ -152,7 +151,7 @@ class Cancel(Route):
     takes_body = ()
 
     @extend_schema(operation_id="cancel_execution")
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> Reply:
         """A call that is under way ends by itself, and is not retried."""
         dismissals.cancel(self.actor, id)
         return after_change(self, id)
@@ -163,7 +162,7 @@ class Complete(Route):
     grouped = ("POST",)
 
     @extend_schema(operation_id="complete_execution", request=ReportSerializer)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> Reply:
         """The receiver's report on a long job. One from a stale attempt is 409."""
         report = _REPORT.run_validation(self.body)
         long_jobs.complete(self.actor, id, report["attempt"], report["ok"], report["message"] or "")
@@ -175,7 +174,7 @@ class Heartbeat(Route):
     grouped = ("POST",)
 
     @extend_schema(operation_id="heartbeat_execution", request=HeartbeatSerializer)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> Reply:
         """Restart a long job's `complete_within`. A `message` shows in the execution's `reason`."""
         beat = _HEARTBEAT.run_validation(self.body)
         if not beat["ok"]:

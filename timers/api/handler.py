@@ -15,7 +15,7 @@ PREFIX = "/api/v1/"
 
 
 class ApiHandler:
-    """A WSGI application. Django's own, with its signals and middleware, costs as much as storing a timer."""
+    """A WSGI application. Through Django's own, with signals and middleware, orders go a fifth slower."""
 
     def __init__(self) -> None:
         call_view: Any = convert_exception_to_response(self._call_view)

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
 from timers.api import conditions
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.api.pages import PageQuery, page, page_of
 from timers.definition.endpoints import EndpointSerializer, clean_endpoint, clean_endpoint_name
 from timers.definition.named import (
@@ -37,7 +37,7 @@ class NamedList(Route):
     takes_query = ("GET",)
     model: Any
 
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         query = PageQuery().run_validation(self.query)
         scan = by_name(self.model, self.actor.app)
         return page(request, query, self.model, scan, lambda found: list(map(_present, found)))
@@ -52,12 +52,12 @@ class NamedDetail(Route):
     def remove(self, name: str) -> None:
         named.delete(self.model, self.actor, name)
 
-    def get(self, request: Request, name: str) -> Response:
-        return Response(_present(named.get(self.model, self.actor.app, name)))
+    def get(self, request: Request, name: str) -> Reply:
+        return Reply(_present(named.get(self.model, self.actor.app, name)))
 
-    def put(self, request: Request, name: str) -> Response:
+    def put(self, request: Request, name: str) -> Reply:
         row, created = self.save(clean_name(name))
-        return Response(_present(row), 201 if created else 200)
+        return Reply(_present(row), 201 if created else 200)
 
     def delete(self, request: Request, name: str) -> Response:
         """Refused with 409 while a timer uses it."""

@@ -9,9 +9,9 @@ from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
+from timers.api.base import Reply
 from timers.definition.fields import Strict
 from timers.models import Attempt, Execution
 from timers.store.queries.pages import Scan, page_of_rows
@@ -42,12 +42,12 @@ def cursor_of(query: dict[str, Any], model: type[Model]) -> Any:
     return query.get("cursor")
 
 
-def page_reply(request: Request, results: list[dict[str, Any]], last: Any) -> Response:
+def page_reply(request: Request, results: list[dict[str, Any]], last: Any) -> Reply:
     following = None
     if last is not None:
         cursor = base64.urlsafe_b64encode(str(last).encode()).decode().rstrip("=")
         following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    return Response({"results": results, "next": following})
+    return Reply({"results": results, "next": following})
 
 
 def page(
@@ -56,7 +56,7 @@ def page(
     model: type[Model],
     scan: Scan,
     present: Callable[[list[Any]], list[dict[str, Any]]],
-) -> Response:
+) -> Reply:
     rows, last = page_of_rows(model, scan, cursor_of(query, model), query["limit"])
     return page_reply(request, present(rows), last)
 

@@ -5,10 +5,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from timers import timing
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.api.executions import CountSerializer, Filters
 from timers.definition.fields import Word
 from timers.errors import NotFound
@@ -74,25 +73,25 @@ class Start(Route):
     takes_query = ("POST",)
 
     @extend_schema(operation_id="replay_executions")
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> Reply:
         """Send failed executions again, under their old ids. The fields may also be in the query."""
         filters = ReplaySerializer().run_validation({**self.query, **self.body})
         dry_run, per_second = filters.pop("dry_run"), filters.pop("per_second", None)
         chosen = ExecutionSelection([self.actor.app.pk], **filters).replayable(clock.now())
         if dry_run:
             found = besides_running(chosen).extent()
-            return Response({"count": found.number if found else 0})
+            return Reply({"count": found.number if found else 0})
         if not (replay := replays.start(self.actor, chosen, per_second)):
-            return Response({"count": 0})
-        return Response({"count": replay.sent if replay.state == "finished" else replay.total})
+            return Reply({"count": 0})
+        return Reply({"count": replay.sent if replay.state == "finished" else replay.total})
 
 
 @extend_schema(tags=["executions"], responses=ReplaysSerializer)
 class ReplayList(Route):
     @extend_schema(operation_id="list_replays")
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         """The replays that are running, and then the latest 100 others."""
-        return Response({"results": [_present(replay) for replay in latest([self.actor.app.pk])]})
+        return Reply({"results": [_present(replay) for replay in latest([self.actor.app.pk])]})
 
 
 @extend_schema(tags=["executions"], request=None, responses=ReplayProgressSerializer)
@@ -100,8 +99,8 @@ class Stop(Route):
     takes_body = ()
 
     @extend_schema(operation_id="stop_replay")
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> Reply:
         """What it has not sent stays failed, or waits for its own retry."""
         if not (id.isascii() and id.isdigit() and len(id) < 19):
             raise NotFound("There is no such replay.")
-        return Response(_present(replays.stop(self.actor, int(id))))
+        return Reply(_present(replays.stop(self.actor, int(id))))

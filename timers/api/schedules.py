@@ -6,10 +6,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from timers import timing
-from timers.api.base import Route
+from timers.api.base import Reply, Route
 from timers.definition.fields import Instant, Strict
 from timers.definition.timer import ScheduleField, read_schedule
 from timers.store import clock
@@ -49,7 +48,7 @@ class Preview(Route):
     changes_nothing = ("POST",)
 
     @extend_schema(operation_id="preview_schedule")
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> Reply:
         """The next due times, computed by the code that plans them."""
         asked = PreviewSerializer().run_validation(self.body)
         start = asked["from"] if "from" in asked else clock.now()
@@ -57,7 +56,7 @@ class Preview(Route):
         schedule = calendars.load_schedule(self.actor.app, reading.stored, start)
         definitions.require_unambiguous(reading, schedule, start)
         times = schedule.upcoming(start, asked["count"])
-        return Response(
+        return Reply(
             {
                 "next": list(map(timing.format_instant, times)),
                 "description": schedule.describe(),
@@ -69,6 +68,6 @@ class Preview(Route):
 @extend_schema(tags=["schedules"], responses=inline_serializer("Time", {"now": serializers.DateTimeField()}))
 class Time(Route):
     @extend_schema(operation_id="get_time")
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         """The service's clock."""
-        return Response({"now": timing.format_instant(clock.now())})
+        return Reply({"now": timing.format_instant(clock.now())})

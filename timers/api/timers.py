@@ -7,7 +7,6 @@ from drf_spectacular.utils import extend_schema, extend_schema_field, inline_ser
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from timers import timing
 from timers.api import conditions, executions, tracing
@@ -91,7 +90,7 @@ class TimerList(Route):
     grouped = ("POST",)
 
     @extend_schema(operation_id="list_timers", parameters=[TimerQuery], responses=page_of(TimerSerializer))
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Reply:
         """The app's timers, by name."""
         query = TimerQuery().run_validation(self.query)
         filters = filters_of(query)
@@ -178,7 +177,7 @@ class Run(Route):
     grouped = ("POST",)
 
     @extend_schema(operation_id="run_timer")
-    def post(self, request: Request, name: str) -> Response:
+    def post(self, request: Request, name: str) -> Reply:
         """One extra execution now. The schedule is left alone."""
         started = runs.run_now(self.actor, name, self.body, tracing.context(request))
         return executions.after_change(self, started, 201)
@@ -187,10 +186,10 @@ class Run(Route):
 @extend_schema(tags=["timers"], request=BackfillSerializer, responses=executions.CountSerializer)
 class Backfill(Route):
     @extend_schema(operation_id="backfill_timer")
-    def post(self, request: Request, name: str) -> Response:
+    def post(self, request: Request, name: str) -> Reply:
         """Run up to 10,000 past due times."""
         asked = clean_backfill(self.body, lookup.timer(self.actor.app, name).schedule["timezone"])
-        return Response({"count": backfills.backfill(self.actor, name, **asked)})
+        return Reply({"count": backfills.backfill(self.actor, name, **asked)})
 
 
 @extend_schema_field(TimerSerializer)
@@ -267,7 +266,7 @@ class BatchResultSerializer(serializers.Serializer):
 )
 class Batch(Route):
     @extend_schema(operation_id="batch")
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> Reply:
         """Set, change and delete up to 1,000 timers, all or nothing."""
         asked = BatchSerializer().run_validation(self.body)
         puts, patches = ([tracing.added(request, each) for each in asked[key]] for key in ("put", "patch"))
@@ -276,4 +275,4 @@ class Batch(Route):
             {"name": name, "outcome": outcome, **({"changes": changes} if changes else {})}
             for name, outcome, changes in done
         ]
-        return Response({"results": results})
+        return Reply({"results": results})

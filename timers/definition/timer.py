@@ -3,7 +3,7 @@
 The result, a definition, has the API's shape and spellings; the store checks what needs the database.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -32,6 +32,7 @@ Definition = dict[str, Any]
 MAX_PARTS = 1000
 YEAR = 366 * 24 * 3600 * 1000
 DEFAULT_RETRY = {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]}
+_PLAIN = frozenset((str, int))
 FOLLOW_UPS = ("on_success", "on_failure")
 DEFAULTS: Definition = {
     "retry": DEFAULT_RETRY,
@@ -194,6 +195,16 @@ def read_schedule(raw: Any, now: int) -> timing.Reading:
         raise Problem({"schedule": timing_problem(error)}) from None
 
 
+@lru_cache(maxsize=64, typed=True)
+def _read_plain(now: int, /, **raw: str | int) -> tuple[timing.Reading, int | None]:
+    return _read_with_delay(raw, now)
+
+
+def _read_with_delay(raw: Any, now: int) -> tuple[timing.Reading, int | None]:
+    reading, after = read_schedule(raw, now), raw.get("after")
+    return reading, None if after is None else timing.parse_duration(after)
+
+
 def clean_timer(raw: Any, now: int, partial: bool = False) -> Definition:
     """A definition; if `partial`, only the given fields of one. Raises DRF's ValidationError."""
     if not isinstance(raw, dict):
@@ -201,10 +212,11 @@ def clean_timer(raw: Any, now: int, partial: bool = False) -> Definition:
     given = (_PARTIAL if partial else _WHOLE).run_validation(raw)
     definition = {key: DEFAULTS.get(key) if value is None else value for key, value in given.items()}
     if "schedule" in given:
-        reading = read_schedule(given["schedule"], now)
-        definition.update(schedule=reading.stored, reading=reading)
-        after = given["schedule"].get("after")
-        definition["after"] = None if after is None else timing.parse_duration(after)
+        # An app's timers mostly share a few schedules, so each is read once. Nobody changes a reading.
+        raw = given["schedule"]
+        is_plain = type(raw) is dict and _PLAIN.issuperset(map(type, raw.values()))
+        reading, after = _read_plain(now, **raw) if is_plain else _read_with_delay(raw, now)
+        definition.update(schedule=reading.stored, reading=reading, after=after)
     return definition if partial else {**DEFAULTS, **definition}
 
 

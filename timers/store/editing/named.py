@@ -8,15 +8,15 @@ from timers.models import App, Calendar, Throttle
 from timers.models.app import NamedInApp
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
+from timers.store.editing import names
 
 Named = TypeVar("Named", bound=NamedInApp)
 
 
 def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
-    rows = model._default_manager.filter(app=app, name=name)
-    if lock and sql.is_mysql():  # through the index in which those who are about to use it hold their locks
-        rows = sql.pinned(rows, f"{model._meta.model_name}_name").select_for_update()
-    for row in rows:
+    if lock:  # through the index in which those who are about to use it hold their locks
+        names.fetch(str(model._meta.model_name), "id", [(app.pk, name)], sql.for_update())
+    for row in model._default_manager.filter(app=app, name=name):
         return row
     raise NotFound(_("There is no {} named '{}'.").format(_(str(model._meta.verbose_name)), name[:200]))
 
