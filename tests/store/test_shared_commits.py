@@ -12,8 +12,8 @@ from django.db import connection
 from rig.api import wait_for
 from tests.api.support import names, timer
 from tests.local_api import URL, ApiClient, LocalApi
-from timers.models import AuditEntry, Execution, Timer
-from timers.store import groups, pool, sql
+from timers.models import AuditEntry, Execution, Home, Stay, Timer
+from timers.store import databases, groups, ownership, pool, sql
 from timers.store.accounts import apps, callers, jobs, shared_reads
 from timers.store.editing import shared_commits, timers
 from timers.targets import Outcome
@@ -112,7 +112,7 @@ def holding(database_server, *statements):
     with closing(database_server.connect(connection.settings_dict["NAME"])) as other:
         for statement in ("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN", *statements):
             other.cursor().execute(statement)
-        yield
+        yield other
 
 
 def lock_of(name):
@@ -301,6 +301,25 @@ def test_one_apps_lock_keeps_no_other_app_waiting(api, service, database_server,
         assert api.app.pk not in {job.actor.app.pk for job in gate.went_alone}
 
     assert all(status < 300 for status in statuses(blocked))
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_an_app_that_is_moving_is_refused_and_the_others_go_on(
+    api, database_server, together, monkeypatch, is_committed
+):
+    monkeypatch.setattr(databases, "SEVERAL", True)
+    moving = LocalApi("moving")
+    ownership.settle_in([api.app.pk, moving.app.pk])
+    requests, home = by(moving, post("a")), Home.objects.filter(pk=moving.app.pk)
+    pausing = f"UPDATE timers_home SET state = '{Stay.PAUSED}' WHERE app_id = {moving.app.pk}"
+
+    with holding(database_server, pausing, *["COMMIT"] * is_committed) as mover:
+        refused, other = together(*requests, post("a"))
+        assert statuses([other]) == [201]
+        mover.cursor().execute("COMMIT")
+
+    assert (statuses([refused]), home.get().state) == ([503], Stay.PAUSED)
+    assert (names(api), names(moving)) == (["a"], [])
 
 
 def test_statements_do_not_grow_with_the_apps(api, threads, gate):

@@ -81,6 +81,8 @@ class Route(APIView):
     # The methods that a read-only key may use.
     changes_nothing: tuple[str, ...] = ("GET",)
 
+    # Django's own request, which DRF's wraps.
+    sent: HttpRequest
     caller: Caller
     body: dict[str, Any]
     query: dict[str, Any]

@@ -1,8 +1,8 @@
 """The `ETag` and `If-Match` headers."""
 
+from django.http import HttpRequest
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.exceptions import ValidationError
-from rest_framework.request import Request
 
 from timers.models import Timer
 from timers.store.editing import conditional
@@ -17,7 +17,7 @@ def etag(timer: Timer) -> dict[str, str]:
     return {"ETag": f'"{conditional.tag_of(timer)}"'}
 
 
-def tags_asked_for(request: Request) -> list[str]:
+def tags_asked_for(request: HttpRequest) -> list[str]:
     """Empty if the request has no condition."""
     if (header := request.META.get("HTTP_IF_MATCH")) is None:
         return []

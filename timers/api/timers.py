@@ -54,7 +54,7 @@ def _reply(stored: timers.Stored, has_etag: bool = True) -> Reply:
 
 
 def _patch(route: Route, name: str, fields: Definition) -> Reply:
-    return _reply(timers.patch(route.actor, name, fields, conditions.tags_asked_for(route.request)))
+    return _reply(timers.patch(route.actor, name, fields, conditions.tags_asked_for(route.sent)))
 
 
 class TimerFilters(Strict):
@@ -104,7 +104,7 @@ class TimerList(Route):
     )
     def post(self, request: Request) -> Reply:
         """Create a timer once. The same name and definition again is 200; another definition is 409."""
-        definition = tracing.added(request, clean_timer(self.body, self.caller.now))
+        definition = tracing.added(self.sent, clean_timer(self.body, self.caller.now))
         return _reply(timers.create(self.actor, definition), has_etag=False)
 
 
@@ -116,7 +116,7 @@ class TimerDetail(Route):
         definition = clean_timer({"name": name, **self.body}, self.caller.now, partial)
         if definition["name"] != name:
             raise ValidationError({"name": ["Differs from the name in the URL. A timer cannot be renamed."]})
-        return tracing.added(self.request, definition)
+        return tracing.added(self.sent, definition)
 
     @extend_schema(operation_id="get_timer", parameters=[conditions.ETAG])
     def get(self, request: Request, name: str) -> Reply:
@@ -129,7 +129,7 @@ class TimerDetail(Route):
     )
     def put(self, request: Request, name: str) -> Reply:
         """Set the alarm. An unchanged schedule keeps its next run; `after` counts anew."""
-        tags = conditions.tags_asked_for(request)
+        tags = conditions.tags_asked_for(self.sent)
         return _reply(
             timers.put(self.actor, self._definition(name, partial=False), tags), has_etag=bool(tags)
         )
@@ -146,7 +146,7 @@ class TimerDetail(Route):
     )
     def delete(self, request: Request, name: str) -> Reply:
         """`cancelled` means that no call is under way, and none will start."""
-        return Reply({"outcome": timers.delete(self.actor, name, conditions.tags_asked_for(request))})
+        return Reply({"outcome": timers.delete(self.actor, name, conditions.tags_asked_for(self.sent))})
 
 
 @extend_schema(tags=["timers"], request=None, responses=TimerSerializer)
@@ -179,7 +179,7 @@ class Run(Route):
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Reply:
         """One extra execution now. The schedule is left alone."""
-        started = runs.run_now(self.actor, name, self.body, tracing.context(request))
+        started = runs.run_now(self.actor, name, self.body, tracing.context(self.sent))
         return executions.after_change(self, started, 201)
 
 
@@ -269,7 +269,7 @@ class Batch(Route):
     def post(self, request: Request) -> Reply:
         """Set, change and delete up to 1,000 timers, all or nothing."""
         asked = BatchSerializer().run_validation(self.body)
-        puts, patches = ([tracing.added(request, each) for each in asked[key]] for key in ("put", "patch"))
+        puts, patches = ([tracing.added(self.sent, each) for each in asked[key]] for key in ("put", "patch"))
         done = batches.batch(self.actor, puts, asked["delete"], asked["dry_run"], patches)
         results = [
             {"name": name, "outcome": outcome, **({"changes": changes} if changes else {})}

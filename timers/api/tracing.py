@@ -2,7 +2,7 @@
 
 import re
 
-from rest_framework.request import Request
+from django.http import HttpRequest
 
 from timers.definition.timer import Definition
 from timers.models.timer import TRACESTATE_LENGTH
@@ -26,7 +26,7 @@ def _tracestate(header: str) -> str | None:
     return kept[:-1] or None
 
 
-def context(request: Request) -> dict[str, str | None]:
+def context(request: HttpRequest) -> dict[str, str | None]:
     """A header that is not valid counts as none, as the standard asks: tracing must not fail a request."""
     header = request.META.get("HTTP_TRACEPARENT")
     if not (header and (found := _TRACEPARENT.fullmatch(header.strip().lower()))):
@@ -37,5 +37,5 @@ def context(request: Request) -> dict[str, str | None]:
     }
 
 
-def added(request: Request, definition: Definition) -> Definition:
+def added(request: HttpRequest, definition: Definition) -> Definition:
     return {**definition, **found} if (found := context(request)) else definition

@@ -69,7 +69,7 @@ class Strict(serializers.Serializer):
             raise Problem(
                 {printable(key): [self._unknown(key)] for key in unknown[:MAX_PROBLEMS]}, "unknown_field"
             )
-        # As DRF does it, but that raises an exception for each absent field, and makes batches a third slower.
+        # As DRF does it, but that raises an exception for each absent field: batches go a third slower.
         values: dict[str, Any] = {}
         problems: dict[str, Any] = {}
         for name, (field, validate, is_needed) in self._steps.items():

@@ -78,7 +78,7 @@ def _delete(jobs: Mapping[int, Job[_Change]], ids: Mapping[int, int]) -> dict[in
     by_actor = defaultdict[Actor, list[int]](list)
     for n in ids:
         by_actor[jobs[n].actor].append(n)
-    answers = {}
+    answers: dict[int, str] = {}
     for actor, own in by_actor.items():
         outcomes = deletes.delete(actor, [ids[n] for n in own])
         answers |= {n: outcomes[jobs[n].item.name] for n in own}
@@ -92,7 +92,7 @@ def _change(jobs: Mapping[int, Job[_Change]], turn: Turn) -> dict[int, Any]:
     answers: dict[int, Any] = {}
     gone, wishes = {}, {}
     for n, pk in ids.items():
-        (kind, name, given, tags), timer = jobs[n].item, loaded.get(pk)
+        (kind, name, given, tags), timer = jobs[n].item, loaded.get(pk or 0)
         if tags and (outdated := conditional.objection(name, timer, tags)):
             answers[n] = outdated
         elif not pk and kind in ("patch", "delete"):
