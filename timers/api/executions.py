@@ -1,7 +1,5 @@
 """The routes under /executions."""
 
-from dataclasses import replace
-
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -60,11 +58,6 @@ class ExecutionDetailSerializer(ExecutionSerializer):
 
 class CountSerializer(serializers.Serializer):
     count = serializers.IntegerField()
-
-
-def after_change(route: Route, execution_id: str, status: int = 200) -> Reply:
-    """The change has confirmed the key. Doubting it again could make the request start over."""
-    return Reply(execution_reads.in_full(replace(route.actor, unconfirmed=""), execution_id), status)
 
 
 class Filters(Strict):
@@ -143,7 +136,7 @@ class Retry(Route):
     def post(self, request: Request, id: str) -> Reply:
         """Send a finished execution again, with expiry and the retry budget afresh."""
         reruns.retry(self.actor, id)
-        return after_change(self, id)
+        return Reply(execution_reads.in_full(self.actor, id))
 
 
 @one_execution
@@ -154,7 +147,7 @@ class Cancel(Route):
     def post(self, request: Request, id: str) -> Reply:
         """A call that is under way ends by itself, and is not retried."""
         dismissals.cancel(self.actor, id)
-        return after_change(self, id)
+        return Reply(execution_reads.in_full(self.actor, id))
 
 
 @one_execution
@@ -165,8 +158,9 @@ class Complete(Route):
     def post(self, request: Request, id: str) -> Reply:
         """The receiver's report on a long job. One from a stale attempt is 409."""
         report = _REPORT.run_validation(self.body)
-        long_jobs.complete(self.actor, id, report["attempt"], report["ok"], report["message"] or "")
-        return after_change(self, id)
+        return Reply(
+            long_jobs.complete(self.actor, id, report["attempt"], report["ok"], report["message"] or "")
+        )
 
 
 @one_execution
@@ -181,5 +175,4 @@ class Heartbeat(Route):
             raise serializers.ValidationError(
                 {"ok": ["A heartbeat cannot report a failure. Use 'complete'."]}
             )
-        long_jobs.heartbeat(self.actor, id, beat["attempt"], beat["message"] or "")
-        return after_change(self, id)
+        return Reply(long_jobs.heartbeat(self.actor, id, beat["attempt"], beat["message"] or ""))

@@ -179,8 +179,7 @@ class Run(Route):
     @extend_schema(operation_id="run_timer")
     def post(self, request: Request, name: str) -> Reply:
         """One extra execution now. The schedule is left alone."""
-        started = runs.run_now(self.actor, name, self.body, tracing.context(self.sent))
-        return executions.after_change(self, started, 201)
+        return Reply(runs.run_now(self.actor, name, self.body, tracing.context(self.sent)), 201)
 
 
 @extend_schema(tags=["timers"], request=BackfillSerializer, responses=executions.CountSerializer)

@@ -15,6 +15,7 @@ from timers.store.editing import locks, shared_commits
 from timers.store.firing import results, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import WAITING, Transitions
+from timers.store.queries import execution_reads
 from timers.targets import Outcome, Tried
 
 
@@ -85,13 +86,18 @@ def _take(jobs: Mapping[int, Job[_Report]], turn: Turn) -> dict[int, Any]:
         [(job.actor.app, job.item.execution_id) for job in jobs.values()], turn.is_alone
     )
     answers: dict[int, Any] = {}
-    taken = []
+    taken, to_show = [], {}
     for n, job in jobs.items():
         # Of several for one execution, only the first takes part.
-        if found := held.pop((job.actor.app.pk, job.item.execution_id), None):
-            answers[n] = _objection(*found, job.item)
-            if not answers[n] and found[1].state in (State.RUNNING, State.WAITING):
-                taken.append((*found, job.item))
+        found = held.pop((job.actor.app.pk, job.item.execution_id), None)
+        if not found or not (turn.is_alone or found[1].attempt_count <= execution_reads.FEW_ATTEMPTS):
+            continue
+        if refusal := _objection(*found, job.item):
+            answers[n] = refusal
+            continue
+        to_show[n] = job.actor.app, job.item.execution_id
+        if found[1].state in (State.RUNNING, State.WAITING):
+            taken.append((*found, job.item))
     awaited = [
         each for _timer, ticket, each in taken if each.ok is not None and ticket.state == State.WAITING
     ]
@@ -102,13 +108,14 @@ def _take(jobs: Mapping[int, Job[_Report]], turn: Turn) -> dict[int, Any]:
         else:
             _end(changes, ticket, report, tried.get(ticket.id, ()))
     results.write(changes)
-    return answers
+    return answers | execution_reads.of_changed(to_show, turn)
 
 
-def complete(actor: Actor, execution_id: str, attempt: int, ok: bool, message: str) -> None:
-    shared_commits.ask(Job(_take, actor, _Report(execution_id, attempt, ok, message)))
+def complete(actor: Actor, execution_id: str, attempt: int, ok: bool, message: str) -> dict[str, Any]:
+    """Returns the execution in full, as `heartbeat` does."""
+    return shared_commits.ask(Job(_take, actor, _Report(execution_id, attempt, ok, message)))
 
 
-def heartbeat(actor: Actor, execution_id: str, attempt: int, message: str = "") -> None:
+def heartbeat(actor: Actor, execution_id: str, attempt: int, message: str = "") -> dict[str, Any]:
     """The latest message stays in the execution's reason while it waits."""
-    shared_commits.ask(Job(_take, actor, _Report(execution_id, attempt, None, message)))
+    return shared_commits.ask(Job(_take, actor, _Report(execution_id, attempt, None, message)))

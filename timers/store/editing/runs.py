@@ -14,7 +14,7 @@ from timers.store.accounts.jobs import Job, Turn
 from timers.store.audit import Actor
 from timers.store.editing import locks, reruns, shared_commits, timer_rows
 from timers.store.firing import planning
-from timers.store.queries import lookup
+from timers.store.queries import execution_reads, lookup
 from timers.targets import Target
 
 
@@ -44,7 +44,7 @@ def _start(jobs: Mapping[int, Job[_Run]], turn: Turn) -> dict[int, Any]:
             accepted[n] = timer, timer.revision, extras
     if not (revised := {timer.pk: timer for timer, _revision, _extras in accepted.values()}):
         return answers
-    now, rows, entries = turn.now_under_locks(), [], []
+    now, rows, entries, started = turn.now_under_locks(), [], [], {}
     timer_rows.save(list(revised.values()), ["revision"])
     reruns.reopen(list(revised))
     planned = {each.id: each for each in planning.read(list(revised))}
@@ -54,12 +54,14 @@ def _start(jobs: Mapping[int, Job[_Run]], turn: Turn) -> dict[int, Any]:
         rows += [(*row, extras) for row in own]
         detail = f"with its own {' and '.join(body)}" if body else ""
         entries.append((jobs[n].actor, "timer.run", timer.name, detail))
-        answers[n] = own[0][0]
+        started[n] = jobs[n].actor.app, own[0][0]
     planning.insert(rows, "extras")
     audit.log_each(now, entries)
-    return answers
+    return answers | execution_reads.of_changed(started, turn)
 
 
-def run_now(actor: Actor, name: str, body: Target | None = None, trace: Mapping[str, str | None] = {}) -> str:
-    """Returns the execution's id; with parts, the first one's. It runs even while the timer is paused."""
+def run_now(
+    actor: Actor, name: str, body: Target | None = None, trace: Mapping[str, str | None] = {}
+) -> dict[str, Any]:
+    """Returns the execution in full; with parts, the first one. It runs even while the timer is paused."""
     return shared_commits.ask(Job(_start, actor, _Run(name, body or {}, trace)))

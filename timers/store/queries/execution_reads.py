@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from timers.models import Execution, Timer
+from timers.models import App, Execution, Timer
 from timers.store.accounts import shared_reads
 from timers.store.accounts.jobs import Job, Turn
 from timers.store.audit import Actor
@@ -25,14 +25,25 @@ def _load(ids: Collection[str]) -> dict[str, Execution]:
     return Execution.objects.defer("extras").in_bulk([pk for pk in ids if pk.isascii()])
 
 
-def _show(jobs: Mapping[int, Job[str]], turn: Turn) -> dict[int, Any]:
+def shown(asked: Mapping[int, tuple[App, str]], turn: Turn) -> dict[int, dict[str, Any]]:
+    """Each with its attempts. A group leaves out those that have many, or that it does not find."""
     if turn.is_alone:
-        return {n: execution_json.in_full(lookup.execution(j.actor.app, j.item)) for n, j in jobs.items()}
-    found = _load({job.item for job in jobs.values()})
+        return {n: execution_json.in_full(lookup.execution(*each)) for n, each in asked.items()}
+    found = _load({pk for _app, pk in asked.values()})
     small = [each for each in found.values() if each.attempt_count <= FEW_ATTEMPTS]
-    shown = execution_json.with_attempts(small, FEW_ATTEMPTS)
-    own = {(each.app_id, each.pk): json for each, json in zip(small, shown, strict=True)}
-    return {n: own[key] for n, job in jobs.items() if (key := (job.actor.app.pk, job.item)) in own}
+    jsons = execution_json.with_attempts(small, FEW_ATTEMPTS) if small else []
+    own = {(each.app_id, each.pk): json for each, json in zip(small, jsons, strict=True)}
+    return {n: own[app.pk, pk] for n, (app, pk) in asked.items() if (app.pk, pk) in own}
+
+
+def of_changed(asked: Mapping[int, tuple[App, str]], turn: Turn) -> dict[int, dict[str, Any]]:
+    """For jobs that have written, and so must not go alone as well."""
+    found = shown(asked, turn)
+    return found | shown({n: each for n, each in asked.items() if n not in found}, Turn(turn.now, True))
+
+
+def _show(jobs: Mapping[int, Job[str]], turn: Turn) -> dict[int, Any]:
+    return shown({n: (job.actor.app, job.item) for n, job in jobs.items()}, turn)
 
 
 def in_full(actor: Actor, execution_id: str) -> dict[str, Any]:
@@ -58,8 +69,8 @@ def _list(jobs: Mapping[int, Job[_Asked]], turn: Turn) -> dict[int, Any]:
             ids = [pk for _key, pk in chosen.latest_first().matches(after, limit + 1)]
             pages[n], room = (ids[:limit], ids[limit - 1] if len(ids) > limit else None), room - len(ids)
     found = _load({pk for ids, _last in pages.values() for pk in ids})
-    shown = dict(zip(found, execution_json.listed(list(found.values())), strict=True))
-    return {n: ([shown[pk] for pk in ids if pk in shown], last) for n, (ids, last) in pages.items()}
+    jsons = dict(zip(found, execution_json.listed(list(found.values())), strict=True))
+    return {n: ([jsons[pk] for pk in ids if pk in jsons], last) for n, (ids, last) in pages.items()}
 
 
 def of_timer(
