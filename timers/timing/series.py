@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from .cron import Cron
@@ -17,15 +17,10 @@ from .workdays import Workdays
 _ONE_DAY = timedelta(days=1)
 
 
-class Batch(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> int: ...
-
-
 class Once(NamedTuple):
     at: int
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         yield (self.at,) if begin <= self.at < end else ()
 
 
@@ -35,12 +30,12 @@ class FixedDelay(NamedTuple):
     first: int
     delay: int
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         return Once(self.first).batches(begin, end)
 
 
 class Manual(NamedTuple):
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         return iter(())
 
 
@@ -50,7 +45,7 @@ class Grid(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         if self.workdays is None:
             yield self._between(begin, end)
         elif self.workdays.move:
@@ -90,9 +85,9 @@ class CronSeries(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         days = stretches(_days(self, begin, end), self.zone, self.cron.follows_elapsed_time)
-        return _by_the_clock(days, lambda _: self.cron, begin, end)
+        return _by_the_clock(days, lambda _: self.cron.times, begin, end)
 
     def dates(self, first: date, last: date) -> Iterator[date]:
         return self.cron.dates(first, last)
@@ -103,18 +98,18 @@ class RuleSeries(NamedTuple):
     zone: ZoneInfo
     workdays: Workdays | None
 
-    def batches(self, begin: int, end: int) -> Iterator[Batch]:
+    def batches(self, begin: int, end: int) -> Iterator[Sequence[int]]:
         days = stretches(_days(self, begin, end), self.zone, elapsed=False)
         return _by_the_clock(days, self._times_on, begin, end)
 
     def dates(self, first: date, last: date) -> Iterator[date]:
         return self.rule.dates(first, last)
 
-    def _times_on(self, day: date) -> "_Listed":
+    def _times_on(self, day: date) -> Sequence[int]:
         if not (moved := self.workdays and self.workdays.moved_to(day)):
-            return _Listed(self.rule.times_on(day))
+            return self.rule.times_on(day)
         kinds = frozenset(filter(None, map(self.rule.times_on, [day, *moved])))
-        return _Listed(next(iter(kinds)) if len(kinds) == 1 else _merged(kinds))
+        return next(iter(kinds)) if len(kinds) == 1 else _merged(kinds)
 
 
 # The series whose due times a calendar can choose among.
@@ -123,44 +118,39 @@ Recurring = Grid | CronSeries | RuleSeries
 Series = Once | FixedDelay | Manual | Recurring
 
 
-class _Listed(NamedTuple):
-    """A day's times, numbered as a `Cron` numbers its own."""
-
-    times: Sequence[int]
-
-    def times_before(self, time_of_day: int) -> int:
-        return bisect_left(self.times, time_of_day)
-
-    def time_of_day(self, index: int) -> int:
-        return self.times[index]
-
-
 @dataclass(slots=True)
-class _TimesOfDay:
-    times: Cron | _Listed
+class _TimesOfDay(Sequence[int]):
+    times: Sequence[int]
     midnight: int
     numbers: range
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, index: int) -> int:
-        return self.midnight + self.times.time_of_day(self.numbers[index])
+    def __getitem__(self, index: Any) -> Any:
+        return self.midnight + self.times[self.numbers[index]]
 
 
 def _by_the_clock(
-    days: Iterator[Stretch], times_on: Callable[[date], Cron | _Listed], begin: int, end: int
-) -> Iterator[Batch]:
+    days: Iterator[Stretch], times_on: Callable[[date], Sequence[int]], begin: int, end: int
+) -> Iterator[Sequence[int]]:
     for low, high, midnight, day, skipped in days:
         if high <= begin:
             continue
         times = times_on(day)
         if not skipped:
-            bounds = (max(low, begin) - midnight, min(high, end) - midnight)
-            yield _TimesOfDay(times, midnight, range(*map(times.times_before, bounds)))
-        elif begin <= low < end and times.times_before(low - midnight) < times.times_before(high - midnight):
+            numbers = _numbers(times, max(low, begin) - midnight, min(high, end) - midnight)
+            yield _TimesOfDay(times, midnight, numbers)
+        elif begin <= low < end and _numbers(times, low - midnight, high - midnight):
             yield (low,)
             begin = low + 1  # a time of its own at the gap's end is the same run
+
+
+def _numbers(times: Sequence[int], begin: int, end: int) -> range:
+    """Of the times of day in [begin, end). Most days are wanted whole, and need no search."""
+    return range(
+        bisect_left(times, begin) if begin else 0, bisect_left(times, end) if end < DAY else len(times)
+    )
 
 
 def _days(series: Recurring, begin: int, end: int) -> Iterator[date]:
