@@ -34,7 +34,7 @@ def filters_of(query: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in query.items() if key not in ("limit", "cursor")}
 
 
-def cursor_of(query: dict[str, Any], model: type[Model]) -> Any:
+def cursor_of(query: dict[str, Any], model: type) -> Any:
     """A cursor is the key of the last row that the page before looked at."""
     if model in _CURSORS and "cursor" in query and not re.fullmatch(_CURSORS[model], query["cursor"]):
         raise ValidationError({"cursor": ["This cursor belongs to another list."]})

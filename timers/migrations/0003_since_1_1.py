@@ -44,6 +44,8 @@ class Migration(migrations.Migration):
         migrations.AlterField('apikey', 'prefix', timers.models.fields.AsciiText(max_length=16)),
         migrations.AlterField('node', 'stuck', timers.models.fields.AsciiText(db_default='', max_length=100)),
         migrations.RemoveField('node', 'generation'),
+        migrations.RunSQL([("DELETE FROM timers_lease WHERE name LIKE %s OR name = 'beat'", ['shard-%'])]),
+        migrations.AddField('app', 'timers_at_most', models.BigIntegerField(blank=True, null=True)),
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.AlterField('timer', 'target', timers.models.fields.AbbreviatedJson()),

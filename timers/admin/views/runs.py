@@ -14,7 +14,7 @@ from timers.admin.forms import Form
 from timers.admin.stale_forms import as_a_browser_returns
 from timers.errors import Invalid
 from timers.models import Timer
-from timers.store.editing import reruns
+from timers.store.editing import runs
 from timers.store.queries.lookup import last_logged
 from timers.targets import target_type
 
@@ -54,7 +54,7 @@ def run(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     form = RunForm(timer, request.POST or None)
     if form.is_valid():
         with form.showing_refusals():
-            started = reruns.run_now(access.actor(timer.app_id), timer.name, form.body)
+            started = runs.run_now(access.actor(timer.app_id), timer.name, form.body)["id"]
     if form.is_valid():
         messages.success(request, _("Timers run now: %(count)d.") % {"count": 1})
         return redirect("admin:execution", started)

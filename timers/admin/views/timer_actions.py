@@ -18,7 +18,7 @@ from timers.admin.views.timers import TimerFilters
 from timers.errors import Conflict, Moving
 from timers.models import Timer
 from timers.store import clock, sql
-from timers.store.editing import bulk, reruns
+from timers.store.editing import bulk, runs
 from timers.store.queries.lookup import last_logged
 
 # What one request takes on. Running is a transaction for each timer.
@@ -114,7 +114,7 @@ def _last_run(timer: Timer) -> int | None:
 
 def _run(request: HttpRequest, access: Access, chosen: list[Timer]) -> None:
     def run(timer: Timer) -> object:
-        reruns.run_now(access.actor(timer.app_id), timer.name)
+        runs.run_now(access.actor(timer.app_id), timer.name)
         waiting = _("Timers whose call waits until their throttle is resumed: %(count)d.")
         return waiting if _waits(timer) else ACTIONS["run"].done
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import App, Timer
+from timers.models import App, Phase, Timer
 from timers.store import sql
 from timers.store.queries import timers
 

@@ -1,22 +1,16 @@
-"""Calls beside the schedule: run now, and retry."""
+"""Sending executions again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from timers.definition.runs import clean_body
-from timers.errors import Conflict, Invalid
+from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import FINISHED, Origin, Resent, State, Timer
-from timers.models.execution import BY_HAND_NUMBERS
-from timers.models.fields import to_json
+from timers.models import FINISHED, Resent, State, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
 from timers.store.firing import planning, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
-from timers.targets import Target
-
-MAX_RUN_BYTES = 4 << 20
 
 
 def revise(timer: Timer, now: int) -> int:
@@ -37,35 +31,9 @@ def restart(finished: Sequence[tuple[Ticket, int]], how: Resent, now: int) -> No
     changes.write()
 
 
-def _extras(timer: Timer, body: Target, trace: Mapping[str, str | None]) -> str | None:
-    """A run never belongs to the trace of the request that set its timer."""
-    if not (body or trace or timer.traceparent):
-        return None
-    extras = to_json({"body": clean_body(timer.target, body), **trace})
-    if len(extras.encode()) * len(planning.parts_of(timer.parts)) > MAX_RUN_BYTES:
-        most = f"{MAX_RUN_BYTES >> 20} MiB"
-        raise Invalid(
-            _("Each part gets a copy, and together they may have {}.").format(most), next(iter(body))
-        )
-    return extras
-
-
 def bring_forward(retrying: Sequence[Ticket], at: int) -> None:
     sooner = [ticket.id for ticket in retrying if at < ticket.ready_at]
     transitions.update(sooner, ready_at=at, wake_at=at, announce_at=at)
-
-
-@sql.transaction
-def run_now(actor: Actor, name: str, body: Target | None = None, trace: Mapping[str, str | None] = {}) -> str:
-    """Returns the execution's id; with parts, the first one's. It runs even while the timer is paused."""
-    timer = locks.lock_timer(actor.app, name)
-    extras = _extras(timer, body or {}, trace)
-    revision = revise(timer, now := clock.now())
-    number = BY_HAND_NUMBERS[revision % len(BY_HAND_NUMBERS)]
-    rows = planning.rows_for(planning.read([timer.pk])[0], now, now, revision, Origin.RUN.value, number, True)
-    planning.insert([(*row, extras) for row in rows], "extras")
-    audit.log(actor, now, "timer.run", name, f"with its own {' and '.join(body)}" if body else "")
-    return rows[0][0]
 
 
 @sql.transaction

@@ -8,7 +8,7 @@ from timers.models import App, Execution, Timer
 from timers.store.accounts import shared_reads
 from timers.store.accounts.jobs import Job, Turn
 from timers.store.audit import Actor
-from timers.store.queries import execution_json, lookup
+from timers.store.queries import execution_json, executions, lookup
 from timers.store.queries.executions import ExecutionSelection
 
 # Beyond these, a job would keep the others of its group waiting.
@@ -22,7 +22,7 @@ class _Asked(NamedTuple):
 
 
 def _load(ids: Collection[str]) -> dict[str, Execution]:
-    return Execution.objects.defer("extras").in_bulk([pk for pk in ids if pk.isascii()])
+    return {each.pk: each for each in executions.load([pk for pk in ids if pk.isascii()])}
 
 
 def shown(asked: Mapping[int, tuple[App, str]], turn: Turn) -> dict[int, dict[str, Any]]:
