@@ -51,6 +51,8 @@ class Scheduler:
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
         # By app, the lanes that have left the line for want of room.
         self._without_room: dict[Hashable, OrderedDict[Lane, None]] = defaultdict(OrderedDict)
+        # The apps that have a backlog in some lane. They are not light, however few calls they have in flight.
+        self._backlogged: set[Hashable] = set()
         self._order = itertools.count()
 
     def _lane(self, name: str, app_id: int) -> Lane:
@@ -62,6 +64,8 @@ class Scheduler:
         heapq.heappush(self._agenda, (instant, next(self._order), action))
 
     def _line_up(self, lane: Lane) -> None:
+        if len(lane.due) >= BACKLOG:
+            self._backlogged.add(lane.app_id)
         if lane.pull_is_next():
             self.to_pull.add(lane.app_id, lane)
         elif lane.due:
@@ -117,6 +121,7 @@ class Scheduler:
     def tidy(self) -> dict[str, int]:
         """Lines up the lanes that waited for room which others held. Returns since when each has waited."""
         self.capacity.allow_growth()
+        self._backlogged.clear()
         for lane in list(self._lanes.values()):
             lane.is_resting = False
             if lane.is_idle():
@@ -145,7 +150,7 @@ class Scheduler:
         """Gives lanes equal parts of a round. `serve` says how much of its part it has used."""
 
         def may_go(app_id: Hashable) -> bool:
-            is_light = self.capacity.calls.held_by(app_id) < BACKLOG
+            is_light = self.capacity.calls.held_by(app_id) < BACKLOG and app_id not in self._backlogged
             return (is_light or not only_light) and not self._is_behind(app_id)
 
         left, served = BACKLOG if only_light else ROUND, []
