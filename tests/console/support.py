@@ -71,7 +71,7 @@ def press(person, page, button, typed=None):
 def everything():
     """All that is stored, but for the receipts of forms."""
     models = [*apps.get_app_config("timers").get_models(), User, PeriodicTask, AccessAttempt]
-    links = [User.groups.through, App.people.through, Broker.apps.through]
+    links = [User.groups.through, App.people.through, App.operators.through, Broker.apps.through]
     return {
         each: list(each.objects.order_by("pk").values()) for each in models + links if each is not Receipt
     }
@@ -86,9 +86,9 @@ def timer_page(name):
 
 
 class Person:
-    def __init__(self, name, role, *apps):
+    def __init__(self, name, role, *apps, viewed=()):
         self.user, self.client = User(username=name), Client()
-        people.save(self.user, Role(role), apps, "a test", new_password=False)
+        people.save(self.user, Role(role), apps, "a test", new_password=False, viewed=viewed)
         self.client.force_login(self.user)
 
     def get(self, path, **query):

@@ -10,11 +10,9 @@ from django.utils.translation import gettext as _
 
 from timers.admin import pages
 from timers.admin.language import translated
-from timers.errors import Moving, NotFound
+from timers.errors import Conflict, Moving, NotFound
 from timers.models import App
 from timers.store import availability, databases, ownership
-from timers.store.accounts import people
-from timers.store.accounts.people import Role
 from timers.store.audit import Actor
 
 M = TypeVar("M", bound=Model)
@@ -22,15 +20,24 @@ T = TypeVar("T")
 View = Callable[..., HttpResponse]
 
 
+class NotAllowed(Conflict):
+    """An action on many rows reports it for each, and any other page ends with it."""
+
+
 class Access:
-    def __init__(self, request: HttpRequest) -> None:
+    def __init__(self, request: HttpRequest, to_change: bool = False) -> None:
         user: Any = request.user
         self.name: str = user.get_username()
-        self.role = people.role_of(user)
-        self.is_superuser = self.role is Role.SUPERUSER
-        self.may_change = self.role in (Role.OPERATOR, Role.SUPERUSER)
+        self.is_superuser: bool = user.is_superuser
+        self._to_change = to_change or request.method == "POST"
         granted = App.objects.filter(removed_at=None) if self.is_superuser else user.xtimer_apps.all()
-        self.apps: dict[int, App] = {app.pk: app for app in granted.order_by("name")} if self.role else {}
+        self.apps: dict[int, App] = {app.pk: app for app in granted.order_by("name")}
+        # The ids of the apps that may be changed.
+        self.operated = set(
+            self.apps if self.is_superuser else user.operated_apps.values_list("pk", flat=True)
+        )
+        # Once the request is about one app, this is about that app.
+        self.may_change = self.is_superuser or bool(self.operated)
         # The databases that do not answer. Their apps are left out.
         self.missing: list[str] = []
         self._granted = len(self.apps)
@@ -47,14 +54,28 @@ class Access:
     def is_incomplete(self) -> bool:
         return len(self.apps) < self._granted
 
-    def app(self, pk: int) -> App:
-        """The rest of the request works in its database."""
+    def _turn_to(self, pk: int, to_change: bool) -> None:
         if pk not in self.apps:
             raise Http404
+        self.may_change = pk in self.operated
+        if to_change and not self.may_change:
+            raise NotAllowed(_("You are only a viewer of “%s”.") % self.apps[pk])
+
+    def chosen(self, pk: int | None) -> list[int]:
+        """What a filter by app means. Without one, an action takes only the apps that it may change."""
+        if pk:
+            self._turn_to(pk, self._to_change)
+            return [pk]
+        return [each for each in self.apps if each in self.operated or not self._to_change]
+
+    def app(self, pk: int) -> App:
+        """The rest of the request works in its database."""
+        self._turn_to(pk, self._to_change)
         ownership.enter(self.apps[pk])
         return self.apps[pk]
 
     def actor(self, app_id: int) -> Actor:
+        self._turn_to(app_id, to_change=True)
         return Actor(self.app(app_id), self.name)
 
     def each(self, ask: Callable[[list[int]], T], apps: Iterable[int] | None = None) -> list[T]:
@@ -84,17 +105,19 @@ class Access:
         raise Http404
 
 
-def _for(allowed: Callable[[Access], bool]) -> Callable[[View], View]:
+def _for(allowed: Callable[[Access], bool], to_change: bool = False) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
-            access = request.access = Access(request)  # type: ignore[attr-defined]
+            access = request.access = Access(request, to_change)  # type: ignore[attr-defined]
             if not allowed(access):
                 return pages.not_allowed(request)
             try:
                 return view(request, access, **arguments)
             except pages.Question as question:
                 return question.page
+            except NotAllowed as refusal:
+                return pages.notice(request, _("Not allowed"), translated(refusal.detail), 403)
             except Moving as refusal:
                 return pages.notice(request, _("Not available"), translated(refusal.detail), 503)
             except (Http404, NotFound):
@@ -112,5 +135,5 @@ def _for(allowed: Callable[[Access], bool]) -> Callable[[View], View]:
 
 
 for_viewers = _for(lambda access: True)
-for_operators = _for(lambda access: access.may_change)
+for_operators = _for(lambda access: access.may_change, to_change=True)
 for_superusers = _for(lambda access: access.is_superuser)

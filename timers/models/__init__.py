@@ -1,6 +1,6 @@
 """The tables. Every instant is in Unix milliseconds and every duration in milliseconds."""
 
-from timers.models.app import ApiKey, App, Broker, Calendar, Endpoint, Throttle
+from timers.models.app import ApiKey, App, Broker, Calendar, Endpoint, Identity, Throttle
 from timers.models.cluster import Lease, Marker, Node, Uptime
 from timers.models.execution import FINISHED, UNFINISHED, Attempt, Dismissal, Execution, Origin, State
 from timers.models.firing import DeferredEdit, Ending, Fence, Wakeup
@@ -30,6 +30,7 @@ __all__ = [
     "Fence",
     "FollowUp",
     "Home",
+    "Identity",
     "Label",
     "Lease",
     "Marker",

@@ -25,6 +25,8 @@ class App(models.Model):
     # The time up to which the request allowance is spent.
     requests_spent_until = models.FloatField(default=0)
     people = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="xtimer_apps")
+    # Those of its people who may change it. The others are its viewers.
+    operators = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="operated_apps")
     created_at = Instant()
     # A removed app keeps its row, under another name.
     removed_at = Instant(null=True)
@@ -36,6 +38,14 @@ class App(models.Model):
     def database(self) -> str:
         """The one that this row was read from."""
         return self._state.db or DEFAULT_DB_ALIAS
+
+
+class Identity(models.Model):
+    """Who a person is at the provider of single sign-on."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
+    # Of the issuer and the subject, which together are too long for an index.
+    digest = AsciiText(max_length=64, unique=True)
 
 
 class ApiKey(models.Model):

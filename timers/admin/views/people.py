@@ -34,16 +34,18 @@ class PersonForm(Form, forms.ModelForm):
         coerce=Role,
     )
     apps = apps_field(_("Apps"))
+    viewed = apps_field(_("Also a viewer of"))
     is_active = forms.BooleanField(label=_("May log in"), required=False)
 
     class Meta:
         model = User
-        fields = ["username", "new_password", "role", "apps", "is_active"]
+        fields = ["username", "new_password", "role", "apps", "viewed", "is_active"]
 
     def __init__(self, user: User, is_self: bool, data: Any) -> None:
         super().__init__(data, instance=user)
         if user.pk:
-            self.initial.update(role=people.role_of(user), apps=list(user.xtimer_apps.all()))
+            role, apps, viewed = people.grants_of(user)
+            self.initial.update(role=role, apps=list(apps), viewed=list(viewed))
             self.unshown["new_password"] = user.password
             self.fields["new_password"].required = False
             self.fields["new_password"].help_text = _("Left empty, it stays.")
@@ -61,20 +63,49 @@ class PersonForm(Form, forms.ModelForm):
             password_validation.validate_password(password, User(username=self.data.get("username", "")))
         return password
 
+    def store(self, request: HttpRequest, by: str) -> None:
+        user, given = self.instance, self.cleaned_data
+        if password := given["new_password"]:
+            user.set_password(password)
+        people.save(user, given["role"], given["apps"], by, bool(password), given["viewed"])
+        if password and user == request.user:
+            update_session_auth_hash(request, user)
+
+
+class ProvidedPersonForm(Form):
+    is_active = forms.BooleanField(
+        label=_("May log in"),
+        help_text=_("Their roles come from their groups at the provider."),
+        required=False,
+    )
+
+    def __init__(self, user: User, is_self: bool, data: Any) -> None:
+        super().__init__(data, initial={"is_active": user.is_active})
+        self.user, self.fields["is_active"].disabled = user, is_self
+
+    def store(self, request: HttpRequest, by: str) -> None:
+        self.user.is_active = self.cleaned_data["is_active"]
+        role, apps, viewed = people.grants_of(self.user)
+        people.save(self.user, role, apps, by, False, viewed)
+
 
 @for_superusers
 def index(request: HttpRequest, access: Access) -> HttpResponse:
-    page = pages.oldest_first(request, User.objects.prefetch_related("groups", "xtimer_apps"))
+    page = pages.oldest_first(
+        request, User.objects.prefetch_related("groups", "xtimer_apps", "operated_apps")
+    )
     locks = people.locks([user.username for user in page["rows"]])
     page["rows"] = [
         {
             "user": user,
             "role": role and ROLES[role],
+            "apps": sorted(map(str, apps)),
+            "viewed": sorted(map(str, viewed)),
             "last_login": user.last_login and timing.to_ms(user.last_login),
             "locked_from": locks.get(user.username),
         }
         for user in page["rows"]
-        for role in [people.role_of(user)]
+        for role, apps, viewed in [people.grants_of(user)]
     ]
     return pages.show(request, "people", _("People"), **page)
 
@@ -89,14 +120,13 @@ def edit(request: HttpRequest, access: Access, pk: int | None = None) -> HttpRes
         people.remove(user, access.name)
         messages.success(request, _("Deleted."))
         return redirect("admin:people")
-    form = PersonForm(user, is_self, request.POST or None)
+    kind = ProvidedPersonForm if people.is_provided(user.username) else PersonForm
+    form = kind(user, is_self, request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            form.store(request, access.name)
     if not form.is_valid():
         return pages.show(request, "form", title, form=form, editable=True, deletable=pk and not is_self)
-    if password := form.cleaned_data["new_password"]:
-        user.set_password(password)
-    people.save(user, form.cleaned_data["role"], form.cleaned_data["apps"], access.name, bool(password))
-    if is_self:
-        update_session_auth_hash(request, user)
     messages.success(request, _("Saved."))
     return redirect("admin:people")
 

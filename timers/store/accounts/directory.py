@@ -94,4 +94,5 @@ def strike_removed() -> None:
 def _strike(entry: App, app: App) -> None:
     App.objects.filter(pk=app.pk).update(name=app.name, removed_at=app.removed_at)
     entry.people.clear()
+    entry.operators.clear()
     entry.brokers.clear()

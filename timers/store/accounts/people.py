@@ -1,8 +1,9 @@
-"""The console's users. A viewer or operator is in the group of that name, and sees only their apps."""
+"""The console's users. Each is a superuser, or a viewer or an operator in each of some apps."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 from axes.models import AccessAttempt
 from django.conf import settings
@@ -25,6 +26,16 @@ class Role(StrEnum):
 
 
 GROUPS = (Role.OPERATOR, Role.VIEWER)
+# It begins the names of the provider's people. No local name can have a colon.
+PROVIDED = "sso:"
+
+
+class Grants(NamedTuple):
+    role: Role | None
+    # Where they have that role.
+    apps: set[App]
+    # Where they are only a viewer.
+    viewed: set[App]
 
 
 def install_roles() -> None:
@@ -32,11 +43,23 @@ def install_roles() -> None:
         Group.objects.get_or_create(name=role.value)
 
 
+def is_provided(name: str) -> bool:
+    return name.startswith(PROVIDED)
+
+
 def role_of(user: User) -> Role | None:
+    """The role that goes with the apps that they are given. A group keeps it, and grants nothing itself."""
     if user.is_superuser:
         return Role.SUPERUSER
     groups = {group.name for group in user.groups.all()}
     return next((role for role in GROUPS if role in groups), None)
+
+
+def grants_of(user: User) -> Grants:
+    if not user.pk:
+        return Grants(None, set(), set())
+    role, seen, operated = role_of(user), set(user.xtimer_apps.all()), set(user.operated_apps.all())
+    return Grants(role, seen, set()) if role is Role.VIEWER else Grants(role, operated, seen - operated)
 
 
 def namesake(name: str, but: User) -> str | None:
@@ -85,13 +108,28 @@ def _facts(pk: int | None) -> dict[str, object]:
     """As they are stored."""
     if pk is None or not (user := User.objects.filter(pk=pk).first()):
         return {}
-    role, apps = role_of(user), sorted(user.xtimer_apps.values_list("name", flat=True))
-    return {"name": user.username, "role": role and role.value, "may_log_in": user.is_active, "apps": apps}
+    role, apps, viewed = grants_of(user)
+    return {
+        "name": user.username,
+        "role": role and role.value,
+        "may_log_in": user.is_active,
+        "apps": sorted(map(str, apps)),
+        **({"viewer_of": sorted(map(str, viewed))} if viewed else {}),
+    }
 
 
 @sql.transaction
-def save(user: User, role: Role, apps: Sequence[App], by: str, new_password: bool) -> None:
+def save(
+    user: User,
+    role: Role | None,
+    apps: Collection[App],
+    by: str,
+    new_password: bool,
+    viewed: Collection[App] = (),
+) -> None:
     """`user` has its password hashed already, which takes too long for a transaction."""
+    if role is Role.OPERATOR and (both := set(apps) & set(viewed)):
+        raise Conflict(_("Give '{}' one role: it is in both lists.").format(min(map(str, both))), "viewed")
     before = _facts(user.pk)
     user.is_staff, user.is_superuser = True, role is Role.SUPERUSER
     renamed = not User.objects.filter(pk=user.pk, username=user.username).exists()
@@ -100,11 +138,12 @@ def save(user: User, role: Role, apps: Sequence[App], by: str, new_password: boo
     was_disabled = User.objects.filter(pk=user.pk, is_active=False).exists()
     changed = ["username", "is_active", "is_staff", "is_superuser", *["password"] * new_password]
     user.save(update_fields=changed if user.pk else None)
-    if was_disabled or not user.is_active:
+    if was_disabled or not (user.is_active and role):
         _end_logins(user)
     if new_password:
         unlock(user, by)
-    user.groups.set([Group.objects.get_or_create(name=role.value)[0]] if role in GROUPS else [])
-    user.xtimer_apps.set(apps)
+    user.groups.set([Group.objects.get_or_create(name=role.value)[0]] if role and role in GROUPS else [])
+    user.xtimer_apps.set([*apps, *viewed])
+    user.operated_apps.set([] if role is Role.VIEWER else apps)
     detail = ("new password\n" * new_password + audit.changes(before, _facts(user.pk))).strip()
     audit.log_outside_apps(by, clock.now(), "person.set", user.username, detail)

@@ -42,6 +42,7 @@ def _end_access(actor: Actor) -> None:
     fences.move(app.pk)
     app.keys.filter(revoked_at=None).update(revoked_at=now)
     app.people.clear()
+    app.operators.clear()
     app.brokers.clear()
     audit.log_outside_apps(actor.name, now, "app.delete", app.name)
 

@@ -6,37 +6,57 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 
+from timers.models import App
 from timers.store.accounts import directory, people
-from timers.store.accounts.people import Role
+from timers.store.accounts.people import Grants, Role
 from xtimer_project import startup
 from xtimer_project.management.commands.app import BY, name, secret_in
 
 
+def _names(apps: set[App]) -> str:
+    return ", ".join(sorted(map(str, apps))) or "no app"
+
+
 def _line(user: User) -> str:
-    apps = ", ".join(sorted(app.name for app in user.xtimer_apps.all())) or "no app"
-    role = people.role_of(user)
-    facts = [role or "no role", "every app" if role is Role.SUPERUSER else apps]
+    role, apps, viewed = people.grants_of(user)
+    facts = [role or "no role", "every app" if role is Role.SUPERUSER else _names(apps)]
+    if viewed and role is not Role.SUPERUSER:
+        facts += [Role.VIEWER, _names(viewed)]
     return "  ".join([user.username, *facts, *["disabled"] * (not user.is_active)])
+
+
+def _grants(had: Grants, options: dict[str, Any]) -> Grants:
+    """An app that one option names leaves the list of the other, if that was left out."""
+    role = Role(options["role"]) if options["role"] else had.role
+    apps, viewed = (set(map(directory.listed, options[key] or ())) for key in ("apps", "viewer_of"))
+    if options["apps"] is None:
+        apps = had.apps - viewed
+    if options["viewer_of"] is None:
+        viewed = had.viewed - apps
+    return Grants(role, apps | viewed, set()) if role is Role.VIEWER else Grants(role, apps, viewed)
 
 
 def _set(username: str, options: dict[str, Any]) -> User:
     user = User.objects.filter(username=username).first() or User(username=username)
-    password, before = options["password"], (user.pk and people.role_of(user))
-    if not (role := options["role"] or before):
+    password, had, was_active = options["password"], people.grants_of(user), user.is_active
+    role, apps, viewed = grants = _grants(had, options)
+    if user.pk and people.is_provided(user.username):
+        if grants != had or password is not None:
+            raise CommandError(f"'{username}' has roles and a password at the provider: change them there.")
+    elif not role:
         raise CommandError(f"'{username}' needs a --role.")
-    if not user.pk and password is None:
+    elif not user.pk and password is None:
         raise CommandError(f"'{username}' is new, and needs a --password-file.")
-    had_apps, was_active = set(user.xtimer_apps.all()) if user.pk else set(), user.is_active
-    apps = had_apps if options["apps"] is None else set(map(directory.listed, options["apps"]))
     # Setting the same password again would end the person's sessions.
     if is_new_password := password is not None and not user.check_password(password):
         password_validation.validate_password(password, user)
         user.set_password(password)
     if options["active"] is not None:
         user.is_active = options["active"]
-    user.clean_fields()
-    if is_new_password or (role, apps, user.is_active) != (before, had_apps, was_active):
-        people.save(user, Role(role), sorted(apps, key=str), BY, is_new_password)
+    if not user.pk:
+        user.clean_fields()
+    if is_new_password or (grants, user.is_active) != (had, was_active):
+        people.save(user, role, apps, BY, is_new_password, viewed)
     return user
 
 
@@ -48,9 +68,9 @@ class Command(startup.Command):
         setting = actions.add_parser("set", help="create or change a person; what is left out stays")
         setting.add_argument("username", type=str.strip)
         setting.add_argument("--role", type=str.lower, choices=[role.value for role in Role])
-        setting.add_argument(
-            "--apps", nargs="*", action="extend", type=name, metavar="APP", help="all apps that they may see"
-        )
+        listed: dict[str, Any] = {"nargs": "*", "action": "extend", "type": name, "metavar": "APP"}
+        setting.add_argument("--apps", **listed, help="all apps in which they have that role")
+        setting.add_argument("--viewer-of", **listed, help="all further apps, which they may only see")
         setting.add_argument(
             "--password-file", dest="password", type=secret_in, metavar="FILE", help="- is standard input"
         )
