@@ -7,7 +7,7 @@ from django.test import Client
 from django.urls import reverse
 from django_celery_beat.models import PeriodicTask
 
-from tests.console.support import Person, everything
+from tests.console.support import Person, everything, words
 from tests.stepping import ERROR, LocalApi
 from timers.admin import urls
 from timers.models import Calendar, Endpoint, Execution, Replay, Throttle, Timer
@@ -75,10 +75,34 @@ def test_an_operator_can_neither_see_nor_change_another_app(billing, operator):
     assert not [path for path in opened if re.search(r"broker|auth|beat|\d", path)]
 
 
-def test_a_person_without_a_role_sees_no_app(billing):
+def test_an_operator_of_one_app_can_change_nothing_in_an_app_that_they_view(billing, api):
     app, paths, sent = billing
-    person = Person("nobody", "operator", app)
-    person.user.groups.clear()
+    client = Person("olga", "operator", api.app, viewed=[app]).client
+    with_filters = [f"{path}?app={app.pk}" for path in paths]
+    opened = try_everything(client, ["/admin/", *paths, *with_filters], sent)
+    try_everything(client, paths + with_filters, {**sent, "all": ""})
+
+    assert "invoice" in opened["/admin/timers/timer/"]
+    offers = re.compile(r'name="id"|name="action"|name="delete"|/replay/|>Save<')
+    about_it = [path for path in opened if re.search(r"\d", path) and not re.search("add|audit|pref", path)]
+    assert [path for path in ["/admin/", *about_it] if offers.search(opened[path])] == []
+    assert 'name="id"' not in opened["/admin/timers/timer/"] + opened["/admin/timers/execution/"]
+    assert "billing" not in opened["/admin/timers/timer/add/"]
+
+
+def test_an_action_on_both_apps_changes_one_and_names_the_other(billing, api):
+    api.set("order", {"every": "1h"})
+    olga = Person("olga", "operator", api.app, viewed=[billing[0]])
+    ids = list(Timer.objects.values_list("pk", flat=True))
+
+    page = olga.post("timers/timer/act/", {"action": "pause", "id": ids})
+
+    assert "Timers paused: 1." in words(page) and "You are only a viewer of “billing”." in words(page)
+
+
+def test_a_group_alone_grants_nothing(billing):
+    _, paths, sent = billing
+    person = Person("nobody", "operator")
     assert not any("invoice" in page for page in try_everything(person.client, paths, sent).values())
 
 

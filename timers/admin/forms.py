@@ -74,7 +74,8 @@ def app_choices(access: Access) -> list[tuple[Any, Any]]:
 
 def app_field(access: Access) -> forms.TypedChoiceField:
     """With several apps, none is chosen for the user."""
-    choices = [("", "")] * (len(access.apps) != 1) + app_choices(access)
+    choices = [choice for choice in app_choices(access) if choice[0] in access.operated]
+    choices = [("", "")] * (len(choices) != 1) + choices
     return forms.TypedChoiceField(label=_("App"), choices=choices, coerce=int)
 
 
@@ -150,4 +151,4 @@ class Filters(Form):
         self.fields["app"].choices = [("", _("All")), *app_choices(access)]  # type: ignore[attr-defined]
 
     def apps(self) -> list[int]:
-        return [self.cleaned_data["app"]] if self.cleaned_data["app"] else list(self.access.apps)
+        return self.access.chosen(self.cleaned_data["app"])
