@@ -217,6 +217,29 @@ def root_address(url: str) -> str:
     return url
 
 
+def _issuer(url: str) -> str:
+    """Without TLS, anyone on the way could pose as the provider."""
+    parts = urlsplit(url := web_address(url).removesuffix("/.well-known/openid-configuration"))
+    is_safe = parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if not is_safe or parts.query or parts.fragment or "@" in parts.netloc or parts.port == 0:
+        raise ValueError
+    return url
+
+
+def single_sign_on() -> dict[str, str]:
+    """Empty if it is off. The provider is not asked yet, since xtimer must start while it is down."""
+    given = {name: text(f"OIDC_{name}") for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")}
+    if not any(given.values()):
+        return {}
+    if missing := [f"XTIMER_OIDC_{name}" for name, value in given.items() if not value]:
+        raise ImproperlyConfigured(f"Single sign-on is half set up: also set {' and '.join(missing)}.")
+    issuer = read("OIDC_ISSUER", _issuer, "", "the provider's issuer, such as https://host/realms/company")
+    if not find_spec("authlib"):
+        raise ImproperlyConfigured("Single sign-on needs Authlib: install xtimer with the 'oidc' extra.")
+    claim, scopes = text("OIDC_GROUPS_CLAIM", "groups"), text("OIDC_SCOPES").replace(",", " ")
+    return {**given, "ISSUER": issuer, "GROUPS_CLAIM": claim, "SCOPES": scopes}
+
+
 def alert_urls(text: str) -> list[str]:
     """Only their form: `xtimer status` asks apprise, which is too large to load in every process."""
     # A comma may also be part of a URL, as between an e-mail's recipients.

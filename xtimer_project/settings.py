@@ -143,6 +143,9 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 CSRF_FAILURE_VIEW = "timers.admin.logins.old_form"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+if OIDC := env.single_sign_on():
+    AUTHENTICATION_BACKENDS.append("timers.admin.sso.Backend")
+    MIDDLEWARE.append("timers.admin.sso.Confirming")
 PROXIES = env.read(
     "PROXIES",
     int,

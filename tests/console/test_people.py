@@ -2,11 +2,13 @@
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
 from django.test import Client
 
 from tests.console.support import filled, timer_page, words
+from tests.stepping import LocalApi
 from timers.models import AuditEntry
-from timers.store.accounts import apps, callers
+from timers.store.accounts import apps, callers, identities, people
 from timers.store.audit import Actor
 from xtimer_project.management.commands import up
 
@@ -83,6 +85,56 @@ def test_changing_ones_own_password_is_logged_once(operator):
 
     assert "This is done already" in words(operator.client.post(*form, follow=True))
     assert AuditEntry.objects.filter(actor="olga", action="person.password").count() == 1
+
+
+def test_with_single_sign_on_off_its_logins_have_ended(superuser):
+    user = identities.admit("issuer", "1", "ada", ["xtimer:superuser"])
+    superuser.client.force_login(user, "timers.admin.sso.Backend")
+    assert not is_logged_in(superuser) and "single sign-on" not in words(superuser.get(""))
+
+
+def test_a_person_has_a_role_in_each_app(api, operator, superuser):
+    billing = LocalApi("billing").app
+    assert "one role" in words(superuser.submit(page_of(operator), {"viewed": [api.app.pk]}))
+    superuser.submit(page_of(operator), {"viewed": [billing.pk]})
+    superuser.submit(page_of(operator))
+    assert people.grants_of(operator.user) == ("operator", {api.app}, {billing})
+
+    def change(*options):
+        return call_command("person", "set", "olga", *options).removeprefix("olga  ")
+
+    assert change("--enable") == "operator  shop  viewer  billing"
+    assert change("--apps", "billing", "--viewer-of", "shop") == "operator  billing  viewer  shop"
+    assert change("--viewer-of", "billing") == "operator  no app  viewer  billing"
+    assert change("--apps", "shop") == "operator  shop  viewer  billing"
+    assert change("--role", "viewer") == "viewer  billing, shop"
+    assert not operator.user.operated_apps.exists()
+
+
+def test_the_providers_people_get_roles_only_from_their_groups(api, superuser):
+    odd = LocalApi("a:viewer").app
+    groups = [
+        "/xtimer:shop:viewer",
+        "xtimer:shop:operator",
+        "xtimer:a:viewer:viewer",
+        "/other/xtimer:superuser",
+    ]
+    assert (
+        identities.admit("issuer", "1", "root", ["xtimer:none:viewer"]) is None and User.objects.count() == 1
+    )
+    user = identities.admit("issuer", "1", "root", groups)
+    assert identities.admit("another issuer", "1", "ROOT", groups) != user
+    path = f"auth/user/{user.pk}/change/"
+
+    superuser.submit(path, {"is_active": [], "role": "superuser", "username": "x", "new_password": PASSWORD})
+    with pytest.raises(CommandError, match="at the provider"):
+        call_command("person", "set", "sso:root", "--role", "superuser")
+
+    user.refresh_from_db()
+    assert (user.username, user.is_active, user.has_usable_password()) == ("sso:root", False, False)
+    assert people.grants_of(user) == ("operator", {api.app}, {odd})
+    assert identities.admit("issuer", "1", "root", []) is None and not user.xtimer_apps.exists()
+    assert "valid username" in words(superuser.submit("auth/user/add/", {"username": "sso:ada"}))
 
 
 def test_a_login_after_a_button_leads_to_a_page(api, operator):
