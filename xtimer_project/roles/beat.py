@@ -1,4 +1,7 @@
-"""django-celery-beat under a lease, since two beats would both send."""
+"""django-celery-beat, run by the oldest live beat alone, since two would both send.
+
+After an outage, two may lead for one tick. Housekeeping that runs twice does no harm.
+"""
 
 import logging
 import threading
@@ -56,14 +59,13 @@ class Beat:
         self._scheduler: DatabaseScheduler | None = None
 
     def tick(self) -> float:
-        now = clock.now()
-        heartbeats.heartbeat(self.name, now)
-        scheduler, self._scheduler = self._scheduler, None  # after an error or a lost lease, read afresh
-        if leases.hold("beat", self.name, now):
+        scheduler, self._scheduler = self._scheduler, None  # after an error or another's lead, read afresh
+        heartbeats.heartbeat(self.name, now := clock.now())
+        if leases.oldest("beat", now) == self.name:
             scheduler = scheduler or Scheduler(app, sync_every_tasks=1)
             scheduler.tick()
             self._scheduler = scheduler
-        return 1
+        return heartbeats.RENEWAL / 1000
 
 
 def run(stop: threading.Event) -> None:
@@ -71,5 +73,4 @@ def run(stop: threading.Event) -> None:
     log.info("%s is ready", beat.name)
     process.run("Beat", beat.tick, stop)
     with suppress(*sql.DatabaseAway):
-        leases.release("beat", beat.name)
         heartbeats.leave(beat.name)
