@@ -82,10 +82,14 @@ def let_pass(site, minutes):
 class Visitor(httpx.Client):
     def __init__(self, site):
         super().__init__(base_url=site.url, follow_redirects=True, trust_env=False, verify=False, timeout=60)
+        self.event_hooks["response"].append(self._trust_loopback)
+
+    def _trust_loopback(self, response):
+        """As a browser does."""
+        for cookie in self.cookies.jar:
+            cookie.secure = False
 
     def fill_in(self, page, name, **options):
-        for cookie in self.cookies.jar:
-            cookie.secure = False  # a browser takes loopback to be secure
         action = html.unescape(re.search(r'<form[^>]* action="([^"]*)"', page.text)[1])
         hidden = dict(re.findall(r'name="(csrfmiddlewaretoken)" value="(\w+)', page.text))
         typed = {"username": name, "password": browser.PASSWORD, **hidden}
