@@ -51,6 +51,6 @@ def add_person(page: Page, name: str, role: str, app: str) -> None:
     page.get_by_label("Username").fill(name)
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_label("Role").select_option(role)
-    page.get_by_label(app, exact=True).check()
+    page.locator("#id_apps").get_by_label(app, exact=True).check()
     page.get_by_role("button", name="Save").click()
     page.wait_for_url("**/admin/auth/user/")
