@@ -164,6 +164,20 @@ class Routes:
         return Exchange("POST", "/batch", lambda reply: [*map(Difference.from_json, reply["results"])], body)
 
     @Route
+    def plan(
+        self,
+        *,
+        endpoints: Iterable[Json] = (),
+        throttles: Iterable[Json] = (),
+        calendars: Iterable[Json] = (),
+        timers: Iterable[Json] = (),
+    ) -> Exchange[list[Difference]]:
+        """As `compare`, with what the timers name, each with its `name`. A read-only key is enough."""
+        lists = {"endpoints": endpoints, "throttles": throttles, "calendars": calendars, "timers": timers}
+        body = {kind: list(items) for kind, items in lists.items()}
+        return Exchange("POST", "/plan", lambda reply: [*map(Difference.from_json, reply["results"])], body)
+
+    @Route
     def timers(self, **filters: Unpack[d.TimerFilters]) -> Listing[Timer]:
         """Every matching timer, fetched `limit` at a time."""
         return Listing("/timers", Timer.from_json, filters)

@@ -51,6 +51,7 @@ WALK = [
     ("POST", "timers", timer(target={"endpoint": "x"}), 400),
     ("PUT", "endpoints/<str:name>", {"url": "http://orders/", "headers": {"A": "********"}}, 400),
     ("PUT", "endpoints/<str:name>", {"url": "http://other/"}, 201),
+    ("POST", "plan", {"timers": [timer(name="x", throttle="x")]}, 400),
     ("GET", "time", None, 200),
     ("GET", "app", None, 200),
     ("PUT", "calendars/<str:name>", {"country": "US"}, 201),

@@ -47,7 +47,7 @@ def test_a_read_only_key_reads_and_previews_and_gets_403_on_all_else(api):
     assert ask(key, "POST", "schedules/preview", '{"schedule": {"every": 60}}').status_code == 200
     for route, view in ROUTES.items():
         for method in ("POST", "PUT", "PATCH", "DELETE"):
-            if hasattr(view, method.lower()) and route != "schedules/preview":
+            if hasattr(view, method.lower()) and route not in ("schedules/preview", "plan"):
                 assert "read-only" in refusal(ask(key, method, re.sub("<.*>", "a", route)), 403)[1]
     refusal(ask(key.replace("xtr_", "xt_"), "DELETE", "timers/a"), 401)
     # That is how release 1.0, which would let it write, looks a key up.

@@ -3,7 +3,7 @@ from typing import Any
 from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from timers.api import app, bulk, errors, executions, named, replays, schedules, timers
+from timers.api import app, bulk, errors, executions, named, plans, replays, schedules, timers
 
 ROUTES: dict[str, Any] = {
     "timers": timers.TimerList,
@@ -14,6 +14,7 @@ ROUTES: dict[str, Any] = {
     "timers/<str:name>/backfill": timers.Backfill,
     "batch": timers.Batch,
     "bulk": bulk.Bulk,
+    "plan": plans.Plan,
     "executions": executions.ExecutionList,
     "executions/replay": replays.Start,
     "executions/<str:id>": executions.ExecutionDetail,

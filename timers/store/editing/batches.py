@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from timers.definition.changes import Change, ChangeReport
+from timers.definition.changes import Change, ChangeReport, changed_paths
 from timers.definition.timer import Definition
 from timers.errors import Invalid, InvalidBatch
 from timers.store import clock, sql
@@ -33,14 +33,27 @@ def _pieces(puts: Sequence[Definition], held: dict[str, locks.Held]) -> Iterator
             start, size, ids = end, 0, []
 
 
-def _put_many(actor: Actor, puts: Sequence[Definition], held: dict[str, locks.Held]) -> list[Result]:
+def _result(saved: edits.Saved, report: ChangeReport, blind: bool) -> Result:
+    paths = saved.paths
+    if blind:  # only what shows through the masks
+        paths = [path for path in changed_paths(saved.before, saved.after) if path != ("source",)]
+    changes = report.of(saved.before, saved.after, paths)
+    is_same = saved.outcome == "updated" and not changes
+    return Result(saved.timer.name, "unchanged" if is_same else saved.outcome, changes)
+
+
+def _put_many(
+    actor: Actor, puts: Sequence[Definition], held: dict[str, locks.Held], blind: bool = False
+) -> list[Result]:
     results, report = [], ChangeReport()
     problems: dict[int, Invalid] = {}
     for positions, ids in _pieces(puts, held):
         existing = {timer.name: timer for timer in timer_rows.load(ids)}
+        for timer in existing.values() if blind else ():
+            timer.secrets = ""  # which leaves their masks
         try:
             results += [
-                Result(each.timer.name, each.outcome, report.of(each.before, each.after, each.paths))
+                _result(each, report, blind)
                 for each in edits.put_piece(actor, [puts[n] for n in positions], existing, clock.now())
             ]
         except InvalidBatch as error:
@@ -66,6 +79,15 @@ def _in_its_list(error: InvalidBatch, puts: int) -> InvalidBatch:
     if of_puts := {n: each for n, each in error.problems.items() if n < puts}:
         return InvalidBatch(of_puts)
     return InvalidBatch({n - puts: each for n, each in error.problems.items()}, "patch")
+
+
+def try_out(actor: Actor, puts: Sequence[Definition], blind: bool) -> list[Result]:
+    """Has the caller's transaction rolled back. If `blind`, it compares no secrets."""
+    held = locks.hold_named(actor.app, [each["name"] for each in puts])
+    with follow_ups.checked(actor.app, puts):
+        results = _put_many(actor, puts, held, blind)
+    sql.roll_back_at_the_end()
+    return results
 
 
 @cursors.transaction

@@ -26,7 +26,7 @@ def load_schedule(app: App, stored: dict[str, Any], anchor: int) -> timing.Sched
 
 def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calendar, bool]:
     """Returns the calendar, and whether it is new. Repeating it completes one that was cut off."""
-    _require_fit(actor.app, name, days)
+    require_fit(actor.app, name, days)
     calendar, created, replanned = _save_calendar(actor, name, days)
     if replanned is not None:
         # One transaction for them all would keep their calls waiting for its locks.
@@ -36,7 +36,7 @@ def put_calendar(actor: Actor, name: str, days: dict[str, Any]) -> tuple[Calenda
     return calendar, created
 
 
-def _require_fit(app: App, name: str, days: dict[str, Any]) -> None:
+def require_fit(app: App, name: str, days: dict[str, Any]) -> None:
     """Before any lock is taken, because it may read all of the calendar's timers."""
     calendar = Calendar.objects.filter(app=app, name=name).first()
     if calendar is None or calendar.days == days:
