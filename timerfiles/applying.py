@@ -1,10 +1,10 @@
-"""Make an app's timers match a file: first a plan, from dry runs of every batch, then the changes."""
+"""Make an app match a file: first a plan, from dry runs of every batch, then the changes."""
 
 import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from os.path import commonprefix
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from xtimer_client import ApiError, Client, Problem, Timer, TimerDefinition, Xti
 from timerfiles import linking
 from timerfiles.connecting import PAGE_SIZE, explain
 from timerfiles.errors import CommandError, FileError
-from timerfiles.reading import Entry
+from timerfiles.reading import KINDS, Entry
 from timerfiles.schedule_warnings import warner
 from timers.timing import Schedule, clean_schedule, parse_instant
 
@@ -46,37 +46,37 @@ def plan(
 ) -> list[Step]:
     """What applying would do. Raises FileError with everything in the file that the service refuses."""
     source = named_source or DEFAULT_SOURCE
+    named = {entry.name: entry for entry in entries if entry.kind != "timers"}
+    entries = [entry for entry in entries if entry.kind == "timers"]
     for entry in entries:
-        entry.timer["source"] = source
-        if _counts_from_its_creation(entry.timer.get("schedule")):  # once purged, it would start anew
-            entry.timer.setdefault("keep_finished", True)
-    entries, names = linking.follow_ups_first(entries), {entry.timer["name"] for entry in entries}
-    steps = _check(client, entries, names, progress)
-    if pinned := [entry for entry in entries if _keep_first_time(entry, steps[entry.timer["name"]])]:
-        for name, step in _check(client, pinned, names, progress).items():
+        entry.fields["source"] = source
+        if _counts_from_its_creation(entry.fields.get("schedule")):  # once purged, it would start anew
+            entry.fields.setdefault("keep_finished", True)
+    entries, names = linking.follow_ups_first(entries), {entry.name for entry in entries}
+    steps = _check(client, [*named.values(), *entries], names, named, progress)
+    if pinned := [entry for entry in entries if _keep_first_time(entry, steps[entry.name])]:
+        for name, step in _check(client, pinned, names, named, progress).items():
             steps[name] = step
             step.note = "`after` counted from its first apply; write `at` to move it"
-    existing = {name for name, step in steps.items() if step.outcome != "created"}
+    existing = {name for name in names if steps[name].outcome != "created"}
     listed = client.timers(source=source, limit=PAGE_SIZE) if prune or existing else ()
     owned = {timer.name: {key: getattr(timer, key) for key in linking.FIELDS} for timer in listed}
     # A dry run leaves the source out of its changes.
     for name, owner in _sources(client, existing - owned.keys()):
         steps[name].outcome = "updated"
         steps[name].changes.append({"field": "source", "from": owner, "to": source})
-    _skip_what_may_have_fired(
-        client, [entry for entry in entries if entry.timer["name"] not in existing], steps
-    )
-    warn = warner(client, int(time.time() * 1000))
-    for step in steps.values():
-        if step.entry and step.needs_write:
-            step.warnings = list(map(step.entry.hide_secrets, warn(step.entry.timer["schedule"])))
+    _skip_what_may_have_fired(client, [entry for entry in entries if entry.name not in existing], steps)
+    warn = warner(client, named, int(time.time() * 1000))
+    for entry in entries:
+        if (step := steps[entry.name]).needs_write:
+            step.warnings = list(map(entry.hide_secrets, warn(entry.fields["schedule"])))
     gone = {name: owned[name] for name in owned.keys() - names} if prune else {}
     if gone and not named_source:
         raise _may_be_another_files(sorted(gone))
     if mistakes := [
-        (entry.line_of([key]), f"{entry.timer['name']}: {key}: --prune would delete '{name}'")
+        (entry.line_of([key]), f"{entry.name}: {key}: --prune would delete '{name}'")
         for entry in entries
-        for key, name in linking.links(entry.timer, gone).items()
+        for key, name in linking.links(entry.fields, gone).items()
     ]:
         raise FileError(mistakes)
     return [*steps.values(), *(Step(name, "deleted") for name in linking.users_first(gone))]
@@ -87,37 +87,55 @@ def carry_out(client: Client, steps: list[Step], progress: Progress) -> None:
     names = [step.name for step in steps if step.outcome == "deleted"]
     done, total = 0, len(entries) + len(names)
     try:
-        for batch in _batches(entries):
-            done += len(client.batch(put=_definitions([entry.timer for entry in batch])))
+        for entry in (entry for entry in entries if entry.kind != "timers"):
+            getattr(client, f"set_{entry.kind.removesuffix('s')}")(**entry.fields)
+            done += 1
+        for batch in _batches([entry for entry in entries if entry.kind == "timers"]):
+            done += len(client.batch(put=_definitions([entry.fields for entry in batch])))
             progress("Applying", done, total)
         for first in range(0, len(names), BATCH_TIMERS):
             done += len(client.batch(delete=names[first : first + BATCH_TIMERS]))
             progress("Applying", done, total)
     except XtimerError as error:
         raise CommandError(
-            f"{explain(error)}\nStopped after {done:,} of {total:,} timers. Apply again to finish."
+            f"{explain(error)}\nStopped after {done:,} of {total:,} changes. Apply again to finish."
         ) from None
 
 
-def _check(client: Client, entries: list[Entry], in_file: set[str], progress: Progress) -> dict[str, Step]:
+def _named_by(timer: dict[str, Any]) -> Iterator[str]:
+    yield f"throttles/{timer.get('throttle')}"
+    for section, key in (("schedule", "calendar"), ("target", "endpoint")):
+        if isinstance(timer.get(section), dict):
+            yield f"{key}s/{timer[section].get(key)}"
+
+
+def _check(
+    client: Client, entries: list[Entry], in_file: set[str], named: dict[str, Entry], progress: Progress
+) -> dict[str, Step]:
     steps, mistakes, done = {}, [], 0
     for batch in _batches(entries):
-        # A dry run knows nothing of the other batches, so it is not told of follow-ups that are in them.
-        elsewhere = in_file.difference(entry.timer["name"] for entry in batch)
-        left_out = [linking.links(entry.timer, elsewhere) for entry in batch]
-        timers = [entry.timer | dict.fromkeys(keys) for entry, keys in zip(batch, left_out, strict=True)]
+        # A dry run knows nothing of the other batches. So it is given what its timers name,
+        # and is not told of follow-ups that are in the others.
+        own = {entry.name: entry for entry in batch}
+        used = {name: named[name] for entry in batch for name in _named_by(entry.fields) if name in named}
+        lists = {kind: [entry for entry in (own | used).values() if entry.kind == kind] for kind in KINDS}
+        elsewhere = in_file - own.keys()
+        left_out = {entry.name: linking.links(entry.fields, elsewhere) for entry in lists["timers"]}
+        body = {
+            kind: [entry.fields | dict.fromkeys(left_out.get(entry.name, ())) for entry in some]
+            for kind, some in lists.items()
+        }
         try:
-            results = client.compare(_definitions(timers))
+            results = client.plan(**body)
         except ApiError as refusal:
-            located = [place for problem in refusal.problems if (place := _locate(problem, batch))]
+            located = [place for problem in refusal.problems if (place := _locate(problem, lists))]
             if refusal.status != 400 or len(located) < len(refusal.problems):
                 raise
             mistakes += located
         else:
-            for entry, result, links in zip(batch, results, left_out, strict=True):
-                name = entry.timer["name"]
-                steps[name] = step = Step(name, result.outcome, entry, result.changes)
-                if links and step.outcome != "created":
+            for entry, result in zip(chain(*lists.values()), results, strict=True):
+                steps[entry.name] = step = Step(entry.name, result.outcome, entry, result.changes)
+                if (links := left_out.get(entry.name)) and step.outcome != "created":
                     step.changes = linking.with_links(step.changes, links)
                     step.outcome = "updated" if step.changes else "unchanged"
         done += len(batch)
@@ -131,11 +149,9 @@ def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
     batch: list[Entry] = []
     room = BATCH_BYTES
     for entry in entries:
-        size = len(json.dumps(entry.timer))
+        size = len(json.dumps(entry.fields))
         if size > BATCH_BYTES:
-            raise FileError.at(
-                entry.line, f"this timer is over {BATCH_BYTES >> 20} MiB; a body may be 256 KiB"
-            )
+            raise FileError.at(entry.line, f"this is over {BATCH_BYTES >> 20} MiB; a body may be 256 KiB")
         if size > room or len(batch) == BATCH_TIMERS:
             yield batch
             batch, room = [], BATCH_BYTES
@@ -149,12 +165,12 @@ def _definitions(timers: list[dict[str, Any]]) -> list[TimerDefinition]:
     return cast(list[TimerDefinition], timers)  # the service is the one to check them
 
 
-def _locate(problem: Problem, batch: list[Entry]) -> tuple[int, str] | None:
+def _locate(problem: Problem, lists: dict[str, list[Entry]]) -> tuple[int, str] | None:
     match (problem.field or "").split("."):
-        case ["put", index, *path] if index.isdecimal():
-            entry = batch[int(index)]
+        case [kind, index, *path] if index.isdecimal():
+            entry = lists[kind][int(index)]
             where = ".".join(step for step in path if step != "non_field_errors")
-            parts = (entry.timer["name"], where, entry.hide_secrets(problem.detail))
+            parts = (entry.name, where, entry.hide_secrets(problem.detail))
             return entry.line_of(path), ": ".join(filter(None, parts))
     return None
 
@@ -165,7 +181,7 @@ def _counts_from_its_creation(schedule: Any) -> bool:
 
 def _keep_first_time(entry: Entry, step: Step) -> bool:
     """Swap `after` for the time it gave on the first apply. Left in, it would re-arm at each one."""
-    schedule = entry.timer["schedule"]
+    schedule = entry.fields["schedule"]
     at = next((change["from"] for change in step.changes if change["field"] == "schedule.at"), None)
     if at is None or schedule.get("after") is None:
         return False
@@ -196,14 +212,14 @@ def _may_be_another_files(names: list[str]) -> CommandError:
 
 def _skip_what_may_have_fired(client: Client, new: list[Entry], steps: dict[str, Step]) -> None:
     """A finished timer is purged after the app's retention. Creating it anew would fire it a second time."""
-    if not (one_shots := [entry for entry in new if _has_fixed_instant(entry.timer["schedule"])]):
+    if not (one_shots := [entry for entry in new if _has_fixed_instant(entry.fields["schedule"])]):
         return
     now = parse_instant(client.now())
     limit = min(client.app()["retention"] * 1000, STALE_AFTER_MS)
     for entry in one_shots:
-        due = Schedule.load(clean_schedule(entry.timer["schedule"], now), now).first_due(now)
+        due = Schedule.load(clean_schedule(entry.fields["schedule"], now), now).first_due(now)
         if due is not None and due < now - limit:
-            step = steps[entry.timer["name"]]
+            step = steps[entry.name]
             step.outcome, step.note = "skipped", "its time has passed, and it may have fired and been purged"
 
 

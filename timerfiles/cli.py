@@ -10,20 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from timerfiles import applying, exporting, report
-from timerfiles.connecting import PAGE_SIZE, connect
+from timerfiles.connecting import PAGE_SIZE, connect, key_is_read_only
 from timerfiles.errors import CommandError, FileError
 from timerfiles.importers.crontab import import_crontab
 from timerfiles.importers.result import Imported
-from timerfiles.reading import check_source, read_file
-from timerfiles.writing import write_timers
+from timerfiles.reading import KINDS, check_source, read_file
+from timerfiles.variables import MASK
+from timerfiles.writing import write_list, write_timers
 from timerfiles.yamltree import MAX_CHARACTERS
 from timers.timing import TimingError, find_zone
+
+CHANGED = 3  # the exit status. A mistake is 1, and argparse has 2
 
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
     try:
-        options.run(options)
+        return options.run(options) or 0
     except FileError as error:
         _say("Nothing was changed, because of these mistakes:")
         for line, message in error.mistakes:
@@ -32,7 +35,6 @@ def main(argv: list[str]) -> int:
     except CommandError as error:
         _say(str(error))
         return 1
-    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,9 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
     where = "The service is named by XTIMER_URL (default http://localhost:8000) and XTIMER_API_KEY."
 
-    apply = commands.add_parser("apply", description="Set the timers in a file.", epilog=where)
+    apply = commands.add_parser("apply", description="Set what a file holds.", epilog=where)
     apply.add_argument("file", help="YAML or JSON, or - for standard input")
     apply.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+    apply.add_argument(
+        "--exit-code", action="store_true", help=f"exit with {CHANGED} if there is anything to change"
+    )
     apply.add_argument(
         "--prune", action="store_true", help="delete the source's timers that the file no longer has"
     )
@@ -54,7 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     apply.set_defaults(run=_apply)
 
-    export = commands.add_parser("export", description="Print the app's timers as a file.", epilog=where)
+    export = commands.add_parser(
+        "export", description="Print the app as a file; with a filter, only timers.", epilog=where
+    )
     export.add_argument("--state", choices=["active", "paused", "finished"])
     export.add_argument("--prefix", help="only names that start so")
     export.add_argument("--label", metavar="KEY:VALUE")
@@ -82,25 +89,39 @@ def _parser() -> argparse.ArgumentParser:
     xxl_job = kinds.add_parser("xxl-job", help="the jobs of XXL-JOB 2.2 to 3.4, for the xxl-job plugin")
     xxl_job.add_argument("database_url", help="mysql://user:password@host/xxl_job")
     xxl_job.add_argument("--timezone", type=_zone, help="of the JVM that runs XXL-JOB's admin (UTC)")
+    xxl_job.add_argument(
+        "--executor",
+        type=_executor,
+        action="append",
+        default=[],
+        metavar="APP_NAME=URL",
+        help="an address that stays, such as a Service's, in place of those registered; may be repeated",
+    )
     xxl_job.set_defaults(run=_import_xxl_job)
     return parser
 
 
-def _apply(options: argparse.Namespace) -> None:
+def _apply(options: argparse.Namespace) -> int:
     try:
         source = None if options.source is None else check_source(options.source)
     except ValueError as error:
         raise CommandError(f"--source {error}.") from None
-    entries, own_source = read_file(_read(options.file), os.environ)
+    if (read_only := key_is_read_only()) and not options.dry_run:
+        raise CommandError("XTIMER_API_KEY is read-only. Add --dry-run, or use a key that may write.")
+    entries, own_source = read_file(_read(options.file), os.environ, may_lack_secrets=read_only)
+    if read_only:
+        unset = ", ".join(sorted({name for entry in entries for name in entry.unset}))
+        _say("The key is read-only, so secrets are not compared." + (unset and f" Not set: {unset}."))
     with connect() as client:
         steps = applying.plan(client, entries, source or own_source, options.prune, _progress)
         if not options.dry_run:
-            if steps and not entries and not options.yes:
-                _confirm(
-                    f"The file has no timers, so --prune would delete all {len(steps):,} applied before."
-                )
+            gone = sum(step.outcome == "deleted" for step in steps)
+            if gone and not options.yes and all(entry.kind != "timers" for entry in entries):
+                _confirm(f"The file has no timers, so --prune would delete all {gone:,} applied before.")
             applying.carry_out(client, steps, _progress)
     _print(f"{line}\n" for line in report.describe(steps, options.dry_run))
+    changes = any(step.needs_write or step.outcome == "deleted" for step in steps)
+    return CHANGED if options.exit_code and changes else 0
 
 
 def _export(options: argparse.Namespace) -> None:
@@ -108,18 +129,21 @@ def _export(options: argparse.Namespace) -> None:
         name: value for name in ("state", "prefix", "label", "source") if (value := vars(options)[name])
     }
 
-    def timers() -> Iterator[tuple[dict[str, Any], str]]:
-        with connect() as client:
-            for count, timer in enumerate(client.items("/timers", limit=PAGE_SIZE, **filters), 1):
-                yield exporting.for_file(timer), ""
-                if count % PAGE_SIZE == 0:
-                    _say(f"Exporting: {count:,}")
+    def items(kind: str) -> Iterator[dict[str, Any]]:
+        for count, item in enumerate(client.items(f"/{kind}", limit=PAGE_SIZE, **filters), 1):
+            yield exporting.for_file(kind, item)
+            if count % PAGE_SIZE == 0:
+                _say(f"Exporting: {count:,}")
 
     # Printed only when whole: applied with --prune, half an export would delete the other half.
-    pieces = list(write_timers(timers(), options.source if filters.keys() == {"source"} else None))
+    with connect() as client:
+        source = options.source if filters.keys() == {"source"} else None
+        timers = list(write_timers(((timer, "") for timer in items("timers")), source))
+        # After the timers, so as to have all that they name.
+        pieces = [write_list(kind, list(items(kind))) for kind in KINDS[:-1] if not filters] + timers
     _print(pieces)
-    if any(exporting.MASK in piece for piece in pieces):
-        _say(f"{exporting.MASK} keeps a secret as it is. To apply elsewhere, write ${{NAME}} in its place.")
+    if any(MASK in piece for piece in pieces):
+        _say("Each secret is a variable. Set those to apply the file elsewhere: here, an unset one is kept.")
 
 
 def _import_crontab(options: argparse.Namespace) -> None:
@@ -140,7 +164,8 @@ def _import_beat(options: argparse.Namespace) -> None:
 def _import_xxl_job(options: argparse.Namespace) -> None:
     from timerfiles.importers.xxl_job import import_xxl_job, read_jobs
 
-    _print_import(import_xxl_job(read_jobs(options.database_url), options.timezone, int(time.time() * 1000)))
+    jobs = read_jobs(options.database_url, options.executor)
+    _print_import(import_xxl_job(jobs, options.timezone, int(time.time() * 1000)))
 
 
 def _print_import(result: Imported) -> None:
@@ -153,6 +178,13 @@ def _zone(name: str) -> str:
         return find_zone(name).key
     except TimingError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _executor(text: str) -> tuple[str, str]:
+    name, _, urls = (part.strip() for part in text.partition("="))
+    if not (name and all(url.strip().startswith(("http://", "https://")) for url in urls.split(","))):
+        raise argparse.ArgumentTypeError("write the executor's AppName and a URL: orders=http://orders:9999/")
+    return name, urls
 
 
 def _read(file: str) -> str:

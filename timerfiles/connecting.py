@@ -18,6 +18,10 @@ def _url() -> str:
     return url if "://" in url else f"http://{url}"
 
 
+def key_is_read_only() -> bool:
+    return os.environ.get("XTIMER_API_KEY", "").strip().startswith("xtr_")
+
+
 @contextmanager
 def connect(seconds: float = 120, retries: int = 4) -> Iterator[Client]:
     key = os.environ.get("XTIMER_API_KEY", "").strip()

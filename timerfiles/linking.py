@@ -16,8 +16,8 @@ def links(timer: Mapping[str, Any], among: Collection[str]) -> dict[str, str]:
 
 
 def follow_ups_first(entries: list[Entry]) -> list[Entry]:
-    by_name = {entry.timer["name"]: entry for entry in entries}
-    named = {name: links(entry.timer, by_name) for name, entry in by_name.items()}
+    by_name = {entry.name: entry for entry in entries}
+    named = {name: links(entry.fields, by_name) for name, entry in by_name.items()}
     try:
         order = TopologicalSorter({name: each.values() for name, each in named.items()}).static_order()
         return [by_name[name] for name in order]

@@ -8,16 +8,20 @@ from urllib.parse import quote
 
 from xtimer_client import Client
 
+from timerfiles.reading import Entry
 from timers import timing
 
 PREVIEWED = 5
 
 
-def warner(client: Client, now: int) -> Callable[[dict[str, Any]], list[str]]:
+def warner(client: Client, named: dict[str, Entry], now: int) -> Callable[[dict[str, Any]], list[str]]:
     """Gives the warnings for a schedule that the service has accepted."""
 
     @cache
     def calendar(name: str) -> timing.Calendar:
+        if entry := named.get(f"calendars/{name}"):
+            days = {key: value for key, value in entry.fields.items() if key != "name"}
+            return timing.Calendar.load(timing.clean_calendar(days))
         return timing.Calendar.load(client.request("GET", f"/calendars/{quote(name, safe='')}"))
 
     @cache

@@ -1,25 +1,32 @@
-"""In a timer file, `${NAME}` is an environment variable, `$${` a literal `${`, and any other `$` text."""
+"""In a file, `${NAME}` and `${NAME:-default}` are environment variables, and `$${` is a literal `${`."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-_REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)\})?", re.ASCII)
+MASK = "********"  # how the service shows a secret. Sent back, it keeps the stored one
+STAND_IN = "unset"
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII)
 
 
-def expand(text: str, environ: Mapping[str, str], used: dict[str, str]) -> str:
-    """Fill in the variables, and record them in `used`."""
+def expand(text: str, environ: Mapping[str, str], used: dict[str, str], unset: set[str] | None = None) -> str:
+    """Fill in the variables, and record them in `used`. Given `unset`, a missing one is no mistake."""
 
     def value(match: re.Match[str]) -> str:
         if match[0] == "$${":
             return "${"
         if not (name := match["name"]):
-            raise ValueError("write a variable as ${NAME}, or $${ for a literal ${")
+            raise ValueError("write a variable as ${NAME} or ${NAME:-default}, or $${ for a literal ${")
         # CI systems hand over a missing secret as an empty variable.
-        if not environ.get(name):
+        if environ.get(name):
+            used[name] = environ[name]
+            return environ[name]
+        if match["default"] is not None:
+            return match["default"]
+        if unset is None:
             raise ValueError(f"the environment variable {name} is not set, or is empty")
-        used[name] = environ[name]
-        return environ[name]
+        unset.add(name)
+        return STAND_IN
 
     return _REFERENCE.sub(value, text)
 

@@ -18,6 +18,10 @@ class _Dumper(yaml.CSafeDumper):
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", NUMBER, list("-0123456789"))
 
 
+def write_list(kind: str, items: list[dict[str, Any]]) -> str:
+    return f"{_dump({kind: items})}\n" if items else ""
+
+
 def write_timers(timers: Iterable[tuple[dict[str, Any], str]], source: str | None = None) -> Iterator[str]:
     """The file, piece by piece, from timers and the comment to put above each."""
     if source:

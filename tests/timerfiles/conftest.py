@@ -1,4 +1,5 @@
 from typing import NamedTuple
+from urllib.parse import quote
 from uuid import uuid4
 
 import pytest
@@ -38,10 +39,13 @@ def module_api(embedded, app):
 
 @pytest.fixture
 def api(module_api, monkeypatch):
-    """An app with no timers, which the commands talk to."""
+    """An empty app, which the commands talk to."""
     monkeypatch.setenv("XTIMER_URL", module_api.url)
     monkeypatch.setenv("XTIMER_API_KEY", module_api.key)
     yield module_api
     names = [timer["name"] for timer in module_api.all("/timers")]
     for first in range(0, len(names), 1000):
         module_api.post("/batch", {"delete": names[first : first + 1000]}).raise_for_status()
+    for kind in ("endpoints", "throttles", "calendars"):
+        for each in module_api.all(f"/{kind}"):
+            module_api.delete(f"/{kind}/{quote(each['name'], safe='')}").raise_for_status()

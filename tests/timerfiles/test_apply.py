@@ -41,7 +41,7 @@ def test_applying_twice_changes_nothing(xtimer, api):
     assert api.get("/timers/new-year").json()["next_run_at"] == "2099-01-01T00:00:00.000Z"
 
 
-AS_JSON = {"timers": [entry.timer for entry in read_file(CLEAN, {}).entries]}
+AS_JSON = {"timers": [entry.fields for entry in read_file(CLEAN, {}).entries]}
 
 
 @pytest.mark.parametrize(
@@ -289,7 +289,7 @@ def test_export_then_apply_changes_nothing(xtimer, api, app, embedded, receiver)
     before = api.all("/timers")
     exported = xtimer("export").out
 
-    assert xtimer("apply", "--prune", file=exported).out == "0 created, 0 updated, 0 deleted, 6 unchanged.\n"
+    assert xtimer("apply", "--prune", file=exported).out == "0 created, 0 updated, 0 deleted, 8 unchanged.\n"
     assert api.all("/timers") == before
     assert xtimer("export").out == exported
     assert "hunter2" not in exported
@@ -321,12 +321,13 @@ def test_a_write_whose_answer_was_lost_is_resent_unless_it_could_fire_twice(
 ):
     created = {"results": [{"name": "a", "outcome": "created"}]}
     replies = [502, web.json_response(created), 502, web.json_response(created)]
-    receiver.handlers["/api/v1/batch"] = lambda call: replies.pop(0)
+    for route in ("plan", "batch"):
+        receiver.handlers[f"/api/v1/{route}"] = lambda call: replies.pop(0)
     monkeypatch.setenv("XTIMER_URL", receiver.url)
     monkeypatch.setenv("XTIMER_API_KEY", "key")
     run = xtimer("apply", file=file_of(timer("a", schedule=schedule)))
 
-    assert [call.json()["dry_run"] for call in receiver.calls] == [True, True, *[False] * sent]
+    assert [call.path.endswith("plan") for call in receiver.calls] == [True, True, *[False] * sent]
     assert ("Apply again to finish" in run.err) == (sent == 1)
 
 
@@ -369,7 +370,7 @@ timers:
         "    warning: every: 3M is 3 minutes. Write",
     ]
     assert api.get("/timers/review").json()["next_run_at"] == "2097-03-19T08:00:00.000Z"
-    assert xtimer("apply", file=xtimer("export").out).out == "0 created, 0 updated, 0 deleted, 3 unchanged.\n"
+    assert xtimer("apply", file=xtimer("export").out).out == "0 created, 0 updated, 0 deleted, 4 unchanged.\n"
     assert "without separators" in xtimer("apply", file=file.replace("2097年1月31日 08:00", "20270131")).err
 
 
@@ -381,8 +382,8 @@ def test_a_file_names_an_endpoint_and_holds_none_of_its_secrets(xtimer, api):
     xtimer("apply", file=file)
     exported = xtimer("export").out
 
-    assert read_file(exported, {}).entries[0].timer["target"] == {"endpoint": "1.10", "path": "/010"}
-    assert xtimer("apply", file=exported).out == "0 created, 0 updated, 0 deleted, 1 unchanged.\n"
+    assert read_file(exported, {}).entries[1].fields["target"] == {"endpoint": "1.10", "path": "/010"}
+    assert xtimer("apply", file=exported).out == "0 created, 0 updated, 0 deleted, 2 unchanged.\n"
 
 
 def test_follow_ups_stand_in_any_order_over_several_batches(xtimer, api, monkeypatch):

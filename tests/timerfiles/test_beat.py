@@ -33,7 +33,7 @@ def imported(url, settings, options):
     own = json.loads(subprocess.check_output(project, env=ENV))
     run = subprocess.run([*XTIMER, "import", "beat", url, *options], capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr
-    timers = {entry.timer["name"]: entry.timer for entry in read_file(run.stdout, {}).entries}
+    timers = {entry.fields["name"]: entry.fields for entry in read_file(run.stdout, {}).entries}
     return SimpleNamespace(file=run.stdout, notes=run.stderr, timers=timers, **own)
 
 

@@ -11,7 +11,7 @@ CLEAN = (Path(__file__).parent / "samples/crontab").read_text(encoding="utf-8")
 
 def timers_in(run, **environ):
     assert run.status == 0
-    return [entry.timer for entry in read_file(run.out, environ).entries]
+    return [entry.fields for entry in read_file(run.out, environ).entries]
 
 
 def test_curl_and_wget_lines_become_timers_and_the_rest_is_listed(xtimer):

@@ -14,7 +14,7 @@ CLEAN = (Path(__file__).parent / "samples/timers.yaml").read_text(encoding="utf-
 
 
 def read(text, **environ):
-    return [entry.timer for entry in read_file(text, environ).entries]
+    return [entry.fields for entry in read_file(text, environ).entries]
 
 
 def mistakes(text, **environ):
@@ -64,6 +64,12 @@ def test_a_file_may_be_empty(text):
     assert read(text) == []
 
 
+def test_a_default_stands_for_a_variable_that_is_unset_or_empty():
+    text = "timers:\n- name: ${A:-a}-${B:-b}-${C:-c}${D:-}"
+
+    assert read(text, A="set", B="") == [{"name": "set-b-c"}]
+
+
 def test_a_variable_is_text_and_is_never_parsed():
     text = "timers:\n- name: a\n  target:\n    body: ${A} costs $5, $$ or $${A}"
 
@@ -77,7 +83,7 @@ def test_a_variable_is_text_and_is_never_parsed():
         ("timers:\n- name: a\n  paused: true\n  paused: false", 4, "given twice: also on line 3"),
         ("timers:\n- name: a\ntimers:\n- name: b", 3, "given twice"),
         ("timers:\n- name: a\n- paused: true", 3, "needs one"),
-        ("timers:\n- name: a\n-\n", 3, "a timer is a mapping"),
+        ("timers:\n- name: a\n-\n", 3, "each of the timers is a mapping"),
         ("timer:\n- name: a", 1, "unknown key"),
         ("timers:\n  name: a", 1, "must be a list"),
         ("- name: a", 1, "`timers:`"),
@@ -89,7 +95,7 @@ def test_a_variable_is_text_and_is_never_parsed():
         ("timers:\n- name: !!python/name:os.getcwd a", 2, "tags"),
         ("timers:\n- name: a\n  target:\n    url: ${MISSING}", 4, "MISSING is not set"),
         ("timers:\n- name: a\n  target:\n    url: ${EMPTY}", 4, "EMPTY is not set, or is empty"),
-        ("timers:\n- name: ${A:-b}", 2, "${NAME}"),
+        ("timers:\n- name: ${A:?b}", 2, "${NAME}"),
         ("timers:\n- name: a\n  target:\n    json: 12e3456", 4, "quote it"),
         ("timers: &loop\n- *loop", 2, "no earlier anchor"),
         pytest.param("timers: " + "[" * 100 + "]" * 100, 1, "nested more than", id="deep"),

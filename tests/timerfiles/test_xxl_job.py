@@ -26,7 +26,7 @@ def imported(xtimer, tmp_path):
         status, out, err = xtimer("import", "xxl-job", f"sqlite:///{tmp_path}/db", *options)
         assert status == 0, err
         entries = read_file(out, {"XXL_JOB_ACCESS_TOKEN": "t"}).entries
-        return {entry.timer["target"]["job_id"]: entry.timer for entry in entries}, err
+        return {entry.fields["target"]["job_id"]: entry.fields for entry in entries}, err
 
     return run
 
@@ -140,3 +140,19 @@ def test_a_wrong_database_is_refused_in_words(xtimer, url, words):
     status, out, err = xtimer("import", "xxl-job", url)
 
     assert (status, out, words in err) == (1, "", True)
+
+
+@pytest.mark.parametrize("registered", [None, A])
+def test_an_executor_takes_an_address_that_stays(imported, registered):
+    jobs = [{}, {"executor_route_strategy": "SHARDING_BROADCAST"}]
+    group = {"address_type": 0, "address_list": registered}
+
+    timers, notes = imported(*jobs, group=group, options=["--executor", "orders = http://orders:9999/"])
+
+    assert timers[1]["target"]["urls"] == ["http://orders:9999/"]
+    assert "registered now" not in notes and "Job 2: with one address, the broadcast" in notes
+
+
+def test_an_address_for_an_unknown_executor_is_refused(imported):
+    with pytest.raises(AssertionError, match="XXL-JOB has no order. It has orders."):
+        imported({}, options=["--executor", f"order={A}"])

@@ -18,6 +18,7 @@ NEAREST_ROUTES = {
     **dict.fromkeys(["RANDOM", "LEAST_FREQUENTLY_USED", "LEAST_RECENTLY_USED", "BUSYOVER"], "round_robin"),
 }
 OVERLAPS = {"SERIAL_EXECUTION": "queue", "DISCARD_LATER": "skip", "COVER_EARLY": "allow"}
+REGISTERED, GIVEN = 0, "given"  # where a group's addresses are from. 1 is XXL-JOB's own form
 RETRY_SECONDS = 10  # how often XXL-JOB looks for failures
 RESULT_SECONDS = 300  # allowed beyond a job's timeout
 BEFORE_APPLYING = (
@@ -26,8 +27,8 @@ BEFORE_APPLYING = (
 )
 
 
-def read_jobs(url: str) -> list[Row]:
-    """Every job, with its executors' row under `group`."""
+def read_jobs(url: str, addresses: list[tuple[str, str]]) -> list[Row]:
+    """Every job, with its executors' row under `group`. `addresses` replace an executor's, by its name."""
     if url.startswith("jdbc:"):
         raise CommandError("Write the JDBC URL as mysql://user:password@host:3306/xxl_job, without options.")
     with tables(url, "XXL-JOB") as read:
@@ -35,6 +36,12 @@ def read_jobs(url: str) -> list[Row]:
         jobs = read("xxl_job_info")
     if jobs and not {"job_desc", "trigger_status"} <= jobs[0].keys():
         raise CommandError("These are not the tables of XXL-JOB 2.2 to 3.4.")
+    names = {group["app_name"] for group in groups.values()}
+    if unknown := [name for name, _ in addresses if name not in names]:
+        raise CommandError(f"--executor: XXL-JOB has no {unknown[0]}. It has {', '.join(sorted(names))}.")
+    for group in groups.values():
+        if given := [urls for name, urls in addresses if name == group["app_name"]]:
+            group.update(address_list=",".join(given), address_type=GIVEN)
     for job in jobs:
         job["group"] = groups.get(job["job_group"])
         if "job_cron" in job and "schedule_type" not in job:  # before 2.3
@@ -129,7 +136,7 @@ def _addresses(group: Row | None) -> list[str]:
         raise CannotImport("its executor has been deleted")
     urls = [url for each in (group["address_list"] or "").split(",") if (url := each.strip())]
     if not urls:
-        raise CannotImport(f"{group['app_name']} has no address. Import while its executors are registered")
+        raise CannotImport(f"{group['app_name']} has no address. Give one with --executor")
     if wrong := [url for url in urls if not url.startswith(("http://", "https://"))]:
         raise CannotImport(f"the address {wrong[0]} is no URL. Executors before 2.2 do not speak HTTP")
     return urls
@@ -143,8 +150,12 @@ def _differences(job: Row, timer: Timer, now_ms: int) -> list[str]:
         loaded = Schedule.load(clean_schedule(schedule, now_ms), planned - 1)
         if loaded.next_after(planned - 1) != planned:
             found.append(f"XXL-JOB's next run is not a due time in {schedule['timezone']}. Check --timezone.")
-    if job["group"]["address_type"] == 0:
-        found.append("the addresses are those registered now. xtimer does not follow later registrations.")
+    if job["group"]["address_type"] == REGISTERED:
+        found.append(
+            "the addresses are those registered now. If they change, give --executor one that stays."
+        )
+    if job["group"]["address_type"] == GIVEN and target["route"] == "broadcast" and not several:
+        found.append("with one address, the broadcast reaches one executor, as the only shard.")
     if several and strategy in NEAREST_ROUTES:
         found.append(f"{strategy} becomes {target['route']}.")
     if several and timer["overlap"] != "allow" and target["route"] != "failover":
