@@ -10,7 +10,7 @@ from tornado.netutil import bind_sockets
 
 from callbacks.guard import local_addresses
 from timers import process
-from timers.store import availability, clock, databases, heartbeats, pool, uptime
+from timers.store import availability, clock, databases, heartbeats, pool, sql, uptime
 
 
 def listen(host: str, port: int) -> list[socket.socket]:
@@ -27,11 +27,12 @@ def registered(role: str, host: str, port: int) -> Iterator[None]:
     addresses = local_addresses() if found & {"0.0.0.0", "::"} else found
     name, stop = heartbeats.new_name(role), threading.Event()
 
+    @sql.transaction  # one commit, which spares the binary log
     def heartbeat() -> float:
         heartbeats.heartbeat(name, now := clock.now(), [(address, port) for address in sorted(addresses)])
         if role == "web":
             uptime.note(name, now)
-        return 2
+        return heartbeats.RENEWAL / 1000
 
     process.wait_for_database(lambda: availability.ask_each(heartbeat).require_one())
     pool.close_all()
