@@ -8,6 +8,7 @@ import hmac
 import json
 import logging
 import os
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -139,6 +140,8 @@ def main() -> None:
     if token is None or not key:
         sys.exit("Set XTIMER_API_KEY and XXL_JOB_ACCESS_TOKEN, which is empty if the executors have none.")
     url = os.environ.get("XTIMER_URL", "http://localhost:8000").rstrip("/")
+    # A container's first process would ignore it. What is cut off, its executor sends again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s %(message)s")
     with Server((options.host, options.port), Handler) as server:
         xtimer = httpx.Client(
