@@ -2,9 +2,13 @@ FROM python:3.12-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends build-essential pkg-config libmariadb-dev
 RUN python -m venv /opt/xtimer
 COPY . /src
+WORKDIR /src
+# xtimer's extras, with commas between them, and further packages, such as examples/xxl-job.
+ARG EXTRAS=mysql
+ARG PLUGINS=
 # The pinned versions, with xtimer itself installed from its wheel and not in place.
-RUN grep -v '^-e' /src/requirements.txt > /tmp/pins.txt \
-    && /opt/xtimer/bin/pip install --no-cache-dir -c /tmp/pins.txt '/src[mysql]'
+RUN grep -v '^-e' requirements.txt > /tmp/pins.txt \
+    && /opt/xtimer/bin/pip install --no-cache-dir -c /tmp/pins.txt ".[mysql,$EXTRAS]" $PLUGINS
 
 FROM python:3.12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends libmariadb3 \

@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOWEST ?= .venv/lowest
 SERVERS ?= .servers
 
-.PHONY: up test check lowest faults newer-servers bench requirements
+.PHONY: up test check lowest faults newer-servers trials bench requirements
 
 up: .venv/.run
 	@exec $(BIN)/xtimer up --port $(PORT)
@@ -33,6 +33,9 @@ faults: .venv/.dev
 
 newer-servers: .venv/.dev
 	rig/newer-servers.sh "$(SERVERS)"
+
+trials: .venv/.dev
+	rig/trials.sh "$(SERVERS)" $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -74,7 +74,11 @@ services:
 
   migrate:
     <<: *role
-    build: .
+    build:
+      context: .
+      args:
+        EXTRAS: ${IMAGE_EXTRAS:-mysql}
+        PLUGINS: ${IMAGE_PLUGINS:-}
     command: [migrate]
     restart: "no"
     depends_on:

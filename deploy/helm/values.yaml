@@ -55,6 +55,11 @@ flower:
     type: ClusterIP
     port: 5555
 
+# One for each app that runs XXL-JOB's jobs. The image needs the plugin: see examples/xxl-job.
+# Its own Secret holds XTIMER_API_KEY and XXL_JOB_ACCESS_TOKEN. `admin`, `service` and `resources` are optional.
+#   - {name: shop, replicas: 2, existingSecret: shop-relay, admin: "http://xxl-job-admin:8080/xxl-job-admin"}
+xxlJobRelays: []
+
 # These go into every pod as they are. Volumes are for files that a setting names, such as a CA's certificate.
 volumes: []
 volumeMounts: []

@@ -211,6 +211,17 @@ def test_settings_files_and_placement_reach_every_pod(render):
         assert variables(container)["XTIMER_LOG_FORMAT"] == "json"
 
 
+def test_a_relay_has_its_own_secret_and_knows_the_api(render):
+    relays = [GROUP | {"existingSecret": "of-a", "admin": "http://admin/"}]
+    objects = render(REQUIRED | {"xxlJobRelays": relays, "web": {"service": {"port": 80}}})
+    relay = containers(objects)["relay-a"]
+
+    assert (relay["command"], relay["args"][-2:]) == (["xtimer-xxl-job-relay"], ["--admin", "http://admin/"])
+    assert relay["envFrom"] == [{"secretRef": {"name": "of-a"}}]
+    assert variables(relay)["XTIMER_URL"] == "http://xtimer-web:80"
+    assert list(named(objects, "Service")) == ["web", "relay-a"]
+
+
 def test_its_commands_make_a_cluster_that_is_ready_and_fires(render, database_url, redis_server, receiver):
     values = {"web": {"processes": 1}, "settings": {"XTIMER_CALLBACK_NETWORKS": "loopback"}}
     roles = containers(render(WITH_FLOWER | values))

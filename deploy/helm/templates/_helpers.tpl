@@ -1,10 +1,24 @@
 {{/*
 Each template takes a dict with `root`, `role` and `values`, which is that role's or group's part of the values.
 Those that make a pod also take `args`, and a server's take `port`. A `name` replaces the usual one.
+A `command` replaces xtimer, and that pod has `values.existingSecret` and `settings` in place of xtimer's.
 */}}
 
 {{- define "xtimer.name" -}}
-{{ .name | default (list .root.Release.Name .role .values.name | compact | join "-") | quote }}
+{{- $name := .name | default (list .root.Release.Name .role .values.name | compact | join "-") -}}
+{{- /* A Service's name, like a host's, has at most 63 characters. */ -}}
+{{ gt (len $name) 63 | ternary (printf "%s-%s" (trunc 54 $name) (sha256sum $name | trunc 8)) $name | quote }}
+{{- end }}
+
+{{/* Kubernetes takes only text. `quote` alone would write a million as 1e+06. */}}
+{{- define "xtimer.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) | quote }}
+{{- end }}
+
+{{- define "xtimer.texts" -}}
+{{- range $key, $value := . }}
+    {{ quote $key }}: {{ include "xtimer.text" $value }}
+{{- end }}
 {{- end }}
 
 {{- define "xtimer.selector" -}}
@@ -33,7 +47,7 @@ metadata:
     {{- include "xtimer.selector" . | nindent 4 }}
   {{- with $all.podAnnotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
+    {{- include "xtimer.texts" . }}
   {{- end }}
 spec:
   restartPolicy: {{ eq .role "migrate" | ternary "Never" "Always" }}
@@ -56,7 +70,11 @@ spec:
       labelSelector:
         matchLabels:
           {{- include "xtimer.selector" . | nindent 10 }}
-  {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+  {{- with $all.nodeSelector }}
+  nodeSelector:
+    {{- include "xtimer.texts" . }}
+  {{- end }}
+  {{- range $key := list "imagePullSecrets" "tolerations" }}
   {{- with get $all $key }}
   {{ $key }}:
     {{- toYaml . | nindent 4 }}
@@ -71,20 +89,22 @@ spec:
     - name: {{ .role }}
       image: {{ printf "%s:%s" $repository $tag | quote }}
       imagePullPolicy: {{ $all.image.pullPolicy }}
+      {{- with .command }}
+      command: [{{ . }}]
+      {{- end }}
       args: {{ toJson .args }}
       envFrom:
         - secretRef:
-            name: {{ quote $secret }}
+            name: {{ .values.existingSecret | default $secret | quote }}
       env:
         - name: XTIMER_SHUTDOWN_GRACE
           value: {{ int $all.shutdownGraceSeconds }}s
-        {{- range $name, $value := $all.settings }}
+        {{- range $name, $value := .settings | default $all.settings }}
         {{- if eq $name "XTIMER_SHUTDOWN_GRACE" }}
         {{- fail "Set shutdownGraceSeconds instead of XTIMER_SHUTDOWN_GRACE, so that Kubernetes waits long enough." }}
         {{- end }}
         - name: {{ quote $name }}
-          {{- /* `quote` alone would write a million as 1e+06. */}}
-          value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+          value: {{ include "xtimer.text" $value }}
         {{- end }}
       resources: {{ .values.resources | default dict | toJson }}
       securityContext:
@@ -121,6 +141,9 @@ spec:
         # Requests still arrive until every node has heard that the pod is leaving.
         preStop:
           exec: {command: [sleep, "5"]}
+      {{- else if .command }}
+      readinessProbe:
+        tcpSocket: {port: http}
       {{- else if ne .role "migrate" }}
       # Never a liveness probe: it fails while the database is away, and a worker then holds unwritten results.
       readinessProbe:
