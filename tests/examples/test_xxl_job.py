@@ -109,7 +109,8 @@ def test_an_imported_job_runs_ends_by_its_result_and_starts_its_child(
 
 def test_a_failure_is_retried_and_its_repeat_does_not_end_the_next_attempt(api, relay, executor):
     put(api, "retried", executor, {"retry": {"max_attempts": 2, "backoff": "1ms"}})
-    failure = result(executor.wait()[0], handleCode=500, handleMsg="No stock")
+    trace = "Wrapper" + "\n\tat a.Class.method(Class.java:1)" * 50 + "\nCaused by: No stock\n\t... 6 more\n"
+    failure = result(executor.wait()[0], handleCode=500, handleMsg=trace)
     assert relay("callback", [failure]) == 200
     second = executor.wait(2)[1]
 

@@ -8,6 +8,7 @@ import hmac
 import json
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -27,6 +28,8 @@ Result = dict[str, Any]
 MOST_BYTES = 64 * 2**20
 LONGEST_MESSAGE = 1000
 PATIENCE_SECONDS = 60
+# What a handler threw comes after the frames of the exception that wraps it, where it would be cut off.
+STACK_FRAME = re.compile(r"\r?\n\t(at |\.\.\. ).*")
 
 
 class Refused(Exception):
@@ -70,7 +73,8 @@ class Relay:
             code, message = old["code"], old.get("msg")
         else:
             code, message = result["handleCode"], result.get("handleMsg")
-        message = (message or ("" if code == SUCCESS else f"code {code}"))[:LONGEST_MESSAGE]
+        message = message or ("" if code == SUCCESS else f"code {code}")
+        message = STACK_FRAME.sub("", message).strip()[:LONGEST_MESSAGE]
         report = {"attempt": execution["attempt_count"], "ok": code == SUCCESS, "message": message}
         answer = self.xtimer.post(f"/executions/{execution['id']}/complete", json=report)
         return answer.status_code not in (404, 409) and answer.raise_for_status().is_success
