@@ -5,19 +5,18 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
+from timers.api.base import Reply
 from timers.definition.fields import Strict
 from timers.models import Attempt, Execution
 from timers.store.queries.pages import Scan, page_of_rows
 
 # The keys that are not names.
-_CURSORS: dict[type[Model], str] = {Execution: "[0-9a-f]{32}", Attempt: "[0-9]{1,9}"}
+_CURSORS: dict[type, str] = {Execution: "[0-9a-f]{32}", Attempt: "[0-9]{1,9}"}
 
 
 class PageQuery(Strict):
@@ -35,22 +34,30 @@ def filters_of(query: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in query.items() if key not in ("limit", "cursor")}
 
 
-def page(
-    request: Request,
-    query: dict[str, Any],
-    model: type[Model],
-    scan: Scan,
-    present: Callable[[list[Any]], list[dict[str, Any]]],
-) -> Response:
+def cursor_of(query: dict[str, Any], model: type) -> Any:
     """A cursor is the key of the last row that the page before looked at."""
     if model in _CURSORS and "cursor" in query and not re.fullmatch(_CURSORS[model], query["cursor"]):
         raise ValidationError({"cursor": ["This cursor belongs to another list."]})
-    rows, last = page_of_rows(model, scan, query.get("cursor"), query["limit"])
+    return query.get("cursor")
+
+
+def page_reply(request: Request, results: list[dict[str, Any]], last: Any) -> Reply:
     following = None
     if last is not None:
         cursor = base64.urlsafe_b64encode(str(last).encode()).decode().rstrip("=")
         following = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    return Response({"results": present(rows), "next": following})
+    return Reply({"results": results, "next": following})
+
+
+def page(
+    request: Request,
+    query: dict[str, Any],
+    model: type,
+    scan: Scan,
+    present: Callable[[list[Any]], list[dict[str, Any]]],
+) -> Reply:
+    rows, last = page_of_rows(model, scan, cursor_of(query, model), query["limit"])
+    return page_reply(request, present(rows), last)
 
 
 def page_of(item: type[serializers.Serializer]) -> type[serializers.Serializer]:

@@ -54,7 +54,7 @@ def _put_many(
         try:
             results += [
                 _result(each, report, blind)
-                for each in edits.put_piece(actor, [puts[n] for n in positions], existing, clock.now())
+                for each in edits.put(actor, [puts[n] for n in positions], existing, clock.now())
             ]
         except InvalidBatch as error:
             problems |= {positions[n]: Invalid(e.detail, e.attr) for n, e in error.problems.items()}

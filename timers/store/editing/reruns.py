@@ -1,71 +1,39 @@
-"""Calls beside the schedule: run now, and retry."""
+"""Sending executions again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from timers.definition.runs import clean_body
-from timers.errors import Conflict, Invalid
+from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import FINISHED, Origin, Phase, State, Timer
-from timers.models.execution import BY_HAND_NUMBERS
-from timers.models.fields import to_json
+from timers.models import FINISHED, Resent, State, Timer
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
 from timers.store.firing import planning, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
-from timers.targets import Target
-
-MAX_RUN_BYTES = 4 << 20
 
 
-def reopen(timer_ids: Sequence[int]) -> None:
-    Timer.objects.filter(pk__in=timer_ids, phase=Phase.FINISHED).update(phase=Phase.ENDING, ended_at=None)
+def revise(timer: Timer, now: int) -> int:
+    """Returns its new revision. A move copies an ended timer again only if it has ended since."""
+    ended = {} if timer.ended_at is None else {"ended_at": now}
+    Timer.objects.filter(pk=timer.pk).update(revision=timer.revision + 1, **ended)
+    return timer.revision + 1
 
 
-def restart(finished: Sequence[tuple[Ticket, int]], origin: Origin, now: int, replayed: bool = False) -> None:
+def restart(finished: Sequence[tuple[Ticket, int]], how: Resent, now: int) -> None:
     """Each locked ticket comes with the time at which to send it again."""
     timers = {timer.id: timer for timer in planning.read(list({ticket.timer_id for ticket, _ in finished}))}
     changes = Transitions(now)
     for ticket, at in finished:
         timer = timers[ticket.timer_id]
         # One that was cancelled ahead of its time still must not ring early.
-        changes.restart(ticket, timer.route, timer.revision, max(at, ticket.due_at), origin, replayed)
+        changes.restart(ticket, timer.shard, timer.route, timer.revision, max(at, ticket.due_at), how)
     changes.write()
-    reopen(list(timers))
-
-
-def _extras(timer: Timer, body: Target, trace: Mapping[str, str | None]) -> str | None:
-    """A run never belongs to the trace of the request that set its timer."""
-    if not (body or trace or timer.traceparent):
-        return None
-    extras = to_json({"body": clean_body(timer.target, body), **trace})
-    if len(extras.encode()) * len(planning.parts_of(timer.parts)) > MAX_RUN_BYTES:
-        most = f"{MAX_RUN_BYTES >> 20} MiB"
-        raise Invalid(
-            _("Each part gets a copy, and together they may have {}.").format(most), next(iter(body))
-        )
-    return extras
 
 
 def bring_forward(retrying: Sequence[Ticket], at: int) -> None:
     sooner = [ticket.id for ticket in retrying if at < ticket.ready_at]
     transitions.update(sooner, ready_at=at, wake_at=at, announce_at=at)
-
-
-@sql.transaction
-def run_now(actor: Actor, name: str, body: Target | None = None, trace: Mapping[str, str | None] = {}) -> str:
-    """Returns the execution's id; with parts, the first one's. It runs even while the timer is paused."""
-    timer = locks.lock_timer(actor.app, name)
-    extras = _extras(timer, body or {}, trace)
-    now, revision = clock.now(), timer.revision + 1
-    Timer.objects.filter(pk=timer.pk).update(revision=revision)
-    number = BY_HAND_NUMBERS[revision % len(BY_HAND_NUMBERS)]
-    rows = planning.rows_for(planning.read([timer.pk])[0], now, now, revision, Origin.RUN.value, number, True)
-    planning.insert([(*row, extras) for row in rows], "extras")
-    reopen([timer.pk])
-    audit.log(actor, now, "timer.run", name, f"with its own {' and '.join(body)}" if body else "")
-    return rows[0][0]
 
 
 @sql.transaction
@@ -77,7 +45,7 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     now = clock.now()
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
-        restart([(ticket, now)], Origin.RETRY, now)
+        restart([(ticket, now)], Resent.RETRY, now)
     elif or_sooner and waits_for_a_retry and not timer.paused:
         bring_forward([ticket], now)
     else:
