@@ -51,7 +51,7 @@ class Scheduler:
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
         # By app, the lanes that have left the line for want of room.
         self._without_room: dict[Hashable, OrderedDict[Lane, None]] = defaultdict(OrderedDict)
-        # The apps that have a backlog in some lane. They are not light, however few calls they have in flight.
+        # The apps that have a backlog in some lane. They are not light, even with no call in flight.
         self._backlogged: set[Hashable] = set()
         self._order = itertools.count()
 

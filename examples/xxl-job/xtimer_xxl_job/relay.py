@@ -8,6 +8,8 @@ import hmac
 import json
 import logging
 import os
+import re
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -26,6 +28,8 @@ Result = dict[str, Any]
 MOST_BYTES = 64 * 2**20
 LONGEST_MESSAGE = 1000
 PATIENCE_SECONDS = 60
+# What a handler threw comes after the frames of the exception that wraps it, where it would be cut off.
+STACK_FRAME = re.compile(r"\r?\n\t(at |\.\.\. ).*")
 
 
 class Refused(Exception):
@@ -69,7 +73,8 @@ class Relay:
             code, message = old["code"], old.get("msg")
         else:
             code, message = result["handleCode"], result.get("handleMsg")
-        message = (message or ("" if code == SUCCESS else f"code {code}"))[:LONGEST_MESSAGE]
+        message = message or ("" if code == SUCCESS else f"code {code}")
+        message = STACK_FRAME.sub("", message).strip()[:LONGEST_MESSAGE]
         report = {"attempt": execution["attempt_count"], "ok": code == SUCCESS, "message": message}
         answer = self.xtimer.post(f"/executions/{execution['id']}/complete", json=report)
         return answer.status_code not in (404, 409) and answer.raise_for_status().is_success
@@ -139,6 +144,8 @@ def main() -> None:
     if token is None or not key:
         sys.exit("Set XTIMER_API_KEY and XXL_JOB_ACCESS_TOKEN, which is empty if the executors have none.")
     url = os.environ.get("XTIMER_URL", "http://localhost:8000").rstrip("/")
+    # A container's first process would ignore it. What is cut off, its executor sends again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s %(message)s")
     with Server((options.host, options.port), Handler) as server:
         xtimer = httpx.Client(
