@@ -223,7 +223,9 @@ class Scheduler:
     def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
             self._free(lane, room)
-            if lane.name in pulled.more_since:
+            # A backlog that is late while this worker has one too is most likely another's, who is as busy.
+            # Taking it over would only spoil that one's claims, so it gets a part with each look of the net.
+            if lane.name in pulled.more_since and not (was_rescuing and self._backlogged):
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
             elif (at := pulled.again_at.get(lane.name)) and (lane.pull_at is None or at < lane.pull_at):
                 lane.pull_at = at

@@ -203,6 +203,24 @@ def test_a_newcomer_goes_ahead_of_backlogs_that_have_had_a_turn():
     assert worker.round()[0].app_id == 1000
 
 
+@pytest.mark.parametrize("own, goes_on", [(1, True), (1000, False)])
+def test_a_busy_worker_rescues_only_a_part_of_anothers_backlog(own, goes_on):
+    (worker := Worker()).hear(1, "own", own)
+    worker.scheduler.want_pull("2:a", 2, NOW - 300, rescuing=True)
+
+    worker.scheduler.pulled(worker.pulls(), Pulled(more_since={"2:a": NOW - 300}))
+
+    assert bool(worker.pulls()) == goes_on
+
+
+def test_a_backlog_is_not_light_even_before_its_first_call():
+    (worker := Worker()).hear(1, "many", 1000)
+    worker.hear(2, "one")
+    worker.scheduler.advance(NOW)
+
+    assert [each.app_id for each, _ in worker.scheduler.next_claims(NOW, only_light=True)] == [2]
+
+
 def test_a_lane_that_is_idle_is_forgotten():
     (worker := Worker()).hear(1, "a")
     lane = weakref.ref(worker.scheduler._lanes["1:a"])

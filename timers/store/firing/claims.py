@@ -64,7 +64,7 @@ def preload(ids: Sequence[str], now: int) -> tuple[list[Ticket], list[Ticket]]:
     return ready, [ticket for ticket in pending if ticket.target is None or ticket.outdated]
 
 
-def _update_unchanged(due: Sequence[Ticket], assignments: str, params: Sequence[str]) -> int:
+def _update_unchanged(due: Sequence[Ticket], assignments: str, params: Sequence[str], are_held: bool) -> int:
     """It passes over the rows that someone has locked: waiting for one would hold up all the others."""
     by_version: dict[int, list[str]] = defaultdict(list)
     for ticket in due:
@@ -82,7 +82,7 @@ def _update_unchanged(due: Sequence[Ticket], assignments: str, params: Sequence[
     )
     # Most often none is locked, and finding the free ones first would cost half as much again.
     direct = f"UPDATE {table} SET {assignments} WHERE {ready} AND app_id IN (SELECT * FROM ({apps}) unmoved)"
-    if (changed := sql.execute_unless_locked(direct, params)) is not None:
+    if (changed := (sql.execute if are_held else sql.execute_unless_locked)(direct, params)) is not None:
         return changed
     return sql.execute(
         f"UPDATE ({rows}) free STRAIGHT_JOIN {table} ON id = free_id "
@@ -91,8 +91,11 @@ def _update_unchanged(due: Sequence[Ticket], assignments: str, params: Sequence[
     )
 
 
-def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
-    """Returns the tickets won. Losing one is an answer: it was claimed, changed, locked or not due yet."""
+def claim(due: Sequence[Ticket], worker: str, now: int, are_held: bool = False) -> list[Ticket]:
+    """Returns the tickets won. Losing one is an answer: it was claimed, changed, locked or not due yet.
+
+    With `are_held`, the caller has locked their rows.
+    """
     fences = dict(sorted({(ticket.app_id, ticket.fence) for ticket in due if not ticket.is_moving}))
     if not (due := [ticket for ticket in due if (ticket.app_id, ticket.fence) in fences.items()]):
         return []
@@ -102,7 +105,7 @@ def claim(due: Sequence[Ticket], worker: str, now: int) -> list[Ticket]:
         f"held = FALSE, announce_at = NULL, claim = {token:d}, worker = %s, started_at = {now:d}, "
         f"claimed_revision = NULL, wake_at = {sql.now_sql()} + {CLAIM}"
     )
-    if (won := _update_unchanged(due, assignments, [worker])) < len(due):
+    if (won := _update_unchanged(due, assignments, [worker], are_held)) < len(due):
         ids = sql.ids([ticket.id for ticket in due])
         query = f"SELECT id FROM timers_execution {sql.using()} WHERE id IN {ids} AND claim = {token:d}"
         mine = set(sql.column(query)) if won else set()

@@ -93,7 +93,7 @@ def pull(rooms: Mapping[str, int], worker: str, lead: int = 0) -> Pulled:
     busy = ordered - tickets.lock_timers(ordered, skip_locked=True)
     changes = Transitions(now)
     starting = _choose([ticket for ticket in due if ticket.timer_id not in busy], allowances, lead, changes)
-    pulled = Pulled(claims.claim(starting, worker, now), changes.failures)
+    pulled = Pulled(claims.claim(starting, worker, now, are_held=True), changes.failures)
     throttles.save(allowances.values())
     changes.write()
 

@@ -5,7 +5,7 @@ The parts of one run count as one, and runs are in the order of their ids.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -67,6 +67,13 @@ def _overlapped(after: dict[int, str], now: int) -> list[Ticket]:
     return [ticket for ticket in later if ticket.run not in begun]
 
 
+def _with_any_since(rows: str, timer_ids: Collection[int], since: str) -> list[int]:
+    """Most have none. Asked for the newest rows of many timers at once, MariaDB may read the whole index."""
+    last = f"SELECT id FROM {rows} WHERE timer_id = t.id ORDER BY id DESC LIMIT 1"
+    query = f"SELECT t.id FROM timers_timer t {sql.using()} WHERE t.id IN {sql.numbers(timer_ids)}"
+    return sql.column(f"{query} AND ({last}) >= %s", [since])
+
+
 def skip_overlapped(ended_runs: dict[int, str], now: int) -> None:
     """Skip what fell due during these runs. A throttle or a full lane may have kept it from being judged."""
     skipped, after = 0, {timer_id: end_of(run) for timer_id, run in ended_runs.items()}
@@ -83,6 +90,8 @@ class _Siblings:
     """A timer's runs."""
 
     oldest_unfinished: str
+    # How many of its executions were seen.
+    unfinished: int = 0
     under_way: set[str] = field(default_factory=set)
 
 
@@ -154,6 +163,7 @@ class Judge:
         beyond = unfinished.under_way(long, None if moving else {lanes[timer_id] for timer_id in long})
         for row in chain(*found.values(), beyond):
             siblings = self._siblings.setdefault(row.timer_id, _Siblings(row.run))
+            siblings.unfinished += 1
             if row.state != State.PENDING:
                 siblings.under_way.add(row.run)
 
@@ -167,13 +177,16 @@ class Judge:
         series = {ticket.timer_id: ticket.series for ticket in latest}
         current = {ticket.timer_id for ticket in latest if number_of(ticket.id) == ticket.series}
         last: dict[int, str] = {}
+
+        def read_last(rows: str, timer_ids: Collection[int]) -> None:
+            for ((timer_id, pk),) in sql.first_of_each(query % rows, timer_ids, 1, descending=True).values():
+                last[timer_id] = max(pk, last.get(timer_id, ""))
+
         # In this order, so that one which ends in between is seen.
-        for table, index in (
-            (both_tables.OPEN, "execution_of_timer"),
-            (both_tables.PAST, "history_of_timer"),
-        ):
-            found = sql.first_of_each(query % f"{table} {sql.using(index)}", series, 1, descending=True)
-            last |= {timer_id: max(pk, last.get(timer_id, "")) for ((timer_id, pk),) in found.values()}
+        several = [pk for pk in series if self._siblings[pk].unfinished > 1]
+        read_last(f"{both_tables.OPEN} {sql.using('execution_of_timer')}", several)
+        history = f"{both_tables.PAST} {sql.using('history_of_timer')}"
+        read_last(history, _with_any_since(history, series, since))
         # A former series supersedes none of the current one: a one-shot may be set again to before its run.
         newest = {
             timer_id: due_of(pk)
