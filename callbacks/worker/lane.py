@@ -25,6 +25,8 @@ class Lane:
     pull_since: int | None = None
     # Only the safety net knows of that work.
     rescuing: bool = False
+    # A pull holds its throttle, so another would be in vain.
+    is_locked: bool = False
     # When it is to be pulled again.
     pull_at: int | None = None
     # The worker lacked something of its own for a call, such as a socket. It starts nothing until `tidy`.
@@ -35,7 +37,9 @@ class Lane:
 
     def pull_is_next(self) -> bool:
         """A lane is served in due order, whether its oldest work is in SQL or was read ahead."""
-        return self.pull_since is not None and not (self.due and self.due[0][0].ready_at <= self.pull_since)
+        if self.pull_since is None or self.is_locked:
+            return False
+        return not (self.due and self.due[0][0].ready_at <= self.pull_since)
 
     def is_idle(self) -> bool:
         return not (self.kept or self.busy) and self.pull_since is None and self.pull_at is None

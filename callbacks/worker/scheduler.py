@@ -16,7 +16,7 @@ from callbacks.worker.call_counts import CallCounts
 from callbacks.worker.capacity import Capacity
 from callbacks.worker.lane import Counted, Lane
 from timers.sharing import BACKLOG, AppTurns, Window
-from timers.store.firing import claims, rules
+from timers.store.firing import claims, lanes, rules
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
 
@@ -215,6 +215,7 @@ class Scheduler:
             part -= part // LEAST_PART  # what falls due in this lane meanwhile must not wait for the pull
             pulls.append(Pull(lane, part, lane.rescuing))
             lane.pull_since, lane.rescuing = None, False
+            lane.is_locked = lanes.throttle_of(lane.name) is not None
             return part
 
         self._round(self.to_pull, serve, only_light)
@@ -222,7 +223,10 @@ class Scheduler:
 
     def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
+            lane.is_locked = False
             self._free(lane, room)
+            if lane.name in pulled.more_since and not was_rescuing:
+                self._backlogged.add(lane.app_id)
             # A backlog that is late while this worker has one too is most likely another's, who is as busy.
             # Taking it over would only spoil that one's claims, so it gets a part with each look of the net.
             if lane.name in pulled.more_since and not (was_rescuing and self._backlogged):

@@ -221,6 +221,17 @@ def test_a_backlog_is_not_light_even_before_its_first_call():
     assert [each.app_id for each, _ in worker.scheduler.next_claims(NOW, only_light=True)] == [2]
 
 
+@pytest.mark.parametrize("lane, pulls", [("throttle:1", [1, 0, 1]), ("1:a", [1, 1, 0])])
+def test_a_throttle_is_pulled_by_one_connection_at_a_time(lane, pulls):
+    worker, made = Worker(), []
+    for _ in range(2):
+        worker.scheduler.want_pull(lane, 1, NOW)
+        made.append(worker.pulls())
+    worker.scheduler.pulled(made[0], Pulled())
+
+    assert [len(some) for some in (*made, worker.pulls())] == pulls
+
+
 def test_a_lane_that_is_idle_is_forgotten():
     (worker := Worker()).hear(1, "a")
     lane = weakref.ref(worker.scheduler._lanes["1:a"])
