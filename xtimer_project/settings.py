@@ -9,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 import callbacks
 from callbacks.networks import Networks
+from callbacks.proxy import DirectHosts, Proxy
 from timers.timing import parse_duration
 from xtimer_project import environment as env
 
@@ -55,6 +56,12 @@ CALLBACK_NETWORKS = env.read(
     "a list of the words public, private and loopback, and of ranges such as 10.1.0.0/16",
 )
 CALLBACK_CA_FILE = env.read("CALLBACK_CA_FILE", env.certificates, "", "a PEM file of CA certificates")
+CALLBACK_PROXY = env.read(
+    "CALLBACK_PROXY", Proxy.parse, "", "http://[user:password@]host:port, with the password percent-encoded"
+)
+CALLBACK_NO_PROXY = env.read(
+    "CALLBACK_NO_PROXY", DirectHosts.parse, "", "hosts and ranges without ports, such as .corp,10.0.0.0/8"
+)
 RETENTION = env.read(
     "RETENTION", lambda text: env.positive(parse_duration(text)), "7d", "a duration such as 7d"
 )

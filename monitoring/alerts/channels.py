@@ -15,6 +15,8 @@ from monitoring.alerts.messages import SUCCESS, Message, fitted
 from timers.errors import Invalid
 from timers.messages import Message as _
 
+log = logging.getLogger(__name__)
+
 # Characters, as in the console's form.
 MAX_URL_LENGTH = 4096
 # For one message, whatever timeouts its address asks for and however slowly it answers.
@@ -77,7 +79,9 @@ def send(url: str, message: Message, guard: Guard | None = None) -> bool:
     with Connections(guard, SEND_SECONDS) as connections:
         taken = _notify(url, message._replace(title=f"xtimer: {message.title}"), guard)
     if connections.refusal and not taken:
-        raise connections.refusal
+        if guard:
+            raise connections.refusal
+        log.warning("An alert to %s was not sent. %s", describe(url), connections.refusal)
     return taken
 
 

@@ -1,6 +1,6 @@
 """One HTTP request, with its failures in plain words.
 
-It knows no proxies, cookies or compression, so a request goes out exactly as given.
+It knows no cookies or compression, so a request goes out exactly as given.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from typing import Any
 
 from callbacks.guard import Refused
 from callbacks.targets.allowance import Allowance
+from callbacks.targets.http import proxying, verdict
 from callbacks.targets.http.answer import Answer, NotHttp
 from callbacks.targets.http.connection import Connection, Stale
 from callbacks.targets.http.expectation import Expectation, reads_body
@@ -61,6 +62,8 @@ def _about_our_certificate(error: Exception, host: str) -> str:
 
 def _not_connected(error: OSError, place: Place) -> str:
     host = place.destination
+    if isinstance(error, proxying.ProxyFailed):
+        return str(error)
     if isinstance(error, Refused):
         return _("Not called: {}").format(error)
     if isinstance(error, socket.gaierror):
@@ -106,6 +109,9 @@ class Client:
         """Raises NoAnswer, or Shortage while nothing of the attempt has gone out."""
         host, connection = place.destination, self.pool.kept(place.origin)
         must_be_new = was_sent = False
+        if proxy := self.pool.proxy and proxying.of(place.host):
+            host = _("{} (through the proxy {})").format(host, proxy)
+            request = request if place.tls else proxying.addressed(request, place, proxy)
         while True:
             answer = Answer(request.startswith(b"HEAD "), Expectation(expect) if reads_body(expect) else None)
             answer.was_resent = was_sent
@@ -135,6 +141,13 @@ class Client:
                 raise NoAnswer(_not_answered(error, host), was_sent) from None
             if connection.reusable:
                 self.pool.give_back(app, place.origin, connection)
+            if (
+                proxy
+                and not place.tls
+                and proxying.is_the_proxys(answer.status, answer.header(b"x-squid-error"))
+            ):
+                why = proxying.refusal(proxy, answer.status, place.destination)
+                raise NoAnswer(why, answer.was_resent or answer.status in verdict.LEAVE_IT_OPEN)
             return answer
 
     async def _insist(self, app: str, place: Place, allowance: Allowance, must_be_new: bool) -> Connection:

@@ -5,9 +5,12 @@ import sys
 from functools import partial
 from typing import Any
 
+from django.conf import settings
+
+from callbacks.proxy import Proxy
 from callbacks.shortage import is_shortage
 from callbacks.targets.allowance import Allowance
-from callbacks.targets.http import sockets
+from callbacks.targets.http import proxying, sockets
 from callbacks.targets.http.answer_memory import AnswerMemory
 from callbacks.targets.http.connection import Connection
 from callbacks.targets.http.idle_connections import IdleConnections
@@ -23,6 +26,7 @@ class Pool:
         self._loop, self._tls = asyncio.get_running_loop(), tls_context()
         self._budget, self._memory, self._idle = LoopBudget(), AnswerMemory(), IdleConnections()
         self._resolver = Resolver(self._budget)
+        self.proxy: Proxy | None = settings.CALLBACK_PROXY
         self.kept, self.close = self._idle.take, self._idle.close
 
     def give_back(self, app: str, origin: Origin, connection: Connection) -> None:
@@ -46,7 +50,11 @@ class Pool:
 
     async def _get(self, app: str, place: Place, allowance: Allowance, must_be_new: bool) -> Connection:
         origin, steps = place.origin, STEPS_IN_A_TICK if place.tls else 1
-        addresses = place.addresses or await self._resolver.resolve(app, (place.host, place.port), allowance)
+        if proxy := self.proxy and proxying.of(place.host):
+            addresses = await proxying.addresses(app, place, proxy, self._resolver, allowance)
+        else:
+            name = place.host, place.port
+            addresses = place.addresses or await self._resolver.resolve(app, name, allowance)
         if must_be_new:  # so it waits in a lane to which no connection is offered
             await allowance.excluding(self._budget.wait(app, (origin, "new"), steps))
         elif connection := (
@@ -55,15 +63,19 @@ class Pool:
             or self.kept(origin)  # another app's call may have ended meanwhile
         ):
             return connection
-        return await self._open(place, addresses, allowance)
+        return await self._open(place, proxy, addresses, allowance)
 
-    async def _open(self, place: Place, addresses: Any, allowance: Allowance) -> Connection:
+    async def _open(
+        self, place: Place, proxy: Proxy | None, addresses: Any, allowance: Allowance
+    ) -> Connection:
         tls: Any = {}
         if place.tls:
             tls = {"ssl": place.origin[3] or self._tls, "server_hostname": place.host.rstrip(".")}
             # The loop insists on a limit of its own, which would go on counting while the process is frozen.
             tls["ssl_handshake_timeout"] = sys.maxsize
         async with allowance.limit():
-            connected = await sockets.connect(addresses)
+            connected = await (
+                proxying.connect(place, proxy, addresses) if proxy else sockets.connect(addresses)
+            )
             protocol = partial(Connection, self._budget, self._memory, place.origin)
             return (await self._loop.create_connection(protocol, sock=connected, **tls))[1]

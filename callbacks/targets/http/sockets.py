@@ -37,14 +37,15 @@ class Socket(socket.socket):
             raise
 
 
-async def connect(addresses: Any) -> socket.socket:
+async def connect(addresses: Any, is_guarded: bool = True) -> socket.socket:
     """Raises OSError, or Shortage if any of the addresses could not be tried."""
     errors: list[Exception] = []  # the library merges the addresses' errors into one text
 
     def guarded_socket(info: Any) -> socket.socket:
         # Called with the very address that is about to be connected to, for names and literals alike.
         family, kind, protocol, _, address = info
-        guard.check(address[0], address[1])
+        if is_guarded:
+            guard.check(address[0], address[1])
         try:
             opened = Socket(family, kind, protocol)
         except OSError as error:
