@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOWEST ?= .venv/lowest
 SERVERS ?= .servers
 
-.PHONY: up test check lowest faults newer-servers bench requirements
+.PHONY: up test test-rocketmq check lowest faults newer-servers bench requirements
 
 up: .venv/.run
 	@exec $(BIN)/xtimer up --port $(PORT)
@@ -12,6 +12,11 @@ up: .venv/.run
 test: .venv/.dev
 	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder --durations 15 $(ARGS)
 	XTIMER_TEST_SQLITE=1 $(BIN)/pytest -q -n 2 --dist loadfile tests/store tests/api
+
+# What `make test` does with Kafka, with RocketMQ instead.
+test-rocketmq: .venv/.dev
+	$(BIN)/uv pip install -q -p $(BIN)/python -c requirements-dev.txt -e '.[rocketmq]'
+	XTIMER_TEST_ROCKETMQ=1 $(BIN)/pytest -q tests/targets/test_topics.py $(ARGS)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

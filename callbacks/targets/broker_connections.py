@@ -23,20 +23,22 @@ TIMEOUT_SECONDS = 5
 TIMEOUTS = (TimeoutError, redis.TimeoutError)
 BROKEN = (OSError, redis.ConnectionError, amqp.exceptions.ConnectionError)
 
+TOO_SLOW = _("did not answer within {} s").format(TIMEOUT_SECONDS)
+NO_LOGIN = _("refused the login, or this user's access")
+NO_TLS = _("could not be reached over TLS; check its certificate")
+UNREACHABLE = _("could not be reached")
+
 # In order: the first kind that matches an error, or what caused it, words it, and says whether it leaves
 # open what became of a message.
 FAILURES: list[tuple[Any, str, bool]] = [
-    (TIMEOUTS, _("did not answer within {} s").format(TIMEOUT_SECONDS), True),
-    (
-        (redis.AuthenticationError, amqp.exceptions.AccessRefused),
-        _("refused the login, or this user's access"),
-        False,
-    ),
+    (TIMEOUTS, TOO_SLOW, True),
+    ((redis.AuthenticationError, amqp.exceptions.AccessRefused), NO_LOGIN, False),
+    (amqp.exceptions.NotFound, _("has no exchange of that name"), False),
     (amqp.exceptions.NotAllowed, _("has no such virtual host for this user"), False),
     (amqp.exceptions.MessageNacked, _("rejected the message; its queue may be full"), False),
-    (ssl.SSLError, _("could not be reached over TLS; check its certificate"), True),
+    (ssl.SSLError, NO_TLS, True),
     (ConnectionRefusedError, _("refused the connection"), False),
-    (BROKEN, _("could not be reached"), True),
+    (BROKEN, UNREACHABLE, True),
 ]
 
 
@@ -48,11 +50,16 @@ class Undelivered(Exception):
         self.is_unconfirmed = is_unconfirmed  # the broker was sent the message, and may have it
 
 
+def in_its_own_words(error: object, address: BrokerAddress) -> str:
+    answer = str(error).replace(address.password, MASK) if address.password else str(error)
+    return _("refused the message ({})").format(answer[:200])
+
+
 class BrokerClient:
     """One connection, used by one thread."""
 
     def __init__(self, address: BrokerAddress) -> None:
-        self.is_redis = address.is_redis
+        self.is_redis, (host, port) = address.kind == "redis", address.hosts[0]
         self._returned: list[Any] = []
         if self.is_redis:
             timeouts = ("socket_timeout", "socket_connect_timeout")
@@ -61,12 +68,12 @@ class BrokerClient:
             tls["ssl_ca_certs"] = settings.CALLBACK_CA_FILE or None
         else:
             timeouts, options = ("read_timeout", "write_timeout"), {"confirm_publish": True}
-            tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": address.host}
+            tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": host}
             tls["ca_certs"] = settings.CALLBACK_CA_FILE or None
         self._connection = Connection(
             transport="redis" if self.is_redis else "pyamqp",
-            hostname=f"[{address.host}]" if ":" in address.host and not self.is_redis else address.host,
-            port=address.port,
+            hostname=f"[{host}]" if ":" in host and not self.is_redis else host,
+            port=port,
             userid=address.user or None,
             password=address.password or None,
             virtual_host=address.space,
@@ -80,13 +87,15 @@ class BrokerClient:
             on_return=None if self.is_redis else lambda *returned: self._returned.append(returned),
         )
 
-    def publish(self, queue: str, body: Any, **properties: Any) -> None:
-        """Returns once the broker has the message. The queue is its owner's to declare."""
+    def publish(self, queue: str, body: Any, exchange: str = "", **properties: Any) -> None:
+        """Returns once the broker has the message. Queues and exchanges are their owner's to declare."""
         self._returned.clear()
         if not self.is_redis:
             properties.update(mandatory=True, timeout=TIMEOUT_SECONDS, confirm_timeout=TIMEOUT_SECONDS)
-        self._producer.publish(body, routing_key=queue, delivery_mode=2, **properties)
+        self._producer.publish(body, routing_key=queue, exchange=exchange, delivery_mode=2, **properties)
         # RabbitMQ also confirms a message that no queue took, but it returns that one first.
+        if self._returned and exchange:
+            raise Undelivered(_("has no queue that the exchange '{}' routes '{}' to").format(exchange, queue))
         if self._returned:
             raise Undelivered(_("has no queue named '{}'").format(queue))
 
@@ -144,5 +153,4 @@ class Connections:
         for kinds, words, leaves_it_open in FAILURES:
             if _comes_from(error, kinds):
                 return words, leaves_it_open
-        answer = str(error).replace(self.address.password, MASK) if self.address.password else str(error)
-        return _("refused the message ({})").format(answer[:200]), False
+        return in_its_own_words(error, self.address), False

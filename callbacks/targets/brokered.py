@@ -3,12 +3,14 @@
 import asyncio
 import re
 from abc import abstractmethod
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
 from callbacks.targets.allowance import Allowance
 from callbacks.targets.broker_connections import BrokerClient, Connections, Undelivered
 from callbacks.targets.readings import Readings
+from callbacks.targets.topics import Topics
 from timers import timing
 from timers.definition.brokers import BrokerAddress
 from timers.definition.fields import Text
@@ -26,11 +28,13 @@ RESERVED = re.compile(
 
 
 class QueueName(Text):
+    reserved = RESERVED
+
     def to_internal_value(self, data: Any) -> str:
         name = super().to_internal_value(data.strip() if isinstance(data, str) else data)
         if len(name.encode()) > 255:
             raise Problem(_("At most 255 bytes."), code="max_length")
-        if RESERVED.fullmatch(name):
+        if self.reserved.fullmatch(name):
             raise Problem(_("'{}' is kept for xtimer, Celery or the broker itself.").format(name))
         return name
 
@@ -65,27 +69,35 @@ class BrokeredTarget(TargetType):
 
     def __init__(self) -> None:
         self._grants = Readings("brokers", lambda app, names: brokers.granted(app))
-        self._connections: dict[str, Connections] = {}
+        self._connections: dict[str, Connections | Topics] = {}
 
     @abstractmethod
     def deliver(self, call: Call, client: BrokerClient) -> None:
         """Runs on the thread that owns `client`."""
 
+    @abstractmethod
+    def check_fit(self, target: Target, address: BrokerAddress) -> None:
+        """Raise `Invalid` if this kind of broker cannot take the target."""
+
     def destination(self, target: Target) -> str:
         return f"broker:{target['broker']}"
 
     def check(self, target: Target, app: App) -> None:
-        if not app.brokers.filter(name=target["broker"]).exists():
+        if not (broker := app.brokers.filter(name=target["broker"]).first()):
             raise Invalid(_not_granted(target["broker"]), "broker")
+        self.check_fit(target, brokers.address_of(broker))
 
     async def send(self, call: Call) -> Outcome:
         name = call.target["broker"]
         if (address := await self._grants.get(call.app, name)) is None:
             return Outcome(_not_granted(name))
-        sending = self._connections_to(name, address).submit(partial(self.deliver, call))
         try:
+            self.check_fit(call.target, address)  # its URL may have changed since the timer was saved
+            sending = self.submit(call, address)
             async with Allowance(self.time_limit).limit():
                 await asyncio.wrap_future(sending)
+        except Invalid as error:
+            return Outcome(error.detail)
         except Undelivered as error:
             return Outcome(_("The broker '{}' {}.").format(name, error), may_have_acted=error.is_unconfirmed)
         except TimeoutError:
@@ -93,9 +105,13 @@ class BrokeredTarget(TargetType):
             return Outcome(late, may_have_acted=not sending.cancel())  # once begun, its thread goes on
         return Outcome()
 
-    def _connections_to(self, name: str, address: BrokerAddress) -> Connections:
+    def submit(self, call: Call, address: BrokerAddress) -> Future[None]:
+        connections = self.connections_to(call.target["broker"], address, Connections)
+        return connections.submit(partial(self.deliver, call))
+
+    def connections_to(self, name: str, address: BrokerAddress, kind: type[Connections | Topics]) -> Any:
         if (known := self._connections.get(name)) is None or known.address != address:
-            self._connections[name] = Connections(address)
+            self._connections[name] = kind(address)
             if known:
                 known.close()
         return self._connections[name]

@@ -8,8 +8,10 @@ from celery import Celery
 from callbacks.targets.broker_connections import BrokerClient
 from callbacks.targets.brokered import BrokeredTarget, QueueName, headers_of
 from timers import timing
+from timers.definition.brokers import KINDS, BrokerAddress
 from timers.definition.fields import Json, Name, Strict, Text
 from timers.definition.problems import Problem
+from timers.errors import Invalid
 from timers.messages import Message as _
 from timers.models.fields import to_json
 from timers.targets import Call, Target
@@ -44,6 +46,11 @@ def _protocol() -> Any:
 class CeleryTarget(BrokeredTarget):
     fields = CeleryTargetSerializer
     body_fields = ("args", "kwargs")
+
+    def check_fit(self, target: Target, address: BrokerAddress) -> None:
+        if address.has_topics:
+            words = _("The broker '{}' is {}, and a Celery task needs Redis or RabbitMQ.")
+            raise Invalid(words.format(target["broker"], KINDS[address.kind].name), "broker")
 
     def with_body(self, target: Target, body: Target) -> Target:
         return target | body

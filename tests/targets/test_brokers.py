@@ -4,8 +4,10 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from tests.stepping import LocalApi
+from timers.definition.brokers import BrokerAddress
 from timers.errors import Invalid
 from timers.models import AuditEntry, Broker
+from timers.sealing import seal
 from timers.store.accounts import brokers
 
 CELERY = {"type": "celery", "broker": "jobs", "task": "shop.cancel"}
@@ -63,6 +65,15 @@ def test_the_command_names_a_mistake(api, arguments, message):
         *("", "cache:6379", "http://:s3cret@cache", "redis://", "redis://cache/jobs", "redis://cache:99999"),
         *("redis://:s3cret/x@cache", "redis://:s3cret#x@cache", "amqp://u:1/s3cret@rabbit", "redis://a\nb"),
         *("rediss://cache?ssl_cert_reqs=none", "amqp://a/;amqp://b/", "redis://:********@cache"),
+        *(
+            "kafka://a,",
+            "kafka://a:9092;b:9092",
+            "kafka://a,kafka://b",
+            "kafka://a/orders",
+            "kafka://s3cret@a",
+        ),
+        *("kafka://u:s3cret@a?mechanism=gssapi", "kafka://a?mechanism=plain", "kafka://u:s3cret?x@a"),
+        *("rocketmq://a,b", "rocketmq://a:8081;b:8081", "rocketmq://[::1]", "redis://a,b"),
     ],
 )
 def test_a_wrong_url_is_refused_without_being_quoted(db, url):
@@ -110,3 +121,43 @@ def test_the_reserved_names_follow_xtimers_own_configuration(api):
 )
 def test_a_wrong_field_is_refused_by_name(api, target, field):
     assert refused_field(api, target) == f"target.{field}"
+
+
+@pytest.mark.parametrize(
+    "url, shown",
+    [
+        ("Kafka://A:9092,b,[::1]:9094/", "kafka://a:9092,b:9092,[::1]:9094"),
+        ("kafkas://u:s3cret@a?mechanism=SCRAM_SHA_256", "kafkas://u:********@a:9093?mechanism=scram-sha-256"),
+        ("rocketmqs://key:s3cret@mq/instance-1", "rocketmqs://key:********@mq:8081/instance-1"),
+    ],
+)
+def test_a_url_of_kafka_or_rocketmq_is_shown_as_it_was_read(url, shown):
+    assert str(BrokerAddress.parse(url)) == shown
+
+
+@pytest.mark.parametrize(
+    "kind, target, field",
+    [
+        ("redis", {**QUEUE, "exchange": "shop"}, "exchange"),
+        ("amqp", {**QUEUE, "key": "1042"}, "key"),
+        ("amqp", {**QUEUE, "exchange": "celery.pidbox"}, "exchange"),
+        ("amqp", {**QUEUE, "exchange": "amq.rabbitmq.log"}, "exchange"),
+        ("kafka", {**QUEUE, "tag": "paid"}, "tag"),
+        ("kafka", {**QUEUE, "queue": "paid orders"}, "queue"),
+        ("kafka", CELERY, "broker"),
+        ("rocketmq", {**QUEUE, "queue": "orders.paid"}, "queue"),
+        ("rocketmq", {**QUEUE, "tag": "paid || sent"}, "tag"),
+    ],
+)
+def test_what_the_kind_of_broker_cannot_take_is_refused(api, kind, target, field):
+    Broker.objects.update(url=seal(f"{kind}://broker.invalid"))
+
+    assert refused_field(api, target) == f"target.{field}"
+
+
+def test_key_and_tag_are_kept_as_text(api):
+    Broker.objects.update(url=seal("rocketmq://broker.invalid"))
+
+    saved = api.set("t", {"after": "1h"}, target={**QUEUE, "key": 1042, "tag": " paid ", "exchange": None})
+
+    assert saved["target"] == {**QUEUE, "key": "1042", "tag": "paid"}

@@ -117,3 +117,27 @@ def test_a_halt_of_the_worker_takes_no_time_from_the_broker(sending, users_redis
         return await sent
 
     assert sending(users_redis.url, halted, time_limit=1, queue="halted").error == ""
+
+
+def test_an_exchange_routes_by_the_queue_field(sending, rabbitmq):
+    declare(rabbitmq, "paid-orders")
+    with Connection(rabbitmq.url) as connection:
+        connection.default_channel.queue_bind("paid-orders", "amq.topic", "orders.*.paid")
+
+        routed = sending(rabbitmq.url, once, exchange="amq.topic", queue="orders.eu.paid", body="1042")
+        unrouted = sending(rabbitmq.url, once, exchange="amq.topic", queue="paid-orders")
+        missing = sending(rabbitmq.url, once, exchange="shpo", queue="paid-orders")
+
+        message, second = (connection.default_channel.basic_get("paid-orders") for _ in range(2))
+    assert (routed.error, message.body, second) == ("", "1042", None)
+    assert "no queue that the exchange 'amq.topic' routes 'paid-orders' to" in unrouted.error
+    assert (missing.error, missing.may_have_acted) == (
+        "The broker 'jobs' has no exchange of that name.",
+        False,
+    )
+
+
+def test_a_broker_that_has_become_another_kind_drops_no_field_silently(sending, users_redis):
+    assert (
+        "is Redis, which has no 'exchange'" in sending(users_redis.url, once, exchange="x", queue="q").error
+    )

@@ -1,0 +1,66 @@
+"""Sending to a broker that has topics. Its maker's client is imported when the first message is due."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from ssl import get_default_verify_paths
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from callbacks.shortage import is_shortage
+from callbacks.targets.broker_connections import Undelivered, in_its_own_words
+from timers.definition.brokers import BrokerAddress
+from timers.messages import Message as _
+from timers.targets import Shortage
+
+NO_TOPIC = _("has no topic named '{}'")
+
+
+class Record(NamedTuple):
+    topic: str
+    key: str
+    tag: str | None
+    body: bytes
+    headers: dict[str, str]
+
+
+def trusted_certificates() -> str:
+    """The system's CAs and the operator's as one PEM text, since these clients take only one."""
+    files = get_default_verify_paths().cafile, settings.CALLBACK_CA_FILE
+    return "\n".join(Path(each).read_text(errors="replace") for each in files if each)
+
+
+class Topics:
+    """One client, behind a thread that hands it the messages, so that the worker's loop never waits."""
+
+    def __init__(self, address: BrokerAddress) -> None:
+        self.address = address
+        self._thread = ThreadPoolExecutor(1, "Sending to a topic")
+        self._client: Any = None
+
+    def submit(self, record: Record) -> Future[None]:
+        """Done once the broker has acknowledged it. Fails with Undelivered or Shortage."""
+        acknowledged: Future[None] = Future()
+        self._thread.submit(self._hand_over, record, acknowledged)
+        return acknowledged
+
+    def close(self) -> None:
+        self._thread.submit(lambda: self._client and self._client.close())
+        self._thread.shutdown(wait=False)
+
+    def _hand_over(self, record: Record, acknowledged: Future[None]) -> None:
+        if not acknowledged.set_running_or_notify_cancel():
+            return
+        try:
+            if not self._client:
+                self._client = import_module(f"callbacks.targets.{self.address.kind}").Client(self.address)
+            self._client.send(record, acknowledged)
+        except Undelivered as error:
+            acknowledged.set_exception(error)
+        except ImportError:
+            words = _("needs its client on every worker: install xtimer with the '{}' extra")
+            acknowledged.set_exception(Undelivered(words.format(self.address.kind)))
+        except Exception as error:
+            lack = Shortage("no client for a broker could be started") if is_shortage(error) else None
+            acknowledged.set_exception(lack or Undelivered(in_its_own_words(error, self.address)))
