@@ -43,6 +43,9 @@ TARGET_LABELS = {
     "args": _("Arguments"),
     "kwargs": _("Keyword arguments"),
     "queue": _("Queue"),
+    "exchange": _("Exchange"),
+    "key": _("Message key"),
+    "tag": _("Message tag"),
     "json": _("JSON body"),
     "body": _("Text body"),
 }
