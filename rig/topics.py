@@ -247,7 +247,7 @@ class RocketMQ(TopicServer):
             while True:
                 with suppress(InternalErrorException):  # until the proxy has the consumer's settings
                     for got in consumer.receive(32, 3600) or []:
-                        [key] = got.keys
+                        key = " ".join(sorted(got.keys))
                         yield Message(key, got.tag or None, got.body, dict(got.properties))
                 yield None
         finally:

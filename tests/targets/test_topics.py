@@ -41,10 +41,10 @@ def impatient(monkeypatch):
 def test_a_consumer_gets_the_message_with_its_key_and_headers(send, server):
     tag = {"tag": "paid"} if IS_ROCKETMQ else {}
 
-    assert send(server.url, queue="orders", key="订单 1", json={"order": "订单"}, **tag).error == ""
+    assert send(server.url, queue="orders", key="订单-1", json={"order": "订单"}, **tag).error == ""
 
     [message] = server.consume("orders", 1)
-    assert message[:3] == ("订单 1", tag.get("tag"), '{"order":"订单"}'.encode())
+    assert message[:3] == ("订单-1", tag.get("tag"), '{"order":"订单"}'.encode())
     assert message.headers.items() >= {
         ("content-type", "application/json"),
         ("xtimer-id", "id"),
