@@ -89,13 +89,14 @@ def _burst(stage: Stage, server: TopicServer, topic: str) -> Figures:
 
 def to_a_broker(stage: Stage, server: TopicServer) -> bool:
     stage.app("bystander")
+    stage.clear()
     stage.cluster.run("broker", "set", "events", server.url, "--grant", APP)
     # So that the workers have loaded the client, and Java has compiled the broker's code.
     target = {"type": "queue", "broker": "events", "queue": "orders", "json": 0}
     stage.put(
         [{"name": f"{server.name}-{n}", "schedule": {"after": 1}, "target": target} for n in range(1000)]
     )
-    server.consume("orders", 1000)
+    wait_for(lambda: _count(stage, "succeeded") >= 1000, 60, 0.2)
     has_held = True
     for topic in ("burst", "killed"):
         print(report.one_run(f"{server.name} {topic}", figures := _burst(stage, server, topic)), flush=True)

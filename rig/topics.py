@@ -234,7 +234,8 @@ class RocketMQ(TopicServer):
         super().close()
 
     def poll(self, topic: str) -> Iterator[Message | None]:
-        client = import_module("callbacks.targets.rocketmq").rocketmq  # which keeps it from logging to a file
+        import_module("callbacks.targets.mend_rocketmq")
+        import rocketmq as client
         from rocketmq.v5.exception import InternalErrorException
 
         options = client.ClientConfiguration(

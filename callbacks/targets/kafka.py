@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from callbacks.targets import broker_connections as brokers
 from callbacks.targets.broker_connections import Undelivered
-from callbacks.targets.topics import NO_TOPIC, Record, trusted_certificates
+from callbacks.targets.topics import NO_TOPIC, Record
+from callbacks.trust import trusted_certificates
 from timers.definition.brokers import BrokerAddress
 
 # While there is no connection, a message only times out. The cause is reported apart from it.

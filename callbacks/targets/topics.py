@@ -2,11 +2,7 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
-from pathlib import Path
-from ssl import get_default_verify_paths
 from typing import Any, NamedTuple
-
-from django.conf import settings
 
 from callbacks.shortage import is_shortage
 from callbacks.targets.broker_connections import Undelivered, in_its_own_words
@@ -23,12 +19,6 @@ class Record(NamedTuple):
     tag: str | None
     body: bytes
     headers: dict[str, str]
-
-
-def trusted_certificates() -> str:
-    """The system's CAs and the operator's as one PEM text, since these clients take only one."""
-    files = get_default_verify_paths().cafile, settings.CALLBACK_CA_FILE
-    return "\n".join(Path(each).read_text(errors="replace") for each in files if each)
 
 
 class Topics:
