@@ -17,6 +17,7 @@ SOURCE = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,100}")
 # Here, and below here, an unquoted value stays as typed. Elsewhere it is read as JSON would read it.
 TEXT_FIELDS = {
     *("name", "labels", "throttle", "catch_up", "overlap", "on_success", "on_failure"),
+    *("target.exchange", "target.key", "target.tag"),
     *(f"schedule.{name}" for name in ("cron", "timezone", "dialect", "calendar")),
     *(f"target.{name}" for name in ("url", "urls", "headers", "body", "broker", "task", "queue")),
     *("target.endpoint", "target.path", "target.token", "target.handler"),

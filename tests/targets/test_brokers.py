@@ -1,5 +1,7 @@
 """Defining brokers, and what may be saved with them."""
 
+import sys
+
 import pytest
 from django.core.management import CommandError, call_command
 
@@ -31,6 +33,13 @@ def test_the_password_is_in_no_row_and_no_listing(api):
 
     assert listing == "jobs  redis://:********@cache:6379/2  granted to shop"
     assert "s3cret" not in str([*Broker.objects.values(), *AuditEntry.objects.values()])
+
+
+def test_a_broker_whose_extra_is_missing_is_refused(db, monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+
+    with pytest.raises(CommandError, match="Kafka needs its client: install xtimer with the 'kafka' extra."):
+        call_command("broker", "set", "events", "kafka://broker.invalid")
 
 
 def test_what_the_command_leaves_out_stays(api):

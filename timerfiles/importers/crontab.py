@@ -16,7 +16,7 @@ JOB = re.compile(r"(@\w+|[\d*]\S*(?:\s+\S+){4})\s+(.+)")
 NOT_OBEYED = {
     "MAILTO": "{} is not carried over: see XTIMER_ALERT_URLS",
     "TZ": "{} does not move cron's times, so is ignored: see --timezone",
-    "(?i)(https?|all)_proxy": "{} is not carried over: xtimer uses no proxy, and must reach each URL itself",
+    "(?i)(https?|all)_proxy": "{} is not carried over: the operator sets XTIMER_CALLBACK_PROXY instead",
     "CURL_CA_BUNDLE|SSL_CERT_FILE|SSL_CERT_DIR": "{} is not carried over: see XTIMER_CALLBACK_CA_FILE",
     "CURL_HOME|WGETRC": "the settings that {} leads to are not carried over",
 }

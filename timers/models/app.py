@@ -98,7 +98,7 @@ class Endpoint(NamedInApp):
 
 
 class Broker(models.Model):
-    """A Redis or RabbitMQ server that the operator lets some apps send messages to."""
+    """A server that the operator lets some apps send messages to."""
 
     name = ExactText(max_length=NAME_LENGTH, unique=True)
     url = Sealed()

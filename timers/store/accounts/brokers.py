@@ -1,4 +1,4 @@
-"""The Redis and RabbitMQ servers that the operator lets apps send messages to."""
+"""The servers that the operator lets apps send messages to."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ def set_broker(name: str, url: str | None, apps: Iterable[App] | None, by: str) 
     except WrongSecretKey:  # setting the URL again is how that is mended
         before, old_url = {}, ""
     if url is not None:
-        BrokerAddress.parse(url)
+        BrokerAddress.parse(url).require_client()
         broker.url = seal(url.strip())
     elif broker.pk is None:
         raise Invalid(_("A new broker needs a URL."), "url")

@@ -14,13 +14,15 @@ def _line(broker: Broker) -> str:
 
 
 class Command(startup.Command):
-    help = "Define the Redis and RabbitMQ servers that celery and queue targets send to."
+    help = "Define the servers that celery and queue targets send to."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         setting = actions.add_parser("set", help="create or change a broker; what is left out stays")
         setting.add_argument("name", type=name)
-        setting.add_argument("url", nargs="?", help="redis://… or amqp://…; - reads it from standard input")
+        setting.add_argument(
+            "url", nargs="?", help="redis://, amqp://, kafka:// or rocketmq://…; - reads standard input"
+        )
         setting.add_argument(
             "--grant", nargs="*", action="extend", type=name, metavar="APP", help="all apps that may use it"
         )
