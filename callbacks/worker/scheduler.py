@@ -101,9 +101,16 @@ class Scheduler:
 
     def want_pull(self, name: str, app_id: int, since: int, rescuing: bool = False) -> None:
         lane = self._lane(name, app_id)
+        if rescuing and self._backlogged and lane.pull_at:
+            return
         lane.rescuing = rescuing and (lane.rescuing or lane.pull_since is None)
         lane.pull_since = min(since, lane.pull_since or since)
         self._line_up(lane)
+
+    def _pull_later(self, lane: Lane, at: int | None) -> None:
+        if at and (lane.pull_at is None or at < lane.pull_at):
+            lane.pull_at = at
+            self._at(at, partial(self._pull_again, lane, at))
 
     def _pull_again(self, lane: Lane, at: int) -> None:
         if lane.pull_at == at:
@@ -221,19 +228,19 @@ class Scheduler:
         self._round(self.to_pull, serve, only_light)
         return pulls
 
-    def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
+    def pulled(self, pulls: Collection[Pull], pulled: Pulled, now: int) -> None:
         for lane, room, was_rescuing in pulls:
             lane.is_locked = False
             self._free(lane, room)
-            if lane.name in pulled.more_since and not was_rescuing:
-                self._backlogged.add(lane.app_id)
-            # A backlog that is late while this worker has one too is most likely another's, who is as busy.
-            # Taking it over would only spoil that one's claims, so it gets a part with each look of the net.
-            if lane.name in pulled.more_since and not (was_rescuing and self._backlogged):
+            if lane.name not in pulled.more_since:
+                self._pull_later(lane, pulled.again_at.get(lane.name))
+            elif was_rescuing and self._backlogged:
+                # Most likely another worker has it, and is as busy. Taking it over would spoil its claims.
+                self._pull_later(lane, now + PROMPT)
+            else:
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
-            elif (at := pulled.again_at.get(lane.name)) and (lane.pull_at is None or at < lane.pull_at):
-                lane.pull_at = at
-                self._at(at, partial(self._pull_again, lane, at))
+                if not was_rescuing:
+                    self._backlogged.add(lane.app_id)
             self._line_up(lane)
         rescuing = {pull.lane.name for pull in pulls if pull.rescuing}
         for ticket in pulled.claimed:

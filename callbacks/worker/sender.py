@@ -156,7 +156,7 @@ class Sender:
         if pulled is None:
             self.progress.failed()
             pulled = pulls.Pulled()
-        self.scheduler.pulled(some, pulled)
+        self.scheduler.pulled(some, pulled, self.clock.now())
         self.reporter.failed(pulled.failures)
         for rescued in (False, True):
             if claimed := [ticket for ticket in pulled.claimed if ticket.rescued == rescued]:
