@@ -10,13 +10,16 @@ import pytest
 from django.db import connection
 
 from rig.api import wait_for
+from rig.servers import Database
 from tests.api.support import names, timer
 from tests.executions import Execution
 from tests.local_api import URL, ApiClient, LocalApi
-from timers.models import AuditEntry, Home, Stay, Timer
+from timers.models import AuditEntry, Home, Stay, Tally, Timer
+from timers.models.history import ALL_TIME
 from timers.store import databases, groups, ownership, pool, sql
 from timers.store.accounts import apps, callers, jobs, shared_reads
-from timers.store.editing import shared_commits, timers
+from timers.store.editing import batches, shared_commits, timers
+from timers.store.queries import execution_reads
 from timers.targets import Outcome
 from timers.timing import parse_instant
 
@@ -188,6 +191,88 @@ def test_a_request_that_waits_for_a_lock_delays_no_other(api, service, database_
 
     assert statuses([blocked]) == [status]
     assert len(gate.went_alone) == 1
+
+
+@pytest.fixture
+def server_that_rolls_back(transactional_db):
+    """In place of the usual one, since the setting cannot be changed while a server runs."""
+    tables = [sql.fetch(f"SHOW CREATE TABLE {name}")[0][1] for name in sql.column("SHOW TABLES")]
+    with Database("32M", ["--innodb-rollback-on-timeout"]) as server, pytest.MonkeyPatch.context() as changed:
+        server.create(name := connection.settings_dict["NAME"])
+        with closing(server.connect(name)) as session:
+            for statement in ("SET foreign_key_checks = 0", *tables):
+                session.cursor().execute(statement)
+        pool.close_all()
+        changed.setitem(connection.settings_dict, "PORT", server.port)
+        changed.setitem(connection.settings_dict, "PASSWORD", server.password)
+        yield server
+        pool.close_all()
+
+
+def test_what_was_answered_is_stored_if_meeting_a_lock_rolls_back(server_that_rolls_back, api, together):
+    api.set("held", {"every": "1h"})
+
+    with holding(server_that_rolls_back, lock_of("held")):
+        created, blocked = together(post("new"), act("held", "run"))
+        assert statuses([created]) == [201]
+
+    assert statuses([blocked]) == [201]
+    assert (names(api), api.states("timer=held")) == (["held", "new"], ["pending"])
+
+
+def cancelled_by_app():
+    return dict(Tally.objects.filter(minute=ALL_TIME).values_list("app", "cancelled"))
+
+
+def test_a_group_writes_its_tallies_once_and_in_order(api, service, together, monkeypatch):
+    billing, written, insert = LocalApi("billing"), [], sql.insert
+    for each in (api, billing):
+        each.set("old", {"after": "5s"})
+        each.post("/timers/old/run")
+
+    def note(table, columns, rows, *more, **options):
+        if rows:
+            written.append((table, [row[:3] for row in rows]))
+        insert(table, columns, rows, *more, **options)
+
+    monkeypatch.setattr(sql, "insert", note)
+
+    assert statuses(together(*by(billing, delete("old")), delete("old"), post("new"))) == [200, 200, 201]
+    assert [each for each in written if each[0] == "timers_tally"] == [
+        (written[-1][0], sorted(written[-1][1]))
+    ]
+    assert cancelled_by_app() == {api.app.pk: 1, billing.app.pk: 1}
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_batch_at_work_holds_no_tally_that_a_group_needs(
+    api, threads, together, gate, monkeypatch, dry_run
+):
+    billing, put_many = LocalApi("billing"), batches._put_many
+    at_work, go_on = threading.Event(), threading.Event()
+    for name in "ab":
+        api.set(name, {"every": "1h"})
+        api.post(f"/timers/{name}/run")
+    monkeypatch.setattr(
+        batches, "_put_many", lambda *args: at_work.set() or go_on.wait(8) and put_many(*args)
+    )
+    batch = threads.submit(send, api.key, "POST", "/batch", {"delete": ["a"], "dry_run": dry_run})
+    assert at_work.wait(30)
+
+    answered = statuses(together(delete("b"), *by(billing, post("new"))))
+    go_on.set()
+
+    assert (answered, gate.went_alone, statuses([batch])) == ([200, 201], [], [200])
+    assert cancelled_by_app() == {api.app.pk: 1 if dry_run else 2}
+
+
+def test_a_large_body_stays_out_of_the_shared_transaction(api, gate):
+    api.set("old", {"every": "1h"})
+    large = {"body": "x" * 40_000}
+    requests = [post("new", target={"url": URL, **large}), ("POST", "/timers/old/run", large), post("small")]
+
+    assert [send(api.key, *each).status_code for each in requests] == [201] * 3
+    assert [job.item.name for job in gate.went_alone] == ["new", "old"]
 
 
 def long_jobs(api, service, *names):
@@ -436,6 +521,54 @@ def test_requests_of_one_group_stay_within_the_allowance_and_each_spends_once(ap
     # One opened the line. The second `a` went alone, and paid then.
     assert statuses(futures) == [201, 200, 201, 201, 429, 429]
     assert send(api.key, "GET", "/timers/a").status_code == 429
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [(("POST", "/timers/old/run", {"args": []}), 400), (post("bad", parts=0), 400), (post("new"), 503)],
+    ids=["by its job", "by its view", "while its app moves"],
+)
+def test_a_request_that_is_refused_spends_once(api, clock, monkeypatch, sent, status):
+    api.set("old", {"every": "1h"})
+    apps.set_caps(api.actor, None, 1)
+    if status == 503:
+        monkeypatch.setattr(databases, "SEVERAL", True)
+        ownership.settle_in([api.app.pk])
+        Home.objects.update(state=Stay.PAUSED)
+
+    assert [send(api.key, *sent).status_code for _ in range(2)] == [status, 429]
+
+
+def test_the_allowance_grows_while_a_request_waits_for_it(api, clock, database_server, threads, monkeypatch):
+    monkeypatch.setattr(groups, "PATIENCE_SECONDS", 0.01)
+    apps.set_caps(api.actor, None, 1)
+    assert api.get("/time").status_code == 200
+    waits = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT id, requests_%FOR UPDATE'"
+
+    with holding(database_server, "SELECT * FROM timers_app FOR UPDATE"):
+        waiting = threads.submit(send, api.key, *post("a"))
+        wait_for(lambda: database_server.query(waits), 30, 0.01)
+        clock.advance("1s")
+
+    assert statuses([waiting]) == [201]
+
+
+def test_a_name_that_was_often_deleted_sends_no_other_list_alone(api, threads, monkeypatch):
+    monkeypatch.setattr(execution_reads, "ROWS_OF_A_GROUP", 5)
+    billing, gate = LocalApi("billing"), Gate(monkeypatch, shared_reads._reads)
+    for _ in range(5):
+        billing.set("tick", {"every": "1h"})
+        billing.post("/timers/tick/run")
+        billing.delete("/timers/tick")
+    api.set("tick", {"every": "1h"})
+    api.post("/timers/tick/run")
+    page = ("GET", "/executions?timer=tick&limit=5")
+    futures = gate.line_up(threads, api.key, [*by(billing, page), page], first=("GET", "/timers/nothing"))
+
+    gate.opened.set()
+
+    assert [len(future.result(30).json()["results"]) for future in futures] == [5, 1]
+    assert [job.actor.app.name for job in gate.went_alone] == ["billing"]
 
 
 def test_a_slow_commit_delays_others_only_briefly(api, threads, gate, monkeypatch):

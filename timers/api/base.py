@@ -19,7 +19,7 @@ from timers.api.sizes import LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES
 from timers.definition.fields import printable
 from timers.errors import Moving
 from timers.models.fields import to_json
-from timers.store import ownership, pool
+from timers.store import groups, ownership, pool
 from timers.store.accounts import callers
 from timers.store.accounts.jobs import PresumedWrongly
 from timers.store.accounts.keys import Caller
@@ -92,16 +92,18 @@ class Route(APIView):
         """In a `grouped` method it may be only presumed, which is enough for a job and nothing else."""
         return self.caller.actor
 
-    def _authenticate(self) -> None:
+    def _authenticate(self, has_paid: bool = False) -> None:
         _, self.caller = KeyAuthentication().authenticate(self.request)
         ownership.enter(self.actor.app)
-        shared_commits.admit(self.actor)
+        if not has_paid:
+            shared_commits.admit(self.actor)
 
     def leave_the_group(self) -> None:
-        """For work that is no job."""
+        """For work that is no job, or too large to share a transaction."""
         if self.actor.unconfirmed:
             self._authenticate()
         self._until_answered.enter_context(pool.long(self.actor.app.pk))
+        self._until_answered.enter_context(groups.apart())
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         self.sent = request
@@ -149,7 +151,7 @@ class Route(APIView):
         may_be_outdated = isinstance(error, PresumedWrongly | Moving)
         if is_presumed and (may_be_outdated or isinstance(error, exceptions.APIException)):
             try:
-                self._authenticate()
+                self._authenticate(shared_commits.has_paid(error))
                 if may_be_outdated:
                     return getattr(self, str(self.request.method).lower())(self.request, **self.kwargs)
             except Exception as later:

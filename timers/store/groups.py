@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from timers.store import databases, pool, sql
@@ -29,6 +30,7 @@ AGAIN_SECONDS = 0.002
 ALONE: Any = object()
 AGAIN: Any = object()
 _LEAD: Any = object()
+_is_apart = ContextVar("apart", default=False)
 
 
 class Unready(Exception):
@@ -77,7 +79,8 @@ class Groups(Generic[Item]):
     def ask(self, item: Item, owner: Hashable) -> Any:
         """Going alone counts towards the `owner`'s cap on connections."""
         # Others must not join a transaction that this thread has open, and may yet roll back.
-        answer, until = ALONE if in_transaction() else AGAIN, time.monotonic() + PATIENCE_SECONDS
+        answer = ALONE if in_transaction() or _is_apart.get() else AGAIN
+        until = time.monotonic() + PATIENCE_SECONDS
         while answer is AGAIN and (answer := self._join(_Member(item))) is AGAIN:
             time.sleep(AGAIN_SECONDS)
             if time.monotonic() > until:
@@ -153,6 +156,16 @@ def _expected(served: int, waiting: int, began: float) -> _Crowd | None:
 
 def _is_away(error: BaseException | None) -> bool:
     return isinstance(error, sql.DatabaseAway) and not sql.lost_a_race(error)
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """Whatever this thread asks meanwhile goes alone."""
+    before = _is_apart.set(True)
+    try:
+        yield
+    finally:
+        _is_apart.reset(before)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from timers.models import App
 from timers.store import sql
+from timers.store.accounts.jobs import Turn
 
 
 class OverAllowance(Exception):
@@ -11,14 +12,16 @@ class OverAllowance(Exception):
 
 
 class Allowances:
-    """Of some apps, whose rows it locks. Without `may_wait`, it passes over those that are locked."""
+    """Of some apps, whose rows it locks. A group passes over those that are locked."""
 
-    def __init__(self, app_ids: Collection[int], now: int, may_wait: bool) -> None:
+    def __init__(self, app_ids: Collection[int], turn: Turn) -> None:
         query = (
             f"SELECT id, requests_spent_until FROM timers_app {sql.using()} "
-            f"WHERE id IN {sql.numbers(app_ids)} {sql.for_update(skip_locked=not may_wait)}"
+            f"WHERE id IN {sql.numbers(app_ids)} {sql.for_update(skip_locked=not turn.is_alone)}"
         )
-        self._before = {pk: max(until, now) for pk, until in (sql.fetch(query) if app_ids else ())}
+        rows = sql.fetch(query) if app_ids else ()
+        now = turn.now_under_locks()
+        self._before = {pk: max(until, now) for pk, until in rows}
         self._spent_until, self._now = dict(self._before), now
 
     def holds(self, app: App) -> bool:

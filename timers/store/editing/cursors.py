@@ -13,7 +13,7 @@ from timers.models import Phase, Timer
 from timers.models.execution import SERIES_NUMBERS, due_of, first_id_at, number_of
 from timers.store import clock, sql
 from timers.store.editing import locks, timer_rows
-from timers.store.firing import both_tables, planning, tickets
+from timers.store.firing import both_tables, planning, tallies, tickets
 
 CURSOR_COLUMNS = (
     *("next_due", "runs", "awaited_due", "last_run_ended"),
@@ -40,7 +40,7 @@ def _catch_up_a_step(timer_ids: Sequence[int], now: int) -> bool:
 
 def transaction(function: Callable[P, T]) -> Callable[P, T]:
     """A transaction that rewinds. If timers are far behind, it gives way to small ones that plan them."""
-    attempt = sql.transaction(function)
+    attempt = sql.transaction(tallies.written_last()(function))
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:

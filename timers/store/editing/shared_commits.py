@@ -10,9 +10,10 @@ from typing import Any
 from timers.store import databases, groups, ownership, pool, sql
 from timers.store.accounts import jobs
 from timers.store.accounts.allowance import Allowances
-from timers.store.accounts.jobs import Job, Turn
+from timers.store.accounts.jobs import Job, PresumedWrongly, Turn
 from timers.store.audit import Actor
 from timers.store.editing import cursors, quota
+from timers.store.firing import tallies
 
 
 def _nothing(asked: Mapping[int, Job[None]], turn: Turn) -> dict[int, None]:
@@ -26,14 +27,15 @@ def _must_spend(job: Job[Any]) -> bool:
 
 @sql.transaction
 def _commit_together(asked: Sequence[Job[Any]]) -> dict[int, Any]:
-    with groups.or_each_alone():
+    with groups.or_each_alone(), tallies.written_last():
         good, answers, now = jobs.confirm(asked)
         apps = {job.actor.app.pk: job.actor.app for job in good.values()}
         at_home = ownership.hold_those_at_home(apps)
         capped = {
             pk for pk, app in apps.items() if app.max_requests_per_second is not None or quota.counts(app)
         }
-        allowances, ready, paid = Allowances(capped, now, may_wait=False), {}, []
+        turn = Turn(now, is_alone=False)
+        allowances, ready, paid = Allowances(capped, turn), {}, []
         for n, job in good.items():
             app = job.actor.app
             if app.pk not in at_home:
@@ -47,7 +49,7 @@ def _commit_together(asked: Sequence[Job[Any]]) -> dict[int, Any]:
             else:
                 ready[n] = job
                 paid.append(n)
-        answers |= jobs.do(ready, Turn(now, is_alone=False))
+        answers |= jobs.do(ready, turn)
         for n in paid:
             if n not in answers or isinstance(answers[n], groups.Unready):
                 allowances.give_back(good[n].actor.app)
@@ -62,7 +64,7 @@ def _write_together(asked: Sequence[Job[Any]]) -> dict[int, Any]:
 
 @sql.transaction
 def _spend_alone(actor: Actor, now: int) -> None:
-    allowances = Allowances([actor.app.pk], now, may_wait=True)
+    allowances = Allowances([actor.app.pk], Turn(now, is_alone=True))
     if refusal := allowances.spend(actor.app):
         raise refusal
     allowances.save()
@@ -83,7 +85,16 @@ _writes = groups.Groups(_write_together, _write_alone)
 
 def ask(job: Job[Any]) -> Any:
     """Returns once the job's answer is on disk, or raises its refusal."""
-    return _writes.ask(job, owner=job.actor.app.pk)
+    try:
+        return _writes.ask(job, owner=job.actor.app.pk)
+    except Exception as error:
+        error.has_paid = not isinstance(error, PresumedWrongly)  # type: ignore[attr-defined]
+        raise
+
+
+def has_paid(refusal: Exception) -> bool:
+    """Whether it comes from a job, which has spent its request's share of the allowance."""
+    return getattr(refusal, "has_paid", False)
 
 
 def admit(actor: Actor) -> None:

@@ -2,6 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 from timers.models.history import ALL_TIME, LATENESS_BOUNDS, LATENESS_COLUMNS
@@ -13,6 +16,10 @@ COLUMNS = (
     *("attempts", "failed_attempts", "lost_attempts", "rescued", "lateness_sum"),
     *LATENESS_COLUMNS,
 )
+
+# By minute, app and host.
+_Rows = dict[tuple[int, int, str], Counter[str]]
+_held_back: ContextVar[_Rows | None] = ContextVar("tallies", default=None)
 
 
 class Tallies:
@@ -28,11 +35,32 @@ class Tallies:
         counts["lateness_sum"] += lateness
 
     def write(self, now: int) -> None:
-        """Call this last in a transaction: every worker wants these rows, so their locks must be short."""
-        rows: dict[tuple[int, int, str], Counter[str]] = defaultdict(Counter)
+        """Last in a transaction, or within `written_last`: every worker wants these rows."""
+        rows: _Rows = defaultdict(Counter)
         for (app_id, host), counts in self._counts.items():
             rows[now - now % MINUTE, app_id, host].update(counts)
             rows[ALL_TIME, app_id, ""].update(counts)
-        key = ("minute", "app_id", "host")
-        values = [(*row, *(rows[row][column] for column in COLUMNS)) for row in sorted(rows)]
-        sql.insert("timers_tally", (*key, *COLUMNS), values, key=key, add=COLUMNS)
+        _add(rows)
+
+
+def _add(rows: _Rows) -> None:
+    if (held_back := _held_back.get()) is not None:
+        for row, counts in rows.items():
+            held_back[row].update(counts)
+        return
+    key = ("minute", "app_id", "host")
+    values = [(*row, *(rows[row][column] for column in COLUMNS)) for row in sorted(rows)]
+    sql.insert("timers_tally", (*key, *COLUMNS), values, key=key, add=COLUMNS)
+
+
+@contextmanager
+def written_last() -> Iterator[None]:
+    """Around all the work of a transaction, which then locks its tallies once, in order and briefly."""
+    rows: _Rows = defaultdict(Counter)
+    before = _held_back.set(rows)
+    try:
+        yield
+    finally:
+        _held_back.reset(before)
+    if not sql.connection().needs_rollback:  # as after a dry run
+        _add(rows)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from timers.models import App, Execution, Timer
+from timers.models import App, Execution
+from timers.store import sql
 from timers.store.accounts import shared_reads
 from timers.store.accounts.jobs import Job, Turn
 from timers.store.audit import Actor
@@ -51,21 +52,18 @@ def in_full(actor: Actor, execution_id: str) -> dict[str, Any]:
 
 
 def _list(jobs: Mapping[int, Job[_Asked]], turn: Turn) -> dict[int, Any]:
-    named = Timer.objects.filter(
-        app__in={job.actor.app.pk for job in jobs.values()},
-        name__in={job.item.timer for job in jobs.values()},
-    )
+    # Deleted timers of that name count too. Two are enough to tell that there are several.
+    query = "SELECT app_id, name, id FROM timers_timer WHERE app_id = %s AND name = %s LIMIT 2"
+    named = {(job.actor.app.pk, job.item.timer) for job in jobs.values()}
     timer_ids = defaultdict(list)
-    for app_id, name, pk in named.values_list("app", "name", "pk")[:ROWS_OF_A_GROUP]:
+    for app_id, name, pk in sql.fetch_together([(query, each) for each in named]):
         timer_ids[app_id, name].append(pk)
-    is_whole = sum(map(len, timer_ids.values())) < ROWS_OF_A_GROUP
     pages, room = {}, ROWS_OF_A_GROUP
     for n, job in jobs.items():
         name, after, limit = job.item
-        # Deleted timers of that name count too.
-        own = timer_ids[job.actor.app.pk, name] if is_whole else None
-        if turn.is_alone or (own is not None and len(own) <= 1 and limit <= room):
-            chosen = ExecutionSelection([job.actor.app.pk], own[0] if own and len(own) == 1 else name)
+        own = timer_ids[job.actor.app.pk, name]
+        if turn.is_alone or (len(own) <= 1 and limit <= room):
+            chosen = ExecutionSelection([job.actor.app.pk], own[0] if len(own) == 1 else name)
             ids = [pk for _key, pk in chosen.latest_first().matches(after, limit + 1)]
             pages[n], room = (ids[:limit], ids[limit - 1] if len(ids) > limit else None), room - len(ids)
     found = _load({pk for ids, _last in pages.values() for pk in ids})

@@ -58,7 +58,10 @@ def fetch_unless_locked(query: str, params: Sequence[Any]) -> Sequence[tuple[Any
     try:
         return fetch(f"{query} FOR UPDATE NOWAIT" if is_mysql() else query, params)
     except OperationalError as error:
-        if code_of(error) in (LOCK_WAIT_TIMEOUT, LOCKED_NOW):
+        if code_of(error) == LOCKED_NOW:
+            return None
+        # To MariaDB this is a timeout, for which it can be set to roll the whole transaction back.
+        if code_of(error) == LOCK_WAIT_TIMEOUT and not column("SELECT @@innodb_rollback_on_timeout")[0]:
             return None
         raise
 
