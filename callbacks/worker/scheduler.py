@@ -16,7 +16,7 @@ from callbacks.worker.call_counts import CallCounts
 from callbacks.worker.capacity import Capacity
 from callbacks.worker.lane import Counted, Lane
 from timers.sharing import BACKLOG, AppTurns, Window
-from timers.store.firing import claims, rules
+from timers.store.firing import claims, lanes, rules
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
 
@@ -51,6 +51,8 @@ class Scheduler:
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
         # By app, the lanes that have left the line for want of room.
         self._without_room: dict[Hashable, OrderedDict[Lane, None]] = defaultdict(OrderedDict)
+        # The apps that have a backlog in some lane. They are not light, even with no call in flight.
+        self._backlogged: set[Hashable] = set()
         self._order = itertools.count()
 
     def _lane(self, name: str, app_id: int) -> Lane:
@@ -62,6 +64,8 @@ class Scheduler:
         heapq.heappush(self._agenda, (instant, next(self._order), action))
 
     def _line_up(self, lane: Lane) -> None:
+        if len(lane.due) >= BACKLOG:
+            self._backlogged.add(lane.app_id)
         if lane.pull_is_next():
             self.to_pull.add(lane.app_id, lane)
         elif lane.due:
@@ -117,6 +121,7 @@ class Scheduler:
     def tidy(self) -> dict[str, int]:
         """Lines up the lanes that waited for room which others held. Returns since when each has waited."""
         self.capacity.allow_growth()
+        self._backlogged.clear()
         for lane in list(self._lanes.values()):
             lane.is_resting = False
             if lane.is_idle():
@@ -145,7 +150,7 @@ class Scheduler:
         """Gives lanes equal parts of a round. `serve` says how much of its part it has used."""
 
         def may_go(app_id: Hashable) -> bool:
-            is_light = self.capacity.calls.held_by(app_id) < BACKLOG
+            is_light = self.capacity.calls.held_by(app_id) < BACKLOG and app_id not in self._backlogged
             return (is_light or not only_light) and not self._is_behind(app_id)
 
         left, served = BACKLOG if only_light else ROUND, []
@@ -210,6 +215,7 @@ class Scheduler:
             part -= part // LEAST_PART  # what falls due in this lane meanwhile must not wait for the pull
             pulls.append(Pull(lane, part, lane.rescuing))
             lane.pull_since, lane.rescuing = None, False
+            lane.is_locked = lanes.throttle_of(lane.name) is not None
             return part
 
         self._round(self.to_pull, serve, only_light)
@@ -217,8 +223,13 @@ class Scheduler:
 
     def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
+            lane.is_locked = False
             self._free(lane, room)
-            if lane.name in pulled.more_since:
+            if lane.name in pulled.more_since and not was_rescuing:
+                self._backlogged.add(lane.app_id)
+            # A backlog that is late while this worker has one too is most likely another's, who is as busy.
+            # Taking it over would only spoil that one's claims, so it gets a part with each look of the net.
+            if lane.name in pulled.more_since and not (was_rescuing and self._backlogged):
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
             elif (at := pulled.again_at.get(lane.name)) and (lane.pull_at is None or at < lane.pull_at):
                 lane.pull_at = at
