@@ -89,9 +89,10 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "timers.admin.middleware.LanguageAndZone",
+    "timers.admin.middleware.RefusalsAsPages",
     "timers.api.outage.OutageMiddleware",
     "timers.admin.middleware.Sessions",
-    "timers.admin.middleware.LanguageAndZone",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "timers.admin.middleware.Authentication",

@@ -1,5 +1,6 @@
 """The console's middleware. The API neither pays for it nor changes its language."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.messages.middleware import MessageMiddleware
 from django.contrib.sessions.middleware import SessionMiddleware
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
 from timers import timing
@@ -62,3 +64,19 @@ class LanguageAndZone:
         language = translation.get_language_from_request(request)
         with translation.override(language), timezone.override(_zone(request)):
             return self.get_response(request)
+
+
+class RefusalsAsPages:
+    """The 429 and 503 that the console shares with the API. The page needs no database."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        is_json = response.get("Content-Type", "").startswith("application/json")
+        if _in_console(request) and response.status_code in (429, 503) and is_json:
+            cause = json.loads(response.content)["errors"][0]["detail"] if response.status_code == 503 else ""
+            response.content = render_to_string("console/refused.html", {"cause": cause})
+            response["Content-Type"] = "text/html; charset=utf-8"
+        return response
