@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from timers.messages import Message as _
 
+from . import place_names
 from .durations import tidy
 from .errors import TimingError, blame, given_fields, shown
 from .instants import parse_date
@@ -191,8 +193,8 @@ def _clean_subdivision(country: str | None, value: object) -> str | None:
         if type(value) in (str, int)
         else None
     )
-    for name, code in codes.items():
-        if name.casefold() == typed:
+    for name, code in chain(codes.items(), place_names.of_subdivisions(country)):
+        if name.casefold() == typed and code in official.subdivisions:
             return code
     known = ", ".join(official.subdivisions) or _("none")
     raise TimingError(
@@ -225,8 +227,10 @@ def _clean_country(value: object) -> str | None:
         return None
     from holidays.registry import COUNTRIES
 
-    for name, code, *aliases in COUNTRIES.values():
-        if isinstance(value, str) and "".join(value.upper().split()) in (name.upper(), code, *aliases):
+    codes = {name: code for own, code, *aliases in COUNTRIES.values() for name in (own, code, *aliases)}
+    typed = "".join(value.upper().split()) if isinstance(value, str) else None
+    for name, code in chain(codes.items(), place_names.of_countries()):
+        if "".join(name.upper().split()) == typed and code in codes:
             return code
     raise TimingError(
         _("No holidays are known for {}. Give a country code such as CN, US or DE.").format(shown(value))
