@@ -28,7 +28,7 @@ class Connections:
         self.guard = guard
         # Libraries swallow the error, so it is kept here.
         self.refusal: Refused | None = None
-        self.any_admitted = False
+        self.any_admitted = self.any_connected = False
         self._has_time = seconds > 0
         self._timer = threading.Timer(seconds, self._cut_off)
         self._lock = threading.Lock()
@@ -67,6 +67,7 @@ class Connections:
             while self._sockets:
                 with self._sockets.pop() as each, suppress(OSError):
                     each.shutdown(socket.SHUT_RDWR)
+                    self.any_connected = True
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -123,15 +123,15 @@ def remove(actor: Actor, digest: str) -> None:
         note.delete()
 
 
-def test(actor: Actor, digest: str) -> bool:
-    """Whether the address took a test message. Blocks until it has answered."""
+def test(actor: Actor, digest: str) -> str:
+    """Why the address did not take a test message; empty if it did. Blocks until it has answered."""
     url, app = _find(actor.app, digest), incidents.app_names([actor.app.pk])[actor.app.pk]
     message, taken = Message(SUCCESS, "A test", f"Alerts about {app} will arrive here.\n{link()}"), False
     try:
-        taken = channels.send(url, message, _guard())
+        taken = not (why_not := channels.try_to_send(url, message, _guard()))
     except Refused as refusal:
         raise Invalid(str(refusal), "alert_urls") from None
     finally:
         note_results({(actor.app.pk, url): taken}, now := clock.now())
         audit.log(actor, now, "app.test_alert", actor.app.name, channels.hint(url))
-    return taken
+    return why_not

@@ -54,7 +54,7 @@ def split(text: str) -> list[str]:
 
 def check_url(url: str) -> None:
     """Raises Invalid, which does not quote the URL. Nothing is sent."""
-    if _parsed(url.strip()) is None:
+    if (service := _parsed(url.strip())) is None:
         raise Invalid(
             _(
                 "Not an address that apprise can send to. Use a form such as mailtos://user:password@host, "
@@ -62,6 +62,8 @@ def check_url(url: str) -> None:
             ),
             "alert_urls",
         )
+    if isinstance(service.port, int) and not 0 < service.port < 65536:
+        raise Invalid(_("A port is a number from 1 to 65535."), "alert_urls")
 
 
 def check_reach(url: str, guard: Guard) -> None:
@@ -73,12 +75,25 @@ def check_reach(url: str, guard: Guard) -> None:
 
 
 def send(url: str, message: Message, guard: Guard | None = None) -> bool:
-    """Blocks. An app's address comes with a guard, and then this may raise Refused."""
+    return not try_to_send(url, message, guard)
+
+
+def try_to_send(url: str, message: Message, guard: Guard | None = None) -> str:
+    """Blocks, and says why it was not taken, if so. With an app's guard, it may raise Refused."""
     with Connections(guard, SEND_SECONDS) as connections:
         taken = _notify(url, message._replace(title=f"xtimer: {message.title}"), guard)
     if connections.refusal and not taken:
         raise connections.refusal
-    return taken
+    return "" if taken else _why_not(connections)
+
+
+def _why_not(connections: Connections) -> str:
+    """By how far it came, because what apprise says of it may hold a token."""
+    if not connections.any_admitted:
+        return _("Its server was not found. Check the host's name and the port.")
+    if not connections.any_connected:
+        return _("Its server took no connection. Check the port, and that it is running.")
+    return _("Its server was reached, but refused it or did not answer. Check the token, the path and TLS.")
 
 
 def _notify(url: str, message: Message, guard: Guard | None) -> bool:

@@ -10,6 +10,7 @@ from monitoring.alerts.messages import Message, combined, merged
 from monitoring.alerts.sender import Delivery, Sender
 from monitoring.models import Notice
 from timers import timing
+from timers.models import App
 from timers.store import ownership
 from timers.timing.durations import DAY, MINUTE
 
@@ -21,7 +22,9 @@ GIVE_UP_AFTER = 3 * DAY
 
 def add(messages: Sequence[Message], now: int) -> None:
     audiences: dict[int | None, list[Message]] = defaultdict(list)
-    for message in messages:
+    removed = App.objects.filter(pk__in={each.app_id for each in messages} - {None}, removed_at__isnull=False)
+    gone = set(removed.values_list("pk", flat=True))
+    for message in (each for each in messages if each.app_id not in gone):
         for app_id in {None, message.app_id}:
             audiences[app_id].append(message)
     urls = addresses.of_audiences(audiences)

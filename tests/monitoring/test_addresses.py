@@ -3,10 +3,13 @@
 import pytest
 from aiohttp import web
 
+from monitoring.alerts import channels
 from tests.console.support import words
 from tests.monitoring.conftest import address, titles
 from tests.stepping import ERROR
+from timers.admin import repeated_forms
 from timers.models import AuditEntry
+from timers.store.editing import removals
 
 
 def test_an_address_with_a_space_is_kept_whole_and_its_token_is_never_shown(press, receiver, caplog):
@@ -48,3 +51,36 @@ def test_an_address_that_is_added_during_an_incident_is_told(api, service, watch
     (title,) = titles(receiver, "/shop")
     assert "failed for good at orders:8000" in title
     assert press("caps").context["alerts"][0].taken
+
+
+def test_a_port_that_cannot_be_is_refused(press):
+    page = press("add-alert", alert_urls="json://127.0.0.1:99999/")
+    assert "from 1 to 65535" in words(page) and page.context["alerts"] == []
+
+
+def test_a_failed_test_says_how_far_it_came(press, receiver):
+    receiver.handlers["/alerts"] = lambda call: web.Response(status=403)
+    press("add-alert", alert_urls=address(receiver))
+    assert "was reached, but refused it" in words(press("test-alert"))
+
+    receiver.stop()
+    assert "took no connection" in words(press("test-alert"))
+    receiver.start()
+
+
+def test_a_key_is_revoked_while_a_test_message_hangs(api, press, receiver, monkeypatch):
+    press("add-alert", alert_urls=address(receiver))
+    monkeypatch.setattr(repeated_forms, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(channels, "_notify", lambda *_: bool(press("revoke-key", confirmed="")))
+
+    press("test-alert")
+
+    assert api.get("/timers").status_code == 401
+
+
+def test_nobody_is_alerted_about_an_app_that_was_removed(api, service, watch):
+    api.set("t", {"after": 0}, retry={"max_attempts": 1})
+    service.fire(ERROR)
+    removals.begin(api.actor)
+
+    assert watch.during("1m") == []

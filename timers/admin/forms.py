@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 from django.utils import translation
@@ -19,6 +19,8 @@ from timers.admin.stale_forms import MergingForm
 from timers.errors import Refusal
 from timers.models import App
 
+F = TypeVar("F", bound=forms.Field)
+
 
 def text(label: Any, help_text: Any = "", example: str = "", **options: Any) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off", "spellcheck": "false"})
@@ -30,6 +32,12 @@ def area(
 ) -> forms.CharField:
     widget = forms.Textarea({"placeholder": example, "rows": rows, "spellcheck": "false"})
     return forms.CharField(label=label, help_text=help_text, widget=widget, required=False, **options)
+
+
+def secret(field: F) -> F:
+    """What is typed into it is kept nowhere in the browser: see `keepDraft` in `console.js`."""
+    field.widget.attrs["data-secret"] = True
+    return field
 
 
 def choice(label: Any, choices: Any, help_text: Any = "") -> forms.ChoiceField:

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from timers.admin import pages, repeated_forms
 from timers.admin.access import Access, for_operators, for_superusers, for_viewers
-from timers.admin.forms import Form, text
+from timers.admin.forms import Form, secret, text
 from timers.admin.language import translated
 from timers.definition.named import clean_name
 from timers.errors import Conflict, Refusal
@@ -49,7 +49,7 @@ class CapsForm(Form):
 
 
 class AlertForm(Form):
-    alert_urls = text(_("Address"), example="slack://A/B/C", required=True, max_length=4096)
+    alert_urls = secret(text(_("Address"), example="slack://A/B/C", required=True, max_length=4096))
     name = text(_("Label"), example="on-call", max_length=100)
 
 
@@ -193,10 +193,11 @@ def _test_alert(request: HttpRequest, actor: Actor) -> HttpResponse | None:
     address = _listed_address(request, actor.app)
     if repeated_forms.overtaken(request, address.tried_at):
         raise Conflict(gettext("Nothing was sent, as this address has been tried since you opened the page."))
-    if _addresses().test(actor, address.digest):
-        messages.success(request, _("%s took the test message.") % address.hint)
+    if why_not := _addresses().test(actor, address.digest):
+        not_taken = _("%s did not take the test message.") % address.hint
+        messages.warning(request, f"{not_taken} {translated(why_not)}")
     else:
-        messages.warning(request, _("%s did not take the test message.") % address.hint)
+        messages.success(request, _("%s took the test message.") % address.hint)
     return redirect("admin:app", actor.app.pk)
 
 
