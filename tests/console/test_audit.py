@@ -69,7 +69,12 @@ def test_the_log_is_searched_by_a_part_of_a_name_and_by_time(api, clock, operato
     def names(**query):
         return [subject for _, subject in found(operator, **query)]
 
-    assert names(subject="daily") == ["daily-digest", "Daily-report"]
+    assert names(subject="daily") == [
+        "daily-digest",
+        "once-daily-digest",
+        "Daily-report",
+        "once-Daily-report",
+    ]
     assert names(subject="daily", show="one_shots") == ["once-daily-digest", "once-Daily-report"]
     span = {"since": "2027-01-01 01:00", "until": "2027-01-01 01:00:00"}
     assert (names(**span), names(**span, show="one_shots")) == (["Daily-report"], ["once-Daily-report"])

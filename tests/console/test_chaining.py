@@ -16,7 +16,7 @@ def test_a_follow_up_is_set_in_the_form_and_then_cannot_be_deleted(operator, api
 
     question = press(operator, operator.get(timer_page("alarm")), "delete")
     refusal = words(press(operator, question, "confirmed"))
-    assert "is the on_failure of 'job'" in refusal
+    assert "is the “After a final failure, run” of 'job'" in refusal
     assert "Deleted already" not in refusal
 
     operator.submit(form, {"timer-on_failure": ""})

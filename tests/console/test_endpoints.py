@@ -82,7 +82,9 @@ def test_a_token_that_was_rotated_meanwhile_is_not_replaced_unseen(operator, api
     api.put("/endpoints/orders", {"url": "http://orders/", "headers": {"X-Key": "first"}})
     old = controls(operator.get(page()))
     api.put("/endpoints/orders", {"url": "http://orders/", "headers": {"X-Key": "second"}})
-    assert "Someone else has set this" in words(operator.post(page(), {**old, "headers": "X-Key: mine"}))
+    assert "after you opened the page. Saving again" in words(
+        operator.post(page(), {**old, "headers": "X-Key: mine"})
+    )
     assert stored()["headers"] == {"X-Key": "second"}
 
 

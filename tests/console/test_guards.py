@@ -117,7 +117,7 @@ CASES = [
 
 @pytest.fixture
 def rows(api, service, monkeypatch):
-    monkeypatch.setattr(channels, "send", lambda *_: True)
+    monkeypatch.setattr(channels, "try_to_send", lambda *_: "")
     api.set("t", {"cron": "0 10 * * *"}, retry={"max_attempts": 1})
     api.post("/timers/t/run")
     service.fire(ERROR)

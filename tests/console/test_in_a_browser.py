@@ -23,9 +23,12 @@ def apps(site):
 
 
 @pytest.fixture(scope="module")
-def log_in(chromium, site, apps):
-    root = browser.log_in(chromium, site.url, "root")
+def root(chromium, site):
+    return browser.log_in(chromium, site.url, "root")
 
+
+@pytest.fixture(scope="module")
+def log_in(chromium, site, apps, root):
     def as_a_new(role, **options):
         name = f"{role}-{uuid.uuid4().hex[:6]}"
         browser.add_person(root, name, role, "shop")
@@ -153,3 +156,121 @@ def test_a_form_survives_back_a_lost_network_and_a_double_click(log_in, apps, re
     page.get_by_role("button", name="Save").dblclick()
     expect(page.get_by_text("The timer is set.")).to_be_visible()
     assert apps["shop"].get("/timers/standup").json()["schedule"]["cron"] == "0 11 * * *"
+
+
+def fail_once(app, name, target):
+    app.put(f"/timers/{name}", {"schedule": {"after": 0}, "target": target, "retry": {"max_attempts": 1}})
+    return wait_for(lambda: app.all("/executions", timer=name, state="failed"))[0]["id"]
+
+
+def save(page):
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save").click()
+
+
+def go_back(page):
+    page.wait_for_load_state()
+    page.go_back()
+
+
+def test_a_choice_that_is_taken_back_after_back_is_kept(root, apps):
+    browser.add_person(root, "vera", "viewer", "shop")
+    root.get_by_role("link", name="vera").click()
+    root.get_by_label("Role").select_option("superuser")
+    save(root)
+
+    go_back(root)
+    root.get_by_label("Role").select_option("viewer")
+    save(root)
+    expect(root.get_by_label("Role")).to_have_value("viewer", timeout=2000)
+    save(root)
+
+    expect(root.get_by_role("row", name="vera")).to_contain_text("Viewer")
+
+
+def test_a_draft_outlasts_a_new_language_and_a_login_but_its_secrets_do_not(chromium, site, apps):
+    page = browser.log_in(chromium, site.url, "root")
+    page.goto("/admin/timers/timer/add/")
+    page.get_by_label("Fires").select_option("cron")
+    page.get_by_label("Name", exact=True).fill("half-done")
+    page.get_by_label("Headers").fill("Authorization: Bearer s3cret")
+    page.get_by_label("URL", exact=True).fill("http://me:s3cret@orders.invalid/")
+
+    page.get_by_title("Language and time zone").click()
+    page.wait_for_url("**/preferences/**")
+    go_back(page)
+    stored = page.evaluate("JSON.stringify([history.state, {...sessionStorage}])")
+    assert "half-done" in stored and "s3cret" not in stored
+    expect(page.get_by_label("Headers")).to_have_value("")
+    expect(page.get_by_text("was not kept")).to_have_count(2)
+
+    page.get_by_title("Language and time zone").click()
+    page.get_by_label("Language", exact=True).select_option("zh-hans")
+    save(page)
+    expect(page.locator("[name=name]")).to_have_value("half-done")
+    page.context.clear_cookies(name="sessionid")
+    page.locator("[name=app]").select_option(label="shop")
+    page.get_by_role("button", name="保存").click()
+    page.fill("[name=username]", "root")
+    page.fill("[name=password]", browser.PASSWORD)
+    page.click("#login-form button")
+    expect(page.locator("[name=name]")).to_have_value("half-done")
+    expect(page.locator("[name=schedule-cron]")).to_be_visible()
+
+
+def test_back_opens_the_answer_to_a_form_again(root, apps):
+    root.goto("/admin/timers/app/")
+    root.get_by_role("link", name="shop").click()
+    root.get_by_label("Address").fill("nonsense")
+    root.get_by_role("button", name="Add an address").click()
+    expect(root.locator(".x-field.wrong")).to_be_visible()
+    root.get_by_role("link", name="Calendars").click()
+    root.wait_for_url("**/calendar/")
+
+    go_back(root)
+
+    expect(root.get_by_role("heading", name="API keys")).to_be_visible()
+
+
+def test_a_replay_takes_the_filters_as_they_are_shown(root, apps, receiver):
+    for name in ("shown", "unshown"):
+        fail_once(apps["billing"], name, {"url": f"{receiver.url}/?status=500"})
+    root.goto("/admin/timers/execution/")
+
+    root.get_by_label("Timer or execution id").fill("shown")
+    root.get_by_role("link", name="Replay failed executions").click()
+
+    expect(root.get_by_role("button", name="Replay 1", exact=True)).to_be_enabled(timeout=5000)
+    root.get_by_label("Timer or execution id").fill("unshown")
+    expect(root.get_by_role("button", name="Replay 1", exact=True)).to_be_disabled()
+
+
+def test_an_executions_page_and_its_buttons_follow_it(root, apps, receiver):
+    pk = fail_once(apps["billing"], "followed", {"url": f"{receiver.url}/slow?status=500"})
+    apps["billing"].put("/throttles/gate", {"paused": True})
+    apps["billing"].patch("/timers/followed", {"throttle": "gate"}).raise_for_status()
+    root.goto(f"/admin/timers/execution/{pk}/")
+
+    def retry():
+        root.get_by_role("button", name="Retry").click()
+        root.get_by_role("button", name="Yes, go ahead").click()
+        expect(root.get_by_text("Executions sent again: 1.")).to_be_visible()
+
+    retry()
+    expect(root.locator(".x-badge")).to_have_text("Pending")
+    apps["billing"].put("/throttles/gate", {"paused": False})
+
+    expect(root.locator(".x-badge")).to_have_text("Failed", timeout=15_000)
+    expect(root.locator("tbody tr")).to_have_count(2)
+    retry()
+
+
+def test_a_schedule_is_chosen_without_syntax(root, apps):
+    root.goto("/admin/timers/timer/add/")
+    root.get_by_label("Fires").select_option(label="Weekly", timeout=2000)
+    root.get_by_label("Times of day").fill("9:30, 5:30 pm")
+    for day in ("Tue", "Fri"):
+        root.get_by_label(day, exact=True).check()
+
+    expect(root.locator("#preview code")).to_have_text("cron: 30 9,17 * * TUE,FRI")
+    expect(root.locator("#preview")).to_contain_text("At 09:30 and 17:30, on Tuesday and Friday")

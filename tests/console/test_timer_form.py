@@ -166,6 +166,6 @@ def test_the_preview_shows_the_times_that_the_timer_will_keep(api, clock, operat
         return words(operator.get(timer_page("t") + "preview/", **{**opened, **typed}))
 
     assert "2027-01-01 01:00:00 UTC" in preview()
-    assert "2027-01-01 02:10:00 UTC" in preview(**{"schedule-every": "2h"})
-    assert "1 second or more" in preview(**{"schedule-every": "5ms"})
+    assert "2027-01-01 02:10:00 UTC" in preview(**{"plain-count": "2"})
+    assert "1 second or more" in preview(kind="every", **{"schedule-every": "5ms"})
     assert "fires at once" in preview(kind="at", **{"schedule-at": "2020-01-01 00:00"})

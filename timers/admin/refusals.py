@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from timers import timing
@@ -10,7 +11,8 @@ from timers.definition.problems import message_of
 
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 # A field's name is quoted, has an underscore, stands before its value, or begins a sentence about it.
-_TERM = re.compile(r"'(\w+)'|\b([a-z]+_\w+)\b|\b([a-z]+)(?= \()|^([a-z]+)(?= [a-z])")
+_TERM = re.compile(r"'(\w+)'|\b([a-z]+_\w+)\b|\b(start|end)(?= \()|^([a-z]+)(?= [a-z])")
+_EXPONENT = re.compile(r"\b[0-9]e-0[0-9]\b")
 _ROUTE = re.compile(r", with (PUT|POST) /.*(?=\.$)")
 
 
@@ -37,4 +39,7 @@ def reworded(message: str, labels: Mapping[str, object], zone: str, typed: str) 
         except timing.TimingError:
             return match[0]
 
+    message = _EXPONENT.sub(
+        lambda small: small[0] if small[0] in typed else f"{Decimal(small[0]):f}", message
+    )
     return _INSTANT.sub(local, _TERM.sub(label, _ROUTE.sub("", message)))

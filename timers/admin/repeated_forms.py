@@ -104,12 +104,21 @@ def _say_again(request: HttpRequest, outcome: dict[str, Any]) -> HttpResponse:
     return redirect(outcome["url"])
 
 
-def _carry_out(request: HttpRequest, act: Callable[[], HttpResponse]) -> HttpResponse:
+def _receipt_key(request: HttpRequest) -> str | None:
     # Django masks the CSRF token anew for each page, so it can stand in for a missing stamp.
-    if not (page := request.POST.get(STAMP) or request.POST.get(CSRF)):
-        return act()
+    page = request.POST.get(STAMP) or request.POST.get(CSRF)
     sent = sorted(item for item in request.POST.lists() if item[0] != CSRF)
-    key = digest(request.user.pk, request.get_full_path(), page, sent)
+    return digest(request.get_full_path(), page, sent) if page else None
+
+
+def was_done(request: HttpRequest) -> bool:
+    """It needs no login, as the action itself may have ended that."""
+    return bool((key := _receipt_key(request)) and receipts.outcome_of(key))
+
+
+def _carry_out(request: HttpRequest, act: Callable[[], HttpResponse]) -> HttpResponse:
+    if not (key := _receipt_key(request)):
+        return act()
     for _try in _patiently():
         if receipts.take(key, REMEMBERED):
             response = act()  # if it raises, nobody knows how far it came, so the receipt stays open
@@ -131,7 +140,8 @@ def guarded(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         if request.method != "POST":
             return view(request, **row)
         # The forms of one row take turns, so that what a view has read is still true when it writes.
-        with alone(request.path) if row else nullcontext():
+        # One that may be slow names a part of the row in its address, and holds up only that.
+        with alone(request.path, request.GET.get("part")) if row else nullcontext():
             return _carry_out(request, lambda: view(request, **row))
 
     return run

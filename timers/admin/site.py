@@ -72,7 +72,7 @@ class Console(UnfoldAdminSite):
         return patterns(self.admin_view)
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        from timers.admin import pages
+        from timers.admin import pages, repeated_forms
 
         behind_login = super().admin_view(view, cacheable)
 
@@ -80,7 +80,10 @@ class Console(UnfoldAdminSite):
         def answer(request: HttpRequest, *arguments: Any, **named: Any) -> Any:
             response = behind_login(request, *arguments, **named)
             if request.method == "POST" and response.get("Location", "").startswith(reverse("admin:login")):
-                messages.warning(request, _("Nothing was done, as your login had ended. Do it again."))
+                if repeated_forms.was_done(request):
+                    messages.info(request, _("This is done already. Your login has ended since."))
+                else:
+                    messages.warning(request, _("Nothing was done, as your login had ended. Do it again."))
             if request.method == "GET" and response.status_code == 405:
                 return pages.above(request)
             return response

@@ -25,8 +25,14 @@ def _read_json(typed: str) -> Any:
     try:
         value = json.loads(typed)
         json.dumps(value, allow_nan=False)
-    except (ValueError, RecursionError) as error:
-        raise forms.ValidationError(_("This is not valid JSON: %s") % error) from None
+    except json.JSONDecodeError as error:
+        place = {"line": error.lineno, "column": error.colno}
+        text = _("This is not valid JSON, at line %(line)d, column %(column)d. Text needs double quotes.")
+        raise forms.ValidationError(text % place) from None
+    except (ValueError, RecursionError):
+        raise forms.ValidationError(
+            _("This is not valid JSON: a number is out of range, or it nests too deep.")
+        ) from None
     return value
 
 

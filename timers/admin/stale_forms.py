@@ -19,7 +19,8 @@ from django.utils.translation import gettext as _
 
 from timers.admin import repeated_forms
 
-SEEN = "seen"
+# The second names the fields that were typed into, as one may have been set to what it showed.
+SEEN, TOUCHED = "seen", "touched"
 
 
 def as_a_browser_returns(typed: str) -> str:
@@ -83,7 +84,7 @@ class MergingForm(forms.Form):
         for name, stored in self._stored().items():
             field, was, now = self.fields[name], seen.get(name), self._digests(name, stored)
             typed = _as_sent(field, field.widget.value_from_datadict(self.data, self.files, name))
-            if not was or _digest(typed) == was[0]:
+            if not was or (_digest(typed) == was[0] and name not in self.data.get(TOUCHED, "").split()):
                 merged.setlist(name, stored)
                 # Once told is enough, or a timer that its app keeps pushing back could never be saved.
                 if was and was != now and name not in self._told:
@@ -111,9 +112,9 @@ class MergingForm(forms.Form):
             self.add_error(None, text % labels)
         for name in contested:
             if name in self.unshown and not any(self._stored()[name]):
-                self.add_error(name, _("Someone else has set this. Saving again replaces theirs."))
+                self.add_error(name, _("This was set after you opened the page. Saving again replaces that."))
             else:
-                text = _("Someone else has set this to “%s”. Saving again replaces theirs.")
+                text = _("This was set to “%s” after you opened the page. Saving again replaces that.")
                 self.add_error(name, text % self._in_words(name))
         for name, field in self.fields.items():
             # A password is not sent back, and an empty field would quietly keep the old one.

@@ -4,26 +4,37 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from django import forms
+from django.utils import dates
 from django.utils.translation import gettext_lazy as _
 from rest_framework import serializers
 
-from timers.admin.forms import area, choice, name_choice, text, zone_field
+from timers.admin import plain_schedules
+from timers.admin.forms import area, choice, name_choice, secret, text, zone_field
+from timers.admin.language import LABELS
 from timers.admin.spellings import DURATION, EXACT, JSON, LINES, PAIRS, PLAIN, WORDS, Spelling, instant_in
 from timers.definition import fields
 from timers.models import App, Calendar, Endpoint, Throttle
 from timers.targets import target_type
 
+PLAIN_KINDS = {
+    "interval": _("Every few minutes or hours"),
+    "daily": _("Daily"),
+    "working_days": _("On working days"),
+    "weekly": _("Weekly"),
+    "monthly": _("Monthly"),
+}
 KINDS = {
     "after": _("Once, after a delay"),
     "at": _("Once, at a time"),
-    "every": _("At an interval"),
+    **PLAIN_KINDS,
+    "every": _("At any interval"),
     "cron": "Cron",
     "rrule": _("By a recurrence rule"),
     "fixed_delay": _("After the previous run ended"),
     "manual": _("Only on request"),
 }
-ON_A_CALENDAR = ("every", "cron", "rrule")
-RECURRING = (*ON_A_CALENDAR, "fixed_delay")
+ON_A_CALENDAR = ("interval", "working_days", "weekly", "monthly", "every", "cron", "rrule")
+RECURRING = (*ON_A_CALENDAR, "daily", "fixed_delay")
 DAYS = [("", _("As the dialect has it")), ("both", _("Both must match")), ("either", _("Either may match"))]
 ON_DAY_OFF = [
     ("", _("Not chosen: leave it out")),
@@ -56,11 +67,38 @@ class Entry(NamedTuple):
     kinds: tuple[str, ...] = ()
 
 
+def _ticks(label: Any, choices: Any, help_text: Any = "") -> forms.Field:
+    widget = forms.CheckboxSelectMultiple({"class": "x-ticks"})
+    return forms.MultipleChoiceField(
+        label=label, choices=choices, help_text=help_text, widget=widget, required=False
+    )
+
+
+def plain() -> list[Entry]:
+    """These stand for no field of the API, but together make one: see `plain_schedules.py`."""
+    count = forms.IntegerField(label=_("Every"), min_value=1, max_value=100_000, required=False)
+    unit = choice(_("Unit"), [("minutes", _("Minutes")), ("hours", _("Hours"))])
+    times = text(_("Times of day"), _("One, or several with commas."), "09:00, 17:30")
+    weekdays = [(plain_schedules.WEEKDAYS[(n + 1) % 7], name) for n, name in dates.WEEKDAYS_ABBR.items()]
+    days = [*((str(day), day) for day in range(1, 32)), (plain_schedules.LAST_DAY, _("Last day"))]
+    too_short = _("A month that lacks a day has no run for it.")
+    return [
+        Entry("count", count, kinds=("interval",)),
+        Entry("unit", unit, kinds=("interval",)),
+        Entry("times", times, kinds=("daily", "working_days", "weekly", "monthly")),
+        Entry("weekdays", _ticks(_("Weekdays"), weekdays), kinds=("weekly",)),
+        Entry("days", _ticks(_("Days of the month"), days, too_short), kinds=("monthly",)),
+    ]
+
+
 def schedule(zone: str, apps: list[App]) -> list[Entry]:
     instant, day = instant_in(zone), _("A date or a time.")
-    calendar = name_choice(_("Calendar"), Calendar, apps, _("Only its working days."))
+    working = _("Only its working days. Without one, working days are Monday to Friday.")
+    calendar = name_choice(_("Calendar"), Calendar, apps, working)
     rule = area(
-        _("Rule"), _("An RRULE, or the lines of a calendar's event."), "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU"
+        _("Rule"),
+        _("An RRULE, which takes its time of day from Start, or the lines of a calendar's event."),
+        "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU",
     )
     nth = _("Only this one of each month: 3 is the third, and -1 the last.")
     jitter = text(_("Jitter"), _("A stable delay of up to this long."))
@@ -74,12 +112,12 @@ def schedule(zone: str, apps: list[App]) -> list[Entry]:
         Entry("rrule", rule, PLAIN, ("rrule",)),
         Entry("fixed_delay", text(_("Wait between runs"), "", "30m"), DURATION, ("fixed_delay",)),
         Entry("timezone", zone_field(example="UTC")),
-        Entry("start", text(_("Start"), day), instant, RECURRING),
+        Entry("start", text(_("Start"), day, "2027-03-02 09:00"), instant, RECURRING),
         Entry("end", text(_("End"), day), instant, RECURRING),
-        Entry("max_runs", text(_("Most runs")), PLAIN, RECURRING),
+        Entry("max_runs", text(LABELS["max_runs"]), PLAIN, RECURRING),
         Entry("calendar", calendar, EXACT, ON_A_CALENDAR),
-        Entry("on_day_off", choice(_("A time on a day off"), ON_DAY_OFF), PLAIN, ON_A_CALENDAR),
-        Entry("working_day", text(_("Working day"), nth), PLAIN, ON_A_CALENDAR),
+        Entry("on_day_off", choice(LABELS["on_day_off"], ON_DAY_OFF), PLAIN, ON_A_CALENDAR),
+        Entry("working_day", text(LABELS["working_day"], nth), PLAIN, ON_A_CALENDAR),
         Entry("jitter", jitter, DURATION, ("after", "at", *RECURRING)),
     ]
 
@@ -87,7 +125,7 @@ def schedule(zone: str, apps: list[App]) -> list[Entry]:
 def _http(apps: list[App]) -> list[Entry]:
     method: Any = target_type("http").fields().fields["method"]
     several = _("For failover or round robin, several: one on each line.")
-    secret = _("One on each line. Values are stored encrypted; ******** keeps the stored one.")
+    hidden = _("One on each line. Values are stored encrypted; ******** keeps the stored one.")
     report = _("After a 202 answer, wait this long for the receiver's report.")
     expect = _(
         'What a 2xx answer must also meet: json or text. {"complete": false} accepts one that is cut off.'
@@ -99,11 +137,11 @@ def _http(apps: list[App]) -> list[Entry]:
         Entry("path", text(_("Path"), _("Appended to the endpoint's own path."), "/cancel")),
         Entry("method", choice(_("Method"), list(method.choices.items()))),
         Entry("route", choice(_("With several URLs"), ROUTES)),
-        Entry("headers", area(_("Headers"), secret, "Authorization: Bearer …", rows=2), PAIRS),
+        Entry("headers", secret(area(_("Headers"), hidden, "Authorization: Bearer …", rows=2)), PAIRS),
         Entry("json", area(_("JSON body"), "", '{"order": 1042}', rows=4), JSON),
         Entry("body", area(_("Text body"), _("In place of JSON."), rows=2, strip=False), EXACT),
         Entry("timeout", text(_("Timeout"), "", "10s"), DURATION),
-        Entry("complete_within", text(_("Complete within"), report), DURATION),
+        Entry("complete_within", text(LABELS["complete_within"], report), DURATION),
         Entry("expect", area(_("Expected answer"), expect, '{"json": {"code": 200}}', rows=2), JSON),
         Entry("follow_redirects", choice(_("Redirects"), REDIRECTS), Spelling(lambda _on: "true")),
     ]
@@ -123,15 +161,21 @@ def _from_serializer(serializer: serializers.Serializer) -> Iterator[Entry]:
 
 
 def target(type_name: str, apps: list[App]) -> list[Entry]:
-    return _http(apps) if type_name == "http" else list(_from_serializer(target_type(type_name).fields()))
+    if type_name == "http":
+        return _http(apps)
+    kind = target_type(type_name)
+    return [
+        entry._replace(field=secret(entry.field)) if entry.key in kind.secret_fields else entry
+        for entry in _from_serializer(kind.fields())
+    ]
 
 
 def retry() -> list[Entry]:
     return [
-        Entry("max_attempts", text(_("Most attempts"))),
+        Entry("max_attempts", text(LABELS["max_attempts"])),
         Entry("backoff", text(_("First wait"), _("It doubles after each failure.")), DURATION),
-        Entry("max_backoff", text(_("Longest wait")), DURATION),
-        Entry("stop_on", text(_("Stop on"), _("Status codes that are not retried.")), WORDS),
+        Entry("max_backoff", text(LABELS["max_backoff"]), DURATION),
+        Entry("stop_on", text(LABELS["stop_on"], _("Status codes that are not retried.")), WORDS),
     ]
 
 
@@ -140,13 +184,13 @@ def options(apps: list[App]) -> list[Entry]:
     parts = _("A number, or names: one on each line. Each due time makes one execution for each part.")
     follow_up = _("The name of another timer of this app.")
     return [
-        Entry("catch_up", choice(_("After an outage"), CATCH_UP)),
+        Entry("catch_up", choice(LABELS["catch_up"], CATCH_UP)),
         Entry("overlap", choice(_("While an earlier run goes on"), OVERLAP)),
-        Entry("expires_after", text(_("Expires after"), expiry), DURATION),
+        Entry("expires_after", text(LABELS["expires_after"], expiry), DURATION),
         Entry("throttle", name_choice(_("Throttle"), Throttle, apps), EXACT),
         Entry("parts", area(_("Parts"), parts, rows=2), Spelling(_write_parts, _read_parts)),
-        Entry("on_success", text(_("After a success, run"), follow_up)),
-        Entry("on_failure", text(_("After a final failure, run"), follow_up)),
+        Entry("on_success", text(LABELS["on_success"], follow_up)),
+        Entry("on_failure", text(LABELS["on_failure"], follow_up)),
         Entry("labels", area(_("Labels"), _("One on each line."), "team: payments", rows=2), PAIRS),
     ]
 

@@ -6,18 +6,22 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from timers.admin import timer_fields, zones
+from timers import timing
+from timers.admin import plain_schedules, timer_fields, zones
 from timers.admin.access import Access
 from timers.admin.forms import Form, app_field, choice, text
 from timers.admin.stale_forms import as_a_browser_returns
-from timers.admin.timer_fields import KINDS, Entry
+from timers.admin.timer_fields import KINDS, PLAIN_KINDS, Entry
 from timers.definition.changes import changed_paths
 from timers.definition.timer import DEFAULTS, Definition
 from timers.errors import Invalid
 from timers.models import App, Timer
+from timers.sealing import WrongSecretKey
+from timers.store import clock
 from timers.store.editing import definitions
 from timers.targets import type_names
 
+EXPRESSION = ("every", "cron", "dialect", "days", "rrule")
 LOCAL_TIMES = ("schedule-at", "schedule-start", "schedule-end")
 
 
@@ -45,6 +49,7 @@ class TimerForm(Form):
         apps = [access.apps[timer.app_id]] if timer else list(access.apps.values())
         schedule, target = self.stored["schedule"], self.stored["target"]
         self.groups: dict[str, tuple[list[Entry], dict[str, Any]]] = {}
+        self._add("plain", timer_fields.plain(), {})
         self._add("schedule", timer_fields.schedule(schedule["timezone"], apps), schedule)
         self._add("retry", timer_fields.retry(), self.stored["retry"])
         self._add("timer", timer_fields.options(apps), self.stored)
@@ -52,7 +57,20 @@ class TimerForm(Form):
         for name in self.types:
             self._add_target(name, target if name == target["type"] else {}, apps)
         self.fields["type"] = choice(_("Type"), [(name, name) for name in self.types])
-        self.initial.update(type=target["type"], kind=next((k for k in KINDS if k in schedule), "after"))
+        kind, chosen = plain_schedules.choices(schedule) or (
+            next((k for k in KINDS if k in schedule), "after"),
+            {},
+        )
+        self.initial.update({f"plain-{k}": v for k, v in chosen.items()}, type=target["type"], kind=kind)
+        if timer:
+            self._stand_for_secrets(timer)
+
+    def _stand_for_secrets(self, timer: Timer) -> None:
+        with suppress(WrongSecretKey):
+            for key, value in definitions.open_target(timer).items():
+                if value != timer.target.get(key):
+                    name = f"target-{timer.target['type']}-{key}"
+                    self.unshown[name if name in self.fields else f"{name}s"] = value
 
     def _add(self, group: str, entries: list[Entry], stored: dict[str, Any]) -> None:
         self.groups[group] = entries, stored
@@ -116,8 +134,37 @@ class TimerForm(Form):
                 target.pop("route", None)
         return target
 
+    def _plain_choices(self) -> dict[str, Any] | None:
+        """None if one is wrong or missing."""
+        keys = [entry.key for entry in self.groups["plain"][0] if self._chosen("kind") in entry.kinds]
+        chosen = {key: value for key in keys if (value := self.cleaned_data.get(f"plain-{key}"))}
+        try:
+            chosen |= {"times": plain_schedules.read_times(chosen["times"])} if "times" in chosen else {}
+        except forms.ValidationError as error:
+            self.add_error("plain-times", error)
+        for key in keys:
+            self._require("plain", key, chosen)
+        return None if any(f"plain-{key}" in self.errors for key in keys) else chosen
+
+    def _expression(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Choices that mean what is stored keep its spelling."""
+        if (chosen := self._plain_choices()) is None:
+            return {}
+        stored = self.stored["schedule"]
+        made = plain_schedules.expression(self._chosen("kind"), chosen, options, stored)
+        as_stored = {key: stored[key] for key in EXPRESSION if key in stored}
+        if plain_schedules.means_the_same(made, as_stored):
+            return as_stored
+        if "rrule" in made and "start" not in options:
+            with suppress(timing.TimingError):  # the zone's own field says so
+                today = timing.to_datetime(clock.now()).astimezone(timing.find_zone(self.zone_of_times()))
+                made["start"] = f"{today:%Y-%m-%d}"
+        return made
+
     def schedule(self) -> dict[str, Any]:
         schedule = self._read("schedule")
+        if self._chosen("kind") in PLAIN_KINDS:
+            return schedule | self._expression(schedule)
         if self._chosen("kind") == "manual":
             schedule["manual"] = True
         self._require("schedule", self._chosen("kind"), schedule)
@@ -141,6 +188,8 @@ class TimerForm(Form):
         if len(path) > 1 and path[-2] in ("urls", "stop_on", "parts") and path[-1].isdecimal():
             path = (*path[:-1], f"#{int(path[-1]) + 1}")  # people count items from 1
         head, key = (*path, "", "")[:2]
+        if head == "schedule" and key in ("", *EXPRESSION) and self._chosen("kind") in PLAIN_KINDS:
+            return "kind", ()
         if head == "schedule" and not key:
             kind = f"schedule-{self._chosen('kind')}"
             return kind if kind in self.fields else "kind", ()

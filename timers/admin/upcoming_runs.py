@@ -6,9 +6,13 @@ from django.utils.translation import gettext as _
 
 from timers import timing
 from timers.admin.language import translated
+from timers.errors import Invalid
 from timers.models import Origin, State, Timer
 from timers.models.execution import first_id_at
+from timers.sealing import WrongSecretKey
 from timers.store import heartbeats, leases
+from timers.store.editing import definitions
+from timers.targets import target_type
 
 RUNS = 5
 
@@ -51,12 +55,21 @@ def _of_pause(timer: Timer, now: int) -> str:
     return _("This timer is paused. Due times inside a pause never run.")
 
 
+def _of_target(timer: Timer) -> list[str]:
+    """What would be refused if it were saved now, such as a broker that is gone."""
+    try:
+        target_type(timer.target["type"]).check(definitions.open_target(timer), timer.app)
+    except (Invalid, WrongSecretKey) as error:
+        return [_("Its calls will fail: %s") % translated(getattr(error, "detail", error))]
+    return []
+
+
 def obstacles(timer: Timer, state: str, now: int) -> list[Any]:
     """Why it will not fire, as far as that can be known ahead."""
     if state == "deleted":
         return [_("This timer was deleted. Its history stays, and cannot be sent again.")]
     if state == "paused":
-        return [_of_pause(timer, now)]
+        return [_of_pause(timer, now), *_of_target(timer)]
     if state == "finished":
         return []
     checks = (
@@ -65,4 +78,4 @@ def obstacles(timer: Timer, state: str, now: int) -> list[Any]:
         (timer.shard not in leases.shard_holders(now), _("No dispatcher is looking after this timer.")),
         (not heartbeats.alive(now).filter(role="worker").exists(), _("No worker is alive.")),
     )
-    return [words for applies, words in checks if applies]
+    return [words for applies, words in checks if applies] + _of_target(timer)

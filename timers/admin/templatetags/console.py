@@ -1,6 +1,7 @@
 """How the console writes times, durations, numbers and states, and what guards its forms."""
 
 from datetime import tzinfo
+from decimal import Decimal
 from typing import Any
 
 from django import template
@@ -44,6 +45,7 @@ def guard(context: Any, form: Any = None) -> SafeString:
     }
     if isinstance(form := form or context.get("form"), stale_forms.MergingForm):
         hidden[stale_forms.SEEN] = form.seen()
+        hidden[stale_forms.TOUCHED] = form.data.get(stale_forms.TOUCHED, "")
     return format_html_join("", '<input type="hidden" name="{}" value="{}">', hidden.items())
 
 
@@ -84,7 +86,7 @@ def duration(ms: int | None) -> str:
 
 @register.filter
 def number(value: float | None) -> str:
-    return NOTHING if value is None else f"{value:,.15g}"
+    return NOTHING if value is None else f"{Decimal(f'{value:.15g}'):,f}"
 
 
 @register.filter

@@ -17,7 +17,7 @@ from timers.models import App, AuditEntry, Timer
 from timers.store import availability, ownership
 from timers.store.queries import one_shots
 from timers.store.queries.audit import AuditSelection, has_subject
-from timers.store.queries.pages import Cursor, Interleaved, Page, load, quick_page
+from timers.store.queries.pages import Interleaved, Page, load, quick_page
 
 T = TypeVar("T")
 
@@ -132,8 +132,12 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
             page = quick_page(set_by_keys, cursor)
             logged, named = Page([], None), page.ids
         else:
-            page = logged = quick_page([filters.scan(chosen)], cursor)
-            named = quick_page(set_by_keys, cursor).ids if chosen.subject and cursor == Cursor() else []
+            # A search by name goes on among the one-shots, which have no entries of their own.
+            page = quick_page(
+                [filters.scan(chosen), *set_by_keys * bool(filters.cleaned_data["subject"])], cursor
+            )
+            count = sum(each.scan == 0 for each in page.cursors)
+            logged, named = Page(page.ids[:count], None), page.ids[count:]
         found = availability.ask_each(lambda: rows_of(access, logged, named)).require_one().values()
         rows = sorted(chain.from_iterable(found), key=lambda row: row.entry.at, reverse=True)
         rows = [row for row in rows if row.entry.pk or _is_asked_for(row.entry, chosen)]

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from timers.admin import pages
 from timers.admin.access import Access, for_superusers
-from timers.admin.forms import Form, apps_field, text
+from timers.admin.forms import Form, apps_field, secret, text
 from timers.definition.named import clean_name
 from timers.models import Broker
 from timers.store.accounts import brokers, directory
@@ -28,6 +28,7 @@ class BrokerForm(Form):
             del self.fields["name"]
             self.unshown["url"] = broker.url
             self.fields["url"] = text(_("URL"), _("Left empty, it stays."), str(brokers.address_of(broker)))
+        secret(self.fields["url"])
 
     def clean_name(self) -> str:
         if Broker.objects.filter(name=self.cleaned_data["name"]).exists():

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from timers import timing
 from timers.admin import pages
 from timers.admin.access import Access, for_viewers
-from timers.admin.forms import area, text
+from timers.admin.forms import area, secret, text
 from timers.admin.spellings import PAIRS
 from timers.admin.views import named
 from timers.definition.endpoints import clean_endpoint, clean_endpoint_name
@@ -17,6 +17,7 @@ from timers.store import clock
 from timers.store.audit import Actor
 from timers.store.editing import endpoints
 
+SECRETS = ("headers", "client_certificate", "client_secret")
 OAUTH2 = ("token_url", "client_id", "client_secret", "scope", "params")
 
 
@@ -57,9 +58,11 @@ class EndpointForm(named.NamedForm):
 
     def __init__(self, access: Access, row: Endpoint | None, data: Any) -> None:
         super().__init__(access, row, data)
+        for name in SECRETS:
+            secret(self.fields[name])
         if row:
             stored = _as_fields(endpoints.settings_of(row))
-            for name in ("url", "headers", "client_certificate", "client_secret"):
+            for name in ("url", *SECRETS):
                 self.unshown[name] = stored.get(name)
 
     def written(self, row: Endpoint) -> dict[str, Any]:

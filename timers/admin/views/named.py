@@ -14,6 +14,7 @@ from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Form, app_field, area, text
 from timers.admin.language import translated
 from timers.admin.spellings import WORDS, words
+from timers.admin.templatetags.console import number
 from timers.definition.named import clean_calendar, clean_name, clean_throttle
 from timers.models import Calendar, Throttle
 from timers.store import clock
@@ -65,7 +66,7 @@ class CalendarForm(NamedForm):
     country = text(
         _("Country"), _("Its official holidays apply. Left empty, Monday to Friday are working days."), "CN"
     )
-    subdivision = text(_("State or region"), _("Its code or its name, such as BY or Bayern."))
+    subdivision = text(_("State or region"), _("Its code or its name, such as BY or Bavaria."))
     categories = text(_("Kinds of holiday"), _("Left empty, the public ones."), "public, optional")
     weekend = text(_("Weekend"), _("Left empty, the country's. A - alone means no weekend."), "SAT, SUN")
     off = area(_("Extra days off"), _("One on each line."), "2027-06-18", rows=5)
@@ -97,7 +98,8 @@ class ThrottleForm(NamedForm):
     )
 
     def written(self, row: Throttle) -> dict[str, Any]:
-        return {name: getattr(row, name) for name in self.base_fields}
+        rate = row.per_second and number(row.per_second).replace(",", "")
+        return {**{name: getattr(row, name) for name in self.base_fields}, "per_second": rate}
 
     def put(self, actor: Actor, name: str) -> None:
         limits = {key: self.cleaned_data[key] for key in self.base_fields if self.cleaned_data[key] != ""}

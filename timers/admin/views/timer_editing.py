@@ -1,5 +1,6 @@
 """Creating and changing a timer, with a preview of its schedule."""
 
+import re
 from typing import Any
 
 from django.contrib import messages
@@ -10,6 +11,8 @@ from django.utils.translation import gettext as _
 from timers import timing
 from timers.admin import pages, upcoming_runs
 from timers.admin.access import Access, for_operators
+from timers.admin.spellings import DURATION
+from timers.admin.timer_fields import KINDS, PLAIN_KINDS
 from timers.admin.timer_form import TimerForm
 from timers.definition.timer import clean_timer, read_schedule
 from timers.models import Timer
@@ -52,6 +55,17 @@ def change(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     return pages.show(request, "timer_form", _("Edit %s") % timer.name, form=form, timer=timer)
 
 
+def _is_midnight_by_default(raw: dict[str, Any]) -> bool:
+    says_when = re.search("BYHOUR|DTSTART|HOURLY|MINUTELY|SECONDLY", raw["rrule"].upper())
+    return not says_when and ":" not in raw.get("start", ":")
+
+
+def _made(stored: dict[str, Any]) -> str:
+    if "every" in stored:
+        return f"every: {DURATION.write(stored['every'])}"
+    return f"cron: {stored['cron']}" if "cron" in stored else f"rrule: {stored['rrule']}"
+
+
 def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]:
     now, timer = clock.now(), form.timer
     reading = read_schedule(raw, now)
@@ -74,7 +88,10 @@ def _previewed(form: TimerForm, raw: dict[str, Any], app: Any) -> dict[str, Any]
         past = first is not None and first < now and not paused
         why_none = [] if times or schedule.manual else [schedule.why_never(now)]
     mistakes = timing.likely_mistakes(raw, schedule, now)
+    if "rrule" in raw and _is_midnight_by_default(raw):
+        mistakes.append(_("Start has no time of day, so this fires at midnight. Add one, such as 09:00."))
     return {
+        "made": _made(stored) if form.cleaned_data["kind"] in PLAIN_KINDS else "",
         "words": schedule.describe(),
         "zone": schedule.zone,
         "times": times[: schedule.max_runs],
@@ -91,11 +108,12 @@ def preview(request: HttpRequest, access: Access, pk: int | None = None) -> Http
     raw, app = form.schedule(), access.apps.get(timer.app_id if timer else form.cleaned_data.get("app", 0))
     if app:
         access.app(app.pk)
+    mistyped = form.errors.get("plain-times", []) if request.GET.get("plain-times", "").strip() else []
     form.errors.clear()  # the rest of the form is not this page's concern
     if "calendar" in raw and not app:
         form.add_error(None, _("Choose the app first."))
-    elif form.cleaned_data.get("kind") in raw:
+    elif raw.keys() & KINDS:
         with form.showing_refusals():
             shown = _previewed(form, raw, app)
-    problems = [message for errors in form.errors.values() for message in errors]
+    problems = [message for errors in (mistyped, *form.errors.values()) for message in errors]
     return render(request, "console/preview.html", {**shown, "problems": problems})

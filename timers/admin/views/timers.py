@@ -1,6 +1,7 @@
 """Finding timers, a timer's page, and backfilling it."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from timers import timing
 from timers.admin import pages, repeated_forms, upcoming_runs
 from timers.admin.access import Access, for_operators, for_viewers
 from timers.admin.forms import Filters, Form, choice, text
-from timers.admin.language import translated
+from timers.admin.language import LABELS, translated
 from timers.admin.templatetags.console import TIMER_STATES
 from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
@@ -30,6 +31,7 @@ from timers.store.queries.pages import Cursor, Page, Scan, load, quick_page
 from timers.store.queries.timers import TimerSelection, progress
 
 HISTORY = 20
+BETWEEN_LABELS = re.compile(r"(?<![:\s])[\s,;，；]+(?=[^\s,;，；:]+\s*:)")
 
 
 class TimerFilters(Filters):
@@ -44,9 +46,14 @@ class TimerFilters(Filters):
     def clean_label(self) -> list[list[str]]:
         if not (label := self.cleaned_data["label"]):
             return []
-        if ":" not in label:
+        key, _colon, value = (part.strip() for part in label.partition(":"))
+        whole = {"label_rows__key": key, "label_rows__value": value}
+        if any(rows.filter(**whole).exists() for rows in self.access.tables(Timer)):
+            return [[key, value]]  # a value may itself look like two labels
+        several = BETWEEN_LABELS.split(label.replace("：", ":"))
+        if not all(":" in each for each in several):
             raise forms.ValidationError(_("Write it as key:value."))
-        return [[part.strip() for part in label.split(":", 1)]]
+        return [[part.strip() for part in each.split(":", 1)] for each in several]
 
     def _name(self, model: Any, typed: str) -> str:
         """Spaces around a name count only if it really has them."""
@@ -120,10 +127,7 @@ def _endpoint(timer: Timer) -> Endpoint | None:
 
 
 def _follow_ups(timer: Timer) -> list[tuple[Any, str, int | None]]:
-    named = [
-        (_("After a success, run"), timer.on_success),
-        (_("After a final failure, run"), timer.on_failure),
-    ]
+    named = [(LABELS["on_success"], timer.on_success), (LABELS["on_failure"], timer.on_failure)]
     ids = timer_ids(timer.app, [name for _label, name in named if name])
     return [(label, name, ids.get(name)) for label, name in named if name]
 
@@ -149,7 +153,8 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         "timer",
         _("Timer %s") % timer.name,
         **row,
-        obstacles=upcoming_runs.obstacles(timer, row["state"], now) + [translated(each) for each in warnings],
+        obstacles=upcoming_runs.obstacles(timer, row["state"], now),
+        warnings=warnings,
         next_runs=next_runs,
         endpoint=_endpoint(timer),
         follow_ups=_follow_ups(timer),

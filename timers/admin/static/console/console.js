@@ -24,21 +24,39 @@ function labelCells(table) {
     [...row.cells].forEach((cell, n) => (cell.dataset.label = cell.colSpan === 1 ? (names[n] ?? "") : ""));
 }
 
-// Parts marked data-live follow the server, as often as the first says. Buttons stay where they are.
+// Parts marked data-live follow the server, as often as the first says. One is replaced only when it has
+// changed, and its forms then get new stamps.
 async function keepLive(first) {
+  const content = (part) => part.innerHTML.replace(/<input type="hidden" name="(shown|csrfmiddlewaretoken)"[^>]*>/g, "");
+  const shown = new Map(all("[data-live]").map((part) => [part, content(part)]));
   for (;;) {
     await new Promise((wake) => setTimeout(wake, first.dataset.live * 1000));
     const html = document.hidden || !getSelection().isCollapsed ? null : await fetchText(location.href);
     if (html === null) continue;
     const page = new DOMParser().parseFromString(html, "text/html");
     all(".x-table table", page).forEach(labelCells);
-    for (const part of all("[data-live]")) {
+    for (const [part, before] of shown) {
       const fresh = page.getElementById(part.id);
       if (!fresh) continue;
       part.dataset.live = fresh.dataset.live;
-      if (part.innerHTML !== fresh.innerHTML) part.innerHTML = fresh.innerHTML;
+      if (content(fresh) !== before) part.innerHTML = fresh.innerHTML;
+      shown.set(part, content(fresh));
     }
   }
+}
+
+// What acts on all matches is switched off while the filters show something else than was searched for.
+function filters(form) {
+  const typed = () => `${new URLSearchParams(new FormData(form))}`;
+  form.reset(); // the browser may have filled in what was typed before Back
+  const searched = typed();
+  const update = () => {
+    const differ = typed() !== searched;
+    document.getElementById("not-searched").hidden = !differ;
+    all("[data-needs-search]").forEach((control) => (control.disabled = differ));
+  };
+  form.addEventListener("input", update);
+  window.addEventListener("pageshow", () => (form.reset(), update()));
 }
 
 function selection(master) {
@@ -52,14 +70,15 @@ function selection(master) {
       if (offer.hidden) all("input", offer).forEach((box) => (box.checked = false));
     }
     for (const link of all("[data-takes-selection]", master.form)) {
-      const query = new URLSearchParams(link.search);
-      query.delete("id");
-      if (!master.form.elements.all?.checked) boxes.forEach((box) => box.checked && query.append("id", box.value));
+      const ticked = master.form.elements.all?.checked ? [] : boxes.filter((box) => box.checked);
+      const query = new URLSearchParams(ticked.length ? ticked.map((box) => ["id", box.value]) : new FormData(document.forms.filters));
+      query.set("state", new URLSearchParams(link.search).get("state"));
       link.search = query;
     }
   };
   master.addEventListener("change", () => boxes.forEach((box) => (box.checked = master.checked)));
   master.form.addEventListener("change", update);
+  document.forms.filters.addEventListener("input", update);
   window.addEventListener("pageshow", update);
 }
 
@@ -80,7 +99,9 @@ function timerForm(form) {
   let asked = 0;
   const preview = async () => {
     const turn = ++asked;
-    const fields = all("#schedule [name], [name=app]", form).map((field) => [field.name, field.value]);
+    const fields = all("#schedule [name], [name=app]", form)
+      .filter((field) => field.type !== "checkbox" || field.checked)
+      .map((field) => [field.name, field.value]);
     const html = await fetchText(`${form.dataset.preview}?${new URLSearchParams(fields)}`);
     if (turn !== asked) return;
     shown.classList.remove("x-stale");
@@ -112,22 +133,46 @@ function sendOnce(form) {
   window.addEventListener("pageshow", () => (sentAt = 0));
 }
 
-// Back loads a page afresh. What was typed returns with its old stamp, so that both guards still know it.
-function keepForBack(form) {
-  const fields = all("[name]:not(button, [type=password], [name=csrfmiddlewaretoken])", form);
+// A URL's password is a secret in any field, unless it is the mask.
+const isSecret = (field) => field.matches("[type=password], [data-secret]") || /:\/\/[^\s/]*:(?!\*{8}@)[^\s/]+@/.test(field.value);
+
+// After Back, a reload, a login or a change of language, a page is loaded afresh. What was typed then returns, with its
+// old stamp, so that both guards still know it. Secrets do not.
+function keepDraft(form) {
+  const page = form.closest(".x-page").dataset;
+  const key = `${page.person} ${location.pathname}`;
+  const fields = all("[name]:not(button, [name=csrfmiddlewaretoken])", form);
   const keyOf = (field) => (field.type === "checkbox" ? `${field.name}=${field.value}` : field.name);
   const part = (field) => (field.type === "checkbox" ? "checked" : "value");
-  const kept = performance.getEntriesByType("navigation")[0].type === "back_forward" && history.state?.typed;
-  for (const field of fields) if (kept && keyOf(field) in kept) field[part(field)] = kept[keyOf(field)];
-  const keep = () => history.replaceState({ typed: Object.fromEntries(fields.map((f) => [keyOf(f), f[part(f)]])) }, "");
-  form.addEventListener("change", keep);
-  form.addEventListener("submit", keep);
-  window.addEventListener("beforeunload", keep);
+  const touched = () => new Set(form.elements.touched.value.split(" "));
+  const keep = () => {
+    const typed = fields.filter((field) => field.type === "hidden" || (touched().has(field.name) && !isSecret(field)));
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(typed.map((field) => [keyOf(field), field[part(field)]]))));
+  };
+  const returns = performance.getEntriesByType("navigation")[0].type !== "navigate" || /\/admin\/(login|preferences)\//.test(document.referrer);
+  const kept = returns && JSON.parse(sessionStorage.getItem(key));
+  if (kept) {
+    for (const field of fields) if (keyOf(field) in kept) field[part(field)] = kept[keyOf(field)];
+    const lost = fields.filter((field) => !(keyOf(field) in kept) && touched().has(field.name));
+    for (const field of lost) field.after(Object.assign(document.createElement("p"), { className: "x-error", textContent: page.notKept }));
+    form.elements.touched.value = [...touched()].filter((name) => !lost.some((field) => field.name === name)).join(" ");
+  }
+  form.addEventListener("input", (event) => {
+    form.elements.touched.value = [...touched().add(event.target.name)].join(" ");
+    keep();
+  });
+  keep();
 }
+
+// The answer to a form becomes an ordinary page, which Back can open again.
+history.replaceState(null, "");
+// A secret may not return with a page that the browser has frozen whole.
+window.addEventListener("pageshow", (event) => event.persisted && all("form [name]").some(isSecret) && location.reload());
 
 document.addEventListener("DOMContentLoaded", () => {
   all("form[method=post]").forEach(sendOnce);
-  all("form[data-keep]").forEach(keepForBack);
+  all("form[data-keep]").forEach(keepDraft);
+  all("#filters").forEach(filters);
   all("[data-select-all]").forEach(selection);
   all("#timer-form").forEach(timerForm);
   all(".x-table table").forEach(labelCells);
