@@ -4,11 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks import bursts, orders, service, shop, spread, streams
+from benchmarks import bursts, orders, service, shop, silence, spread, streams
 from benchmarks.neighbours import background, backlogs, cluster, receivers, throttles
 from benchmarks.peers import beat, limit, quartz, queues
 from benchmarks.receiver import Figures
 from benchmarks.stage import Stage
+from benchmarks.wide import shares
+from benchmarks.wide.rows import PREFIX, ROWS
 
 PEER_BURST = 2000
 PEER_STEADY = 200
@@ -26,6 +28,8 @@ class Measurement(NamedTuple):
     peer: bool = False
     # It runs on a second stage, with empty tables. A ratio needs figures that were taken in turns.
     aside: bool = False
+    # It starts with empty tables.
+    clears: bool = True
 
     @property
     def is_xtimer(self) -> bool:
@@ -56,6 +60,8 @@ def _queue_burst(queue: str) -> Callable[[Stage], Figures]:
 STANDARD = [
     Measurement("idle", "idle", service.idle),
     Measurement("embedded", "idle", service.embedded, once=True),
+    Measurement("silence", "silence", silence.binary_log, once=True),
+    Measurement("retries", "retries", silence.waiting_retries, once=True),
     Measurement("cron", "cron", bursts.cron),
     Measurement("rrule", "rrule", bursts.rrule),
     Measurement("quartz", "burst", _burst(quartz.run, PEER_BURST), peer=True),
@@ -114,8 +120,18 @@ STRAINS: dict[str, Callable[[Stage], Figures]] = {
     "long-retention": background.retention,
     "wide-follow-ups": background.wide_follow_ups,
 }
+WIDE = [
+    Measurement(PREFIX + name, PREFIX + name, partial(shares.measure, name), clears=False) for name in ROWS
+]
 # Names for --only that stand for several scenarios.
-GROUPS = {"neighbours": list(NEIGHBOURS), "strains": list(STRAINS)}
+GROUPS = {
+    "neighbours": list(NEIGHBOURS),
+    "strains": list(STRAINS),
+    "wide": [each.name for each in WIDE],
+    "wide-targets": [
+        PREFIX + name for name, row in ROWS.items() if row.target or name in ("create", "burst")
+    ],
+}
 WITH_HISTORY = [
     Measurement("no history burst", "history", bursts.one_shots, aside=True),
     Measurement("history burst", "history", bursts.one_shots),
@@ -135,6 +151,7 @@ ACTS = [
     Act(2, 2, TWO_DISPATCHERS),
     Act(4, 8, [Measurement("crowd", "crowd", bursts.crowd, once=True)]),
     Act(1, 2, [Measurement(name, name, run, once=True) for name, run in (NEIGHBOURS | STRAINS).items()]),
+    Act(1, 2, WIDE, Stage.clear),
     Act(1, 2, WITH_HISTORY, service.store_history),
     Act(1, 2, OUTGROWN, service.outgrow_memory),
 ]
