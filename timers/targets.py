@@ -1,5 +1,6 @@
 """What a target type must offer, and the registry of them. This is the interface for plugins."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -17,6 +18,15 @@ ENTRY_POINT_GROUP = "xtimer.targets"
 MASK = "********"
 
 Target = dict[str, Any]
+
+
+def is_mask(secret: object, field: str) -> bool:
+    """Whether it asks to keep the stored secret. What is left of an edited mask must not replace that."""
+    if secret != MASK and isinstance(secret, str) and re.search(r"\*{5}", secret):
+        raise Invalid(
+            _("Only {} by itself keeps the stored value. Give that, or the whole value.").format(MASK), field
+        )
+    return secret == MASK
 
 
 @dataclass(slots=True)
@@ -111,7 +121,7 @@ class TargetType(ABC):
 
     def unmask(self, target: Target, previous: Target | None) -> Target:
         """Put back the secrets that were sent as MASK, from the timer's previous target of this type."""
-        kept = {key: (previous or {}).get(key) for key in self.secret_fields if target.get(key) == MASK}
+        kept = {key: (previous or {}).get(key) for key in self.secret_fields if is_mask(target.get(key), key)}
         for key, value in kept.items():
             if value is None:
                 raise Invalid(

@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from timers.errors import Invalid
 from timers.messages import Message as _
-from timers.targets import MASK
+from timers.targets import MASK, is_mask
 
 PORTS = {"redis": 6379, "rediss": 6379, "amqp": 5672, "amqps": 5671}
 MAX_LENGTH = 4096
@@ -44,7 +44,7 @@ class BrokerAddress:
             space = space.rstrip("/") or "0"
             if not (space.isascii() and space.isdigit()):
                 raise Invalid(_("The path of a Redis URL is a database number, such as /0."), "url")
-        if password == MASK:
+        if is_mask(password, "url"):
             raise Invalid(
                 _("{} stands for the stored password. Give the password itself.").format(MASK), "url"
             )

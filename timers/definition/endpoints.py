@@ -17,7 +17,7 @@ from timers.errors import Invalid
 from timers.messages import Message as _
 from timers.models import App
 from timers.models.app import ENDPOINT_NAME_LENGTH
-from timers.targets import MASK, Target, target_type
+from timers.targets import MASK, Target, is_mask, target_type
 
 Settings = dict[str, Any]
 
@@ -177,7 +177,7 @@ def unmask(given: Settings, stored: Settings | None, app: App) -> Settings:
             wanted["oauth2"] = {**oauth2, "token_url": _saved_url(oauth2["token_url"], {}, None, app)["url"]}
         except Invalid as error:
             raise Invalid(error.detail, TOKEN_URL) from None
-        if oauth2["client_secret"] == MASK:
+        if is_mask(oauth2["client_secret"], "oauth2.client_secret"):
             if not (kept and kept["oauth2"]["client_secret"]):
                 raise Invalid(NOT_KEPT, "oauth2.client_secret")
             wanted["oauth2"]["client_secret"] = kept["oauth2"]["client_secret"]

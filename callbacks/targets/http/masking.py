@@ -6,7 +6,7 @@ from callbacks.targets.http import urls
 from callbacks.targets.http.fields import as_saved
 from timers.errors import Invalid
 from timers.messages import Message as _
-from timers.targets import MASK, Target
+from timers.targets import MASK, Target, is_mask
 
 # Values of other headers are hidden if a receiver echoes them. Shorter ones would match by chance.
 HARMLESS_HEADERS = {"accept", "content-type", "user-agent"}
@@ -59,12 +59,12 @@ def unmasked(target: Target, previous: Target | None) -> Target:
     for position, url in enumerate(urls.of(target)):
         if urls.with_password(url, "") not in stored:  # one that is stored goes on being sent as it was
             url = as_saved(url, field)
-        if (place := urls.parse(url)).password == MASK:
+        if is_mask((place := urls.parse(url)).password, field):
             if (password := _kept_password(place, old[position:] + old[:position])) is None:
                 raise Invalid(problem, field)
             url = urls.with_password(url, password)
         new_urls.append(url)
-    for name in [name for name, value in headers.items() if value == MASK]:
+    for name in [name for name, value in headers.items() if is_mask(value, f"headers.{name}")]:
         if not same_origins or name.lower() not in values:
             raise Invalid(problem, f"headers.{name}")
         headers[name] = values[name.lower()]
