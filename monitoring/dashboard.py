@@ -12,7 +12,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from monitoring import health, load
+from monitoring.alerts import incidents
 from monitoring.load import lateness_bound
+from monitoring.models import Incident
 from timers import timing
 from timers.admin.access import Access
 from timers.admin.language import translated
@@ -91,20 +93,48 @@ def _worst_destinations(access: Access, starts: range) -> list[dict[str, Any]]:
     return [{**row, "app": access.apps[row["app"]]} for row in worst[:LISTED]]
 
 
+def _of_this_outage(story: trouble.Story, incident: Incident | None) -> trouble.Story:
+    """A failure that nobody has resolved may be from an earlier one. The alerts know when this one began."""
+    if incident and story.since and incident.began_at > story.since + incidents.QUIET:
+        return story._replace(since=incident.began_at)
+    return story
+
+
+def _replays(access: Access, now: int) -> dict[str, Any]:
+    def rows_of(apps: list[int]) -> Iterable[dict[str, Any]]:
+        lately = [each for each in replays.latest(apps, ENDED_REPLAYS) if (each.ended_at or now) > now - HOUR]
+        for each in lately:
+            asked = each.selection["as_of"], each.app_id
+            is_continued = any(r.pk > each.pk and (r.selection["as_of"], r.app_id) == asked for r in lately)
+            yield {
+                "replay": each,
+                "app": access.apps[each.app_id],
+                "waits_for": replays.paused_throttle(each),
+                "may_continue": each.state == "stopped" and not is_continued,
+            }
+
+    rows = access.gather(rows_of)
+    return {
+        "running_replays": [row for row in rows if row["replay"].state == "running"],
+        "ended_replays": [row for row in rows if row["replay"].state != "running"],
+        # Seconds between looks. The last calls of a replay are made after its end.
+        "live": 2 if any((row["replay"].ended_at or now) > now - 10_000 for row in rows) else 10,
+    }
+
+
 def _incidents(access: Access, now: int, shown: int) -> dict[str, Any]:
-    """What has not got through, the largest first, and the replays that are sending it."""
+    """What has not got through, the largest first."""
     found = access.each(lambda apps: trouble.find(apps, now))
     troubles = [each for some in found for each in some.at.items()]
     worst = sorted(troubles, key=lambda each: (-(each[1].retrying + each[1].failed).number, each[0]))
 
     def stories_of(apps: list[int]) -> Iterable[tuple[Any, trouble.Story]]:
-        return trouble.stories(
-            {place: each for place, each in worst[:shown] if place[0] in apps}, now
-        ).items()
+        own = {place: each for place, each in worst[:shown] if place[0] in apps}
+        known = incidents.at(own)
+        for place, story in trouble.stories(own, now).items():
+            yield place, _of_this_outage(story, known.get(place))
 
     stories = dict(access.gather(stories_of))
-    latest = access.gather(lambda apps: replays.latest(apps, ENDED_REPLAYS))
-    lately = [each for each in latest if (each.ended_at or now) > now - HOUR]
     return {
         "retrying": sum((each.retrying for each in found), Count()),
         "failed": sum((each.failed for each in found), Count()),
@@ -112,16 +142,13 @@ def _incidents(access: Access, now: int, shown: int) -> dict[str, Any]:
             {
                 "app": access.apps[app],
                 "host": host,
-                "query": urlencode({"app": app, "host": host}),
+                "query": urlencode({"app": app, "host": host, "exact": "on"}),
                 "trouble": each,
                 "story": stories[app, host],
             }
             for (app, host), each in worst[:shown]
         ],
         "troubles_left_out": min(len(worst), MOST_DESTINATIONS) - len(stories),
-        "replays": [(each, access.apps[each.app_id]) for each in lately],
-        # Seconds between looks. The last calls of a replay are made after its end.
-        "live": 2 if any((each.ended_at or now) > now - 10_000 for each in lately) else 10,
     }
 
 
@@ -178,6 +205,7 @@ def context(request: HttpRequest, shared: dict[str, Any]) -> dict[str, Any]:
     return {
         **shared,
         **_incidents(access, now, destinations),
+        **_replays(access, now),
         **_health(access, statuses),
         **_coming(access, now),
         "unplannable": _unplannable(access, now),

@@ -10,7 +10,7 @@ from timers.models import State
 
 def _list_of(incident: Incident, state: State) -> str:
     listed = "retrying" if state == State.PENDING else state
-    query = urlencode({"app": incident.app_id, "host": incident.host, "state": listed})
+    query = urlencode({"app": incident.app_id, "host": incident.host, "state": listed, "exact": "on"})
     return link(f"timers/execution/?{query}")
 
 

@@ -15,6 +15,7 @@ from tests.console.support import Person, everything, filled, words
 from tests.stepping import ERROR, URL
 from timers.admin import urls
 from timers.models import Calendar, Endpoint, Execution, Replay, Throttle, Timer
+from timers.store import clock as store_clock
 from timers.store.accounts import apps, brokers
 from timers.store.queries.executions import ExecutionSelection
 from xtimer_project.roles.beat import install_schedules
@@ -69,6 +70,12 @@ def _replaying(api, rows):
     Replay.objects.create(app=api.app, selection=chosen.stored(), total=9, started_at=0, step_at=0)
 
 
+def _stopped(api, rows):
+    chosen = ExecutionSelection([api.app.pk]).replayable(now := store_clock.now())
+    ended = {"started_at": now, "ended_at": now, "stopped_by": "olga"}
+    Replay.objects.create(app=api.app, selection=chosen.stored(), total=9, **ended)
+
+
 NEW_TIMER = {"app": "{app}", "name": "new", "schedule-after": "1h", "target-http-urls": URL}
 CASES = [
     Case("timer-add", typed=NEW_TIMER),
@@ -84,6 +91,7 @@ CASES = [
     Case("executions-act", "cancel", "execution", "execution", prepare=_retrying),
     Case("replay"),
     Case("replay-stop", page="index", prepare=_replaying),
+    Case("replay-continue", page="index", prepare=_stopped),
     Case("app-add", typed={"name": "mail"}),
     Case("app-remove", row="app", typed={"name": "shop"}),
     Case("app-act", "add-key", "app", "app", {"label": "production"}),

@@ -79,7 +79,8 @@ def test_an_operator_handles_an_incident(log_in, site, apps, receiver):
     page.goto("/admin/timers/execution/?timer=refund")
     page.get_by_role("link", name="refund-1042").click()
     expect(page.locator("tbody .x-badge")).to_have_text("Succeeded")
-    expect(page.get_by_role("row", name="execution.replay")).to_contain_text("operator-")
+    page.goto("/admin/timers/auditentry/")
+    expect(page.get_by_role("row", name="replay.start")).to_contain_text("operator-")
 
     first, second = receiver.calls
     assert (second.id, second.method, second.json(), second.status) == (
@@ -199,9 +200,10 @@ def test_a_draft_outlasts_a_new_language_and_a_login_but_its_secrets_do_not(chro
     page.get_by_title("Language and time zone").click()
     page.wait_for_url("**/preferences/**")
     go_back(page)
+    expect(page.get_by_label("Name", exact=True)).to_have_value("half-done")
+    expect(page.get_by_label("Headers")).to_have_value("")
     stored = page.evaluate("JSON.stringify([history.state, {...sessionStorage}])")
     assert "half-done" in stored and "s3cret" not in stored
-    expect(page.get_by_label("Headers")).to_have_value("")
     expect(page.get_by_text("was not kept")).to_have_count(2)
 
     page.get_by_title("Language and time zone").click()
@@ -263,6 +265,23 @@ def test_an_executions_page_and_its_buttons_follow_it(root, apps, receiver):
     expect(root.locator(".x-badge")).to_have_text("Failed", timeout=15_000)
     expect(root.locator("tbody tr")).to_have_count(2)
     retry()
+
+
+def test_the_dashboard_fits_a_phone_and_a_laptop(root, apps, receiver):
+    timer = {"schedule": {"after": 0}, "target": {"url": f"{receiver.url}/?status=500"}, "parts": 60}
+    apps["billing"].put("/timers/many", {**timer, "retry": {"max_attempts": 1}})
+    wait_for(lambda: len(apps["billing"].all("/executions", timer="many", state="failed")) == 60)
+    apps["billing"].post("/executions/replay", {"timer": "many", "per_second": 1}).raise_for_status()
+
+    root.set_viewport_size({"width": 375, "height": 667})
+    root.goto("/admin/")
+    expect(root.get_by_role("button", name="Stop")).to_be_in_viewport(ratio=1, timeout=2000)
+    root.get_by_role("button", name="Stop").click()
+    expect(root.get_by_text("Stopped after")).to_be_visible()
+    for width in (1100, 1280, 1440):
+        root.set_viewport_size({"width": width, "height": 900})
+        tops = root.locator("#figures > *").evaluate_all("all => all.map((each) => each.offsetTop)")
+        assert len({tops.count(top) for top in tops}) == 1
 
 
 def test_a_schedule_is_chosen_without_syntax(root, apps):

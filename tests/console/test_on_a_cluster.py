@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from aiohttp import web
 from playwright.sync_api import expect
+from redis import Redis as Client
 
 from rig import browser
 from rig.api import wait_for
@@ -162,6 +164,68 @@ def test_timers_from_the_form_reach_a_celery_worker_and_a_queue(page, receiver, 
 
     assert (task["args"], task["kwargs"]) == ([1042], {"why": "late"})
     assert json.loads(message["body"]) == {"order": "订单"}
+
+
+def test_an_oauth2_endpoint_and_a_timer_that_uses_it_are_set_in_their_forms(page, receiver):
+    receiver.handlers["/token"] = lambda call: web.json_response(
+        {"access_token": "t0k", "token_type": "Bearer"}
+    )
+    typed = {"name": "Ledger", "url": f"{receiver.url}/api", "token_url": f"{receiver.url}/token"}
+    page.goto("/admin/timers/endpoint/add/")
+    for name, text in {**typed, "client_id": "xtimer", "client_secret": "s3cret"}.items():
+        page.locator(f"[name={name}]").fill(text)
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved.")).to_be_visible()
+
+    page.goto("/admin/timers/timer/add/")
+    page.get_by_label("Delay", exact=True).fill("0")
+    page.get_by_label("Endpoint").select_option("Ledger")
+    page.get_by_label("Path").fill("/refund")
+    page.get_by_role("button", name="Save").click()
+
+    expect(page.locator("#history .x-badge")).to_have_text("Succeeded")
+    assert receiver.find("/api/refund")[0].headers["Authorization"] == "Bearer t0k"
+
+
+def test_a_host_an_endpoint_and_a_broker_are_each_replayed_from_their_row(page, site, shop, receiver):
+    def set_broker(url):
+        site.shell(
+            "from timers.store.accounts.brokers import set_broker\n"
+            f"set_broker('Mail', {url!r}, App.objects.all(), 'a test')"
+        )
+
+    def states():
+        return {name: shop.all("/executions", timer=name)[0]["state"] for name in targets}
+
+    receiver.handlers["/"] = lambda call: web.Response(status=503)
+    shop.put("/endpoints/Orders", {"url": f"{receiver.url}/"}).raise_for_status()
+    rows = {
+        "direct": receiver.url.removeprefix("http://"),
+        "named": "endpoint:Orders",
+        "queued": "broker:Mail",
+    }
+    targets = {"direct": {"url": f"{receiver.url}/"}, "named": {"endpoint": "Orders"}}
+    targets["queued"] = {"type": "queue", "broker": "Mail", "queue": "mails", "body": "hello"}
+    with Redis() as theirs, Client.from_url(theirs.url, protocol=2) as client:
+        set_broker(theirs.url)
+        client.set("mails", "no stream")
+        for name, target in targets.items():
+            timer = {"schedule": {"after": 0}, "target": target, "retry": {"max_attempts": 1}}
+            shop.put(f"/timers/{name}", timer).raise_for_status()
+        wait_for(lambda: all(shop.all("/executions", timer=name, state="failed") for name in targets))
+        client.delete("mails")
+        del receiver.handlers["/"]
+
+        expected = dict.fromkeys(targets, "failed")
+        for name, host in rows.items():
+            page.goto("/admin/")
+            page.locator("#troubles tr", has=page.get_by_role("link", name=host, exact=True)).get_by_role(
+                "link", name="Replay"
+            ).click()
+            page.get_by_role("button", name="Replay 1", exact=True).click()
+            expected[name] = "succeeded"
+            wait_for(lambda: states() == expected)
+        assert [message["body"] for message in stream(theirs, "mails")] == ["hello"]
 
 
 def test_a_timer_that_cannot_be_planned_is_pointed_out_until_it_is_mended(

@@ -129,7 +129,7 @@ def test_a_large_replay_goes_in_steps_and_apps_take_turns(api, service, clock, m
     assert Replay.objects.get(app=api.app).sent == 19
 
 
-def test_a_paused_throttle_does_not_hold_up_the_rest(api, service):
+def test_a_replay_with_a_rate_waits_for_a_paused_throttle(api, service):
     api.put("/throttles/slow", {"max_in_flight": 5})
     fail(api, service, 1, prefix="a", throttle="slow")
     fail(api, service, 2)
@@ -137,7 +137,10 @@ def test_a_paused_throttle_does_not_hold_up_the_rest(api, service):
 
     replay(api, per_second=1)
 
-    assert calls_each_second(service, 3) == [0, 1, 1]
+    assert calls_each_second(service, 3) == [0, 0, 0]
+    api.put("/throttles/slow", {"paused": False})
+    counts = calls_each_second(service, 5)
+    assert (sum(counts), max(counts)) == (3, 1)
 
 
 def test_the_kinds_that_a_confirmation_mentions_are_told_apart(api, service, clock):

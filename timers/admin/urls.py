@@ -48,6 +48,7 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
         ("timers/execution/act/", execution_actions.act, "executions-act"),
         ("timers/execution/replay/", replays.start, "replay"),
         ("timers/replay/<int:pk>/stop/", replays.stop, "replay-stop"),
+        ("timers/replay/<int:pk>/continue/", replays.go_on, "replay-continue"),
         ("timers/auditentry/", audit.index, "audit"),
         ("timers/app/", apps.index, "apps"),
         ("timers/app/add/", apps.add, "app-add"),

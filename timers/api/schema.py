@@ -77,7 +77,11 @@ class AutoSchema(BaseSchema):
         return {**schema, "required": required} if required else schema
 
     def _get_response_bodies(self, direction: Any = "response") -> dict[str, Any]:
-        errors = {"4XX": "Refused, and nothing was changed.", "503": "The database is away. Send it again."}
+        # Swagger UI does not know ranges such as 4XX, and would call each refusal undocumented.
+        errors = {
+            "default": "Refused with a 4xx status, and nothing was changed.",
+            "503": "The database is away. Send it again.",
+        }
         return super()._get_response_bodies(direction) | {
             code: self._get_response_for_code(OpenApiResponse(ErrorsSerializer, text), code)
             for code, text in errors.items()

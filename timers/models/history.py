@@ -4,6 +4,7 @@ from django.db import models
 
 from timers.models.app import NAME_LENGTH, App
 from timers.models.fields import AsciiText, ExactText, Instant, Link
+from timers.models.reasons import Reason
 from timers.models.timer import HOST_LENGTH
 
 # Upper bounds in milliseconds; `late_more` takes the rest.
@@ -60,7 +61,7 @@ class AuditEntry(models.Model):
     action = AsciiText(max_length=40)
     # The name of the timer or other thing that was acted on.
     subject = ExactText(max_length=NAME_LENGTH)
-    detail = models.CharField(max_length=500)
+    detail = Reason(max_length=500)
 
     class Meta:
         verbose_name_plural = "audit log"

@@ -24,13 +24,13 @@ def _message(tree: Any) -> str:
     return from_id(tree[0], map(_message, tree[1:])) if isinstance(tree, list) else tree
 
 
-def dump_reason(text: str) -> str:
+def dump_reason(text: str, room: int = REASON_COLUMN_LENGTH) -> str:
     """A message is stored as its id and values. The id holds its English, so it outlives any catalogue."""
     text = shortened(text, REASON_LENGTH)
     if not isinstance(text, Message) and not text.startswith(_MESSAGE_MARK):
         return text
     stored = _MESSAGE_MARK + to_json(_tree(text))
-    return stored if len(stored) <= REASON_COLUMN_LENGTH else text.lstrip(_MESSAGE_MARK)
+    return stored if len(stored) <= room else text.lstrip(_MESSAGE_MARK)
 
 
 def load_reason(stored: str) -> str:
@@ -54,7 +54,7 @@ class Reason(models.CharField):
         return value and load_reason(value)
 
     def get_prep_value(self, value: str | None) -> str | None:
-        return value and dump_reason(value)
+        return value and dump_reason(value, self.max_length or REASON_COLUMN_LENGTH)
 
 
 class TriedList(JsonText):

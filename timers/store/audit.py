@@ -6,6 +6,7 @@ from typing import Any
 
 from timers.definition.changes import Path, changed_paths, in_words
 from timers.models import App, AuditEntry
+from timers.models.reasons import dump_reason
 from timers.store import sql
 
 DETAIL_LENGTH = 500
@@ -34,7 +35,7 @@ def changes(old: dict[str, Any], new: dict[str, Any], paths: Sequence[Path] | No
 def log_many(actor: Actor, now: int, entries: Iterable[tuple[str, str, str]]) -> None:
     """Each entry is an action, its subject and a detail."""
     rows = [
-        (now, actor.app.pk, actor.name[:200], action, subject, detail[:DETAIL_LENGTH])
+        (now, actor.app.pk, actor.name[:200], action, subject, dump_reason(detail, DETAIL_LENGTH))
         for action, subject, detail in entries
     ]
     sql.insert("timers_auditentry", ("at", "app_id", "actor", "action", "subject", "detail"), rows)
@@ -46,6 +47,4 @@ def log(actor: Actor, now: int, action: str, subject: str, detail: str = "") -> 
 
 def log_outside_apps(by: str, now: int, action: str, subject: str, detail: str = "") -> None:
     """For what belongs to the whole installation, such as people."""
-    AuditEntry.objects.create(
-        at=now, actor=by[:200], action=action, subject=subject, detail=detail[:DETAIL_LENGTH]
-    )
+    AuditEntry.objects.create(at=now, actor=by[:200], action=action, subject=subject, detail=detail)

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
@@ -19,8 +20,13 @@ from timers.store.queries.executions import ExecutionSelection
 from timers.store.queries.pages import Interleaved, Page, load, quick_page
 
 EXECUTION_ID = re.compile(r"[0-9a-f]{32}")
-# To the filter, this is a state.
+# To the filter, these are states. Each is what a figure of the dashboard counts.
 RETRYING = "retrying"
+OF_PENDING: dict[str, tuple[Any, dict[str, Any]]] = {
+    RETRYING: (_("Being retried"), {"state": None, "retrying": True}),
+    "due": (_("Due, not started"), {"state": State.PENDING, "due": True}),
+    "later": (_("To be retried, held, or about to be due"), {"state": State.PENDING, "due": False}),
+}
 ORIGINS = {
     Origin.RUN: _("Run by hand"),
     Origin.BACKFILL: _("Backfilled"),
@@ -30,16 +36,17 @@ ORIGINS = {
 
 
 class ExecutionFilters(Filters):
-    state = choice(_("State"), [("", _("All")), (RETRYING, _("Being retried")), *EXECUTION_STATES.items()])
+    state = choice(
+        _("State"),
+        [("", _("All")), *((key, each[0]) for key, each in OF_PENDING.items()), *EXECUTION_STATES.items()],
+    )
     timer = text(_("Timer or execution id"), max_length=200, strip=False)
     host = text(_("Host"), max_length=260)
+    exact = forms.BooleanField(label=_("Exactly this host"), required=False)
     since = Bound(_("Due from"))
     until = Bound(_("Due until"), end=True)
     # What the page says about how it read them.
     note: Any = ""
-
-    def clean_host(self) -> str:
-        return self.cleaned_data["host"].lower()
 
     def clean_timer(self) -> str:
         """Spaces around a name count only if a timer really has them."""
@@ -52,8 +59,8 @@ class ExecutionFilters(Filters):
     def selection(self) -> ExecutionSelection:
         given = {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
         given.pop("app", None)
-        if given.get("state") == RETRYING:
-            given |= {"state": None, "retrying": True}
+        if given.get("state") in OF_PENDING:
+            given |= OF_PENDING[given["state"]][1]
         if (name := given.get("timer")) and not self._is_known(name, self.apps()):
             if EXECUTION_ID.fullmatch(name.lower()):
                 given |= {"timer": None, "ids": [name.lower()]}

@@ -67,6 +67,10 @@ def _start(request: HttpRequest, access: Access, chosen: ExecutionSelection, ask
                 count += started.total
     except (Conflict, Moving) as refusal:
         messages.error(request, translated(refusal.detail))
+    _tell(request, count)
+
+
+def _tell(request: HttpRequest, count: int) -> None:
     if count:
         messages.success(request, _("Executions being sent again: %(count)d.") % {"count": count})
     else:
@@ -115,4 +119,18 @@ def stop(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         messages.success(request, text % {"sent": replay.sent, "total": replay.total})
     except Conflict:
         messages.warning(request, _("This replay has already finished."))
+    return redirect("admin:index")
+
+
+@require_POST
+@for_operators
+def go_on(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
+    """A new replay of what a stopped one has left, at its rate."""
+    stopped = access.find(Replay, pk)
+    try:
+        chosen = ExecutionSelection.load(stopped.selection)
+        started = replays.start(access.actor(stopped.app_id), chosen, stopped.per_second)
+        _tell(request, started.total if started else 0)
+    except Conflict as refusal:
+        messages.error(request, translated(refusal.detail))
     return redirect("admin:index")

@@ -10,6 +10,7 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from timers import timing
 from timers.admin import pages, repeated_forms, upcoming_runs
@@ -19,6 +20,8 @@ from timers.admin.language import LABELS, translated
 from timers.admin.templatetags.console import TIMER_STATES
 from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
+from timers.errors import Conflict
+from timers.messages import Message
 from timers.models import Calendar, Endpoint, Throttle, Timer
 from timers.store import clock
 from timers.store.editing import backfills, definitions
@@ -26,11 +29,14 @@ from timers.store.firing import planning
 from timers.store.queries import durations
 from timers.store.queries.audit import AuditSelection
 from timers.store.queries.executions import ExecutionSelection
-from timers.store.queries.lookup import last_logged, timer_ids
+from timers.store.queries.lookup import timer_ids
 from timers.store.queries.pages import Cursor, Page, Scan, load, quick_page
 from timers.store.queries.timers import TimerSelection, progress
 
 HISTORY = 20
+SINCE_OPENED = gettext_noop(
+    "Nothing was run, as times in this span were backfilled since you opened the page."
+)
 BETWEEN_LABELS = re.compile(r"(?<![:\s])[\s,;，；]+(?=[^\s,;，；:]+\s*:)")
 
 
@@ -173,9 +179,6 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     form, count = BackfillForm(timer, request.POST or None), None
     if timer.tombstone:
         raise Http404
-    if repeated_forms.overtaken(request, last_logged(timer, "timer.backfill")):
-        messages.warning(request, _("Nothing was run, as it was backfilled since you opened the page."))
-        return redirect("admin:timer", pk)
     # Only the span whose count was shown is run.
     span = repeated_forms.digest(
         request.POST.get("start"), request.POST.get("end"), timer.schedule, timer.parts
@@ -186,6 +189,9 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
             asked = clean_backfill(
                 {**form.cleaned_data, "dry_run": not confirmed}, timer.schedule["timezone"]
             )
+            due = ExecutionSelection([timer.app_id], pk, since=asked["start"], until=asked["end"])
+            if repeated_forms.overtaken(request, due.last_backfilled_at()):
+                raise Conflict(Message(SINCE_OPENED))
             count = backfills.backfill(access.actor(timer.app_id), timer.name, **asked)
     if confirmed and count is not None:
         messages.success(request, _("Due times backfilled: %(count)d.") % {"count": count})

@@ -151,5 +151,5 @@ def backfill(actor: Actor, name: str, start: int, end: int, dry_run: bool) -> in
     _run_again(timer, times, now)
     reruns.reopen([timer.pk])
     span_text = _("{} to {}").format(timing.format_instant(times[0]), timing.format_instant(times[-1]))
-    audit.log(actor, now, "timer.backfill", name, f"{len(times)} due times, {span_text}")
+    audit.log(actor, now, "timer.backfill", name, _("{} due times, {}").format(len(times), span_text))
     return len(times)

@@ -12,11 +12,11 @@ from timers.background.stage import Found
 from timers.background.step import BATCH, Item, Step
 from timers.errors import Conflict, NotFound
 from timers.messages import Message as _
-from timers.models import App, Execution, Origin, Replay, State, Throttle
+from timers.models import App, Execution, Origin, Replay, State, Timer
 from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import reruns
-from timers.store.firing import lanes, tickets
+from timers.store.firing import tickets
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.wakeups import SHARED_SPAN
 from timers.store.queries import replays
@@ -60,10 +60,19 @@ def _note(
         started_at=now,
         step_at=now,
     )
-    kind = "waiting retries" if chosen.retrying else "failures"
-    pace = f"{per_second} a second" if per_second else "all at once"
-    audit.log(actor, now, "replay.start", str(replay), f"{kind}: {total}, {pace}")
+    audit.log(actor, now, "replay.start", str(replay), _described(chosen, total, per_second))
     return replay
+
+
+def _described(chosen: ExecutionSelection, total: int, per_second: int | None) -> str:
+    timer = chosen.timer or chosen.timer_contains
+    parts = (
+        (_("waiting retries: {}") if chosen.retrying else _("failures: {}")).format(total),
+        _("of the timer '{}'").format(timer) if timer else "",
+        _("at the host {}").format(chosen.host) if chosen.host else "",
+        _("{} a second").format(per_second) if per_second else _("all at once"),
+    )
+    return _("{}, {}").between(parts)
 
 
 @sql.transaction
@@ -76,7 +85,13 @@ def stop(actor: Actor, replay_id: int) -> Replay:
     if replay.state == "running":
         replay.step_at, replay.ended_at, replay.stopped_by = None, clock.now(), actor.name[:200]
         replay.save()
-        audit.log(actor, replay.ended_at, "replay.stop", str(replay), f"{replay.sent} of {replay.total} sent")
+        audit.log(
+            actor,
+            replay.ended_at,
+            "replay.stop",
+            str(replay),
+            _("{} of {} sent").format(replay.sent, replay.total),
+        )
     return replay
 
 
@@ -117,9 +132,7 @@ def _next_start(replay: Replay, now: int) -> float | None:
     if not replay.per_second or not (leader := Execution.objects.filter(pk=replay.leader).first()):
         return planned
     if leader.state == State.PENDING and leader.attempt_count == replay.leader_attempts:
-        throttle = lanes.throttle_of(leader.lane)
-        is_paused = throttle is not None and Throttle.objects.filter(pk=throttle, paused=True).exists()
-        return planned if leader.held or leader.paused or is_paused else None
+        return planned if leader.held or leader.paused else None
     # After a standstill, all that was released is overdue and starts at once. That must have its time.
     if leader.started_at > replay.next_start_at and _step_size(replay.per_second) < BATCH:
         return max(planned, leader.started_at + RELEASED_SPAN)
@@ -140,16 +153,23 @@ def _release_some(replay: Replay, first_at: float, now: int) -> None:
         for place, ticket in enumerate(ticket for ticket in reached if ticket.id in still)
     ]
     if timed:
-        _release(Actor(App(pk=replay.app_id), replay.started_by), chosen, timed, now)
+        _release(chosen, timed, now)
         replay.sent += len(timed)
         replay.next_start_at = first_at + len(timed) * interval
-        leader, _ = min(timed, key=lambda each: each[0].depends_on_others)
+        leader = _leader([ticket for ticket, _at in timed])
         replay.leader, replay.leader_attempts = leader.id, leader.attempt_count
     if len(reached) == len(found) and end is None:
         replay.step_at, replay.ended_at = None, now
     elif reached or not found:
         replay.done_through = end if len(reached) == len(found) else reached[-1].id
         replay.step_at = int(first_at) if timed else now
+
+
+def _leader(released: Sequence[Ticket]) -> Ticket:
+    """The one to wait for. Calls that gathered behind a paused throttle would all start when it resumes."""
+    timers = Timer.objects.filter(pk__in={each.timer_id for each in released}, throttle__paused=True)
+    stopped = set(timers.values_list("pk", flat=True))
+    return min(released, key=lambda each: (each.timer_id not in stopped, each.depends_on_others))
 
 
 def _lock_leading(ids: Sequence[str]) -> list[Ticket]:
@@ -161,10 +181,9 @@ def _lock_leading(ids: Sequence[str]) -> list[Ticket]:
     return [locked[pk] for pk in takewhile(locked.__contains__, ids)]
 
 
-def _release(actor: Actor, chosen: ExecutionSelection, timed: list[tuple[Ticket, int]], now: int) -> None:
+def _release(chosen: ExecutionSelection, timed: list[tuple[Ticket, int]], now: int) -> None:
     if chosen.retrying:
         for at in {at for _unused, at in timed}:
             reruns.bring_forward([ticket for ticket, own in timed if own == at], at)
     else:
         reruns.restart(timed, Origin.RETRY, now, replayed=True)
-    audit.log_many(actor, now, [("execution.replay", ticket.name, ticket.id) for ticket, _ in timed])

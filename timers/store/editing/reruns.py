@@ -64,7 +64,13 @@ def run_now(actor: Actor, name: str, body: Target | None = None, trace: Mapping[
     rows = planning.rows_for(planning.read([timer.pk])[0], now, now, revision, Origin.RUN.value, number, True)
     planning.insert([(*row, extras) for row in rows], "extras")
     reopen([timer.pk])
-    audit.log(actor, now, "timer.run", name, f"with its own {' and '.join(body)}" if body else "")
+    audit.log(
+        actor,
+        now,
+        "timer.run",
+        name,
+        _("with its own {}").format(_("{} and {}").between(body)) if body else "",
+    )
     return rows[0][0]
 
 
@@ -78,7 +84,9 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
         restart([(ticket, now)], Origin.RETRY, now)
-    elif or_sooner and waits_for_a_retry and not timer.paused:
+    elif or_sooner and waits_for_a_retry:
+        if timer.paused:
+            raise Conflict(_("Its timer is paused, so this retry waits for Resume."))
         bring_forward([ticket], now)
     else:
         raise Conflict(_("This execution is {}; only a finished one can be retried.").format(_(ticket.state)))

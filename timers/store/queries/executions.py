@@ -80,6 +80,10 @@ class ExecutionSelection:
     until: int | None = None
     # With any port, if it has none.
     host: str | None = None
+    # Only the destination that is spelled so, as on a row of the dashboard.
+    exact: bool = False
+    # Of pending ones: those that could have started by now, or else the others.
+    due: bool | None = None
     # Those that wait for a retry, whatever `state` says.
     retrying: bool = False
     # They have been failed, or waiting for a later retry, since this instant.
@@ -105,11 +109,13 @@ class ExecutionSelection:
         elif self.state:
             yield ("t.state = %s", str(self.state))
         if self.host is not None:
-            yield timers.at_host(self.host)
+            yield ("t.host = %s", self.host) if self.exact else timers.at_host(self.host)
+        if self.due is not None:
+            yield (f"t.wake_at {'<=' if self.due else '>'} {sql.now_sql()}",)
         if self.timer_contains:
             yield contains("owner.name", self.timer_contains)
         if self.as_of is not None and self.retrying:
-            yield ("t.started_at <= %s AND t.ready_at > %s", self.as_of, self.as_of)
+            yield ("t.started_at <= %s AND (t.ready_at > %s OR t.paused)", self.as_of, self.as_of)
         elif self.as_of is not None:
             yield ("t.finished_at <= %s", self.as_of)
         if self.of_live_timers:
@@ -168,6 +174,10 @@ class ExecutionSelection:
         for count, *ids in self.latest_first().everything("COUNT(*), MIN(t.id), MAX(t.id)"):
             return Extent(count, *(int(each[:11], 16) for each in ids)) if count else None
         return None
+
+    def last_backfilled_at(self) -> int | None:
+        found = self.latest_first().everything("MAX(CASE WHEN t.origin = 'backfill' THEN t.due_at END)")
+        return max((at for (at,) in found if at is not None), default=None)
 
     def kinds(self) -> dict[int, Kinds]:
         """By app, also those that `of_live_timers` leaves out. None is counted as two kinds."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import App, Replay
+from timers.models import App, Replay, State, Timer
+from timers.models.execution import timer_of
 from timers.store import sql
 from timers.store.queries.executions import ExecutionSelection
 
@@ -26,6 +27,15 @@ def latest(apps: Collection[int], most: int = LATEST) -> list[Replay]:
     """All that are running, and then the latest others."""
     ended = Replay.objects.filter(app__in=apps, step_at=None).order_by("-pk")
     return [*running(apps), *ended[:most]]
+
+
+def paused_throttle(replay: Replay) -> str | None:
+    """The name of one behind which the calls that it has last released are waiting."""
+    pending = ExecutionSelection([replay.app_id], state=State.PENDING)
+    if not (replay.leader and pending.among([replay.leader])):
+        return None
+    timer = Timer.objects.filter(pk=timer_of(replay.leader), throttle__paused=True)
+    return timer.values_list("throttle__name", flat=True).first()
 
 
 def _may_overlap(one: ExecutionSelection, other: ExecutionSelection) -> bool:

@@ -36,7 +36,7 @@ async function keepLive(first) {
     const page = new DOMParser().parseFromString(html, "text/html");
     all(".x-table table", page).forEach(labelCells);
     for (const [part, before] of shown) {
-      const fresh = page.getElementById(part.id);
+      const fresh = page.getElementById(part.getAttribute("id")); // in a form, `id` may be a field
       if (!fresh) continue;
       part.dataset.live = fresh.dataset.live;
       if (content(fresh) !== before) part.innerHTML = fresh.innerHTML;

@@ -1,0 +1,16 @@
+from django.db import migrations
+
+import timers.models.reasons
+
+
+class Migration(migrations.Migration):
+    dependencies = [("timers", "0003_since_1_1")]
+
+    operations = [
+        # The column stays as it is.
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterField("auditentry", "detail", timers.models.reasons.Reason(max_length=500))
+            ]
+        )
+    ]
