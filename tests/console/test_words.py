@@ -1,8 +1,11 @@
 """Pages say what is so, in the words of their forms."""
 
+import json
+
 import pytest
 from django.conf import settings
 
+from tests.console.english import ROOT
 from tests.console.support import controls, filled, timer_page, words
 from tests.stepping import URL
 from timers.admin import repeated_forms
@@ -128,3 +131,10 @@ def test_a_refusal_for_want_of_a_turn_is_a_page(api, operator, monkeypatch):
 
     assert (answer.status_code, answer["Content-Type"]) == (429, "text/html; charset=utf-8")
     assert "请稍后刷新" in answer.text
+
+
+def test_the_apis_page_has_an_entry_for_every_status():
+    """Swagger UI looks for the status itself, and else for `default`."""
+    described = json.loads((ROOT / "docs/openapi.json").read_text())["paths"]
+
+    assert all("default" in each["responses"] for path in described.values() for each in path.values())
