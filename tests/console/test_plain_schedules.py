@@ -44,6 +44,12 @@ def test_choices_show_and_make_an_expression_and_open_again(api, clock, operator
     assert "Nothing was changed." in words(operator.submit(timer_page("t") + "change/"))
 
 
+def test_uneven_times_are_described_as_they_were_typed(operator):
+    preview = operator.get("timers/timer/preview/", **typed("daily", {"times": "9, 17:30"}))
+
+    assert "Every day, at 09:00 and 17:30 (UTC)" in words(preview)
+
+
 def test_working_days_follow_a_calendar_and_its_working_weekends(api, clock, operator):
     api.put("/calendars/office", {"on": ["2027-01-02"], "off": ["2027-01-01"]})
     form = {**typed("working_days", {"times": "9"}), "schedule-calendar": "office"}

@@ -47,7 +47,7 @@ def test_failures_alert_once_with_count_cause_and_link_and_again_on_recovery(api
 
     assert watch.during("1m") == ["50 executions of shop failed for good at orders:8000"]
     assert "answered 500" in watch.last_body
-    query = f"app={api.app.pk}&host=orders%3A8000&state=failed"
+    query = f"app={api.app.pk}&host=orders%3A8000&state=failed&exact=on"
     assert watch.last_body.endswith(f"https://timers.example/admin/timers/execution/?{query}")
 
     api.post("/executions/replay", {})

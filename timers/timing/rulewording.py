@@ -1,6 +1,7 @@
 """Recurrence rules in words."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 from timers.messages import Message as _
@@ -39,8 +40,9 @@ def rule_in_words(rule: Rule) -> str:
     pattern, unit = rule.pattern, _UNITS[rule.pattern.frequency]
     count = pattern.interval
     every = _("every {} {}s").format(count, unit) if count > 1 else _("every {}").format(unit)
-    parts = [every, *_days(pattern), *_times(pattern)]
-    if positions := listed([nth(position) for position in pattern.positions]):
+    picked = _picked_times(pattern)
+    parts = [every, *_days(pattern), *(picked or _times(pattern))]
+    if not picked and (positions := listed([nth(position) for position in pattern.positions])):
         parts.append(_("only the {} of these times in each {}").format(positions, unit))
     if pattern.most:
         parts.append(_("{} times").format(pattern.most) if pattern.most > 1 else _("once"))
@@ -69,6 +71,15 @@ def _days(pattern: Pattern) -> list[str]:
     if len(picks) > 1:
         return [*parts, _("on {} if it falls on {}").format(listed(picks[:-1]), picks[-1])]
     return parts + [_("on {}").format(pick) for pick in picks]
+
+
+def _picked_times(pattern: Pattern) -> list[str]:
+    """Of a daily rule whose positions choose among its times of day."""
+    if pattern.frequency != "DAILY" or pattern.seconds != (0,) or min(pattern.positions, default=0) < 1:
+        return []
+    grid = enumerate(product(pattern.hours, pattern.minutes), 1)
+    picked = [f"{hour:02}:{minute:02}" for place, (hour, minute) in grid if place in pattern.positions]
+    return [_("at {}").format(listed(picked))] if picked else []
 
 
 def _times(pattern: Pattern) -> list[str]:
