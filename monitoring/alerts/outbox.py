@@ -22,7 +22,8 @@ GIVE_UP_AFTER = 3 * DAY
 
 def add(messages: Sequence[Message], now: int) -> None:
     audiences: dict[int | None, list[Message]] = defaultdict(list)
-    removed = App.objects.filter(pk__in={each.app_id for each in messages} - {None}, removed_at__isnull=False)
+    apps = {each.app_id for each in messages if each.app_id}
+    removed = App.objects.filter(pk__in=apps, removed_at__isnull=False)
     gone = set(removed.values_list("pk", flat=True))
     for message in (each for each in messages if each.app_id not in gone):
         for app_id in {None, message.app_id}:

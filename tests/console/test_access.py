@@ -88,7 +88,7 @@ def test_nothing_opens_without_a_login(billing):
 
 
 def test_a_superuser_can_open_every_page(billing, superuser):
-    pages = [path for path in billing[1] if not path.endswith(("/act/", "/stop/", "/unlock/"))]
+    pages = [path for path in billing[1] if not path.endswith(("/act/", "/stop/", "/continue/", "/unlock/"))]
     assert {path: superuser.client.get(path).status_code for path in pages} == dict.fromkeys(pages, 200)
 
 

@@ -73,7 +73,7 @@ def test_a_replay_sends_what_it_counted_at_the_pace_asked(api, service, clock, o
 @pytest.mark.parametrize(
     ("action", "states", "refusal"),
     [
-        ("retry", ["pending", "pending"], "only a finished one"),
+        ("retry", ["pending", "pending"], "waits for Resume"),
         ("resolve", ["cancelled", "pending"], "only a failed one"),
         ("cancel", ["failed", "cancelled"], "already ended"),
     ],

@@ -129,14 +129,14 @@ def _found_in(schedule: Schedule) -> Pattern | int | None:
             cron = parse_expression(schedule["cron"], schedule.get("dialect"), schedule.get("days")).cron
         except timing.TimingError:
             return None
-        return cron and _of_cron(cron)
+        return _of_cron(cron) if cron else None
     return _of_rule(schedule["rrule"]) if "rrule" in schedule else schedule.get("every")
 
 
 def means_the_same(one: Schedule, other: Schedule) -> bool:
     found = [_found_in(one), _found_in(other)]
-    in_order = [tuple(map(sorted, each)) if isinstance(each, Pattern) else each for each in found]
-    return in_order[0] == in_order[1]
+    unordered = [[set(part) for part in each] if isinstance(each, Pattern) else each for each in found]
+    return unordered[0] == unordered[1]
 
 
 def choices(schedule: Schedule) -> tuple[str, dict[str, Any]] | None:

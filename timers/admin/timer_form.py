@@ -57,10 +57,8 @@ class TimerForm(Form):
         for name in self.types:
             self._add_target(name, target if name == target["type"] else {}, apps)
         self.fields["type"] = choice(_("Type"), [(name, name) for name in self.types])
-        kind, chosen = plain_schedules.choices(schedule) or (
-            next((k for k in KINDS if k in schedule), "after"),
-            {},
-        )
+        as_written = next((kind for kind in KINDS if kind in schedule), "after")
+        kind, chosen = plain_schedules.choices(schedule) or (as_written, {})
         self.initial.update({f"plain-{k}": v for k, v in chosen.items()}, type=target["type"], kind=kind)
         if timer:
             self._stand_for_secrets(timer)

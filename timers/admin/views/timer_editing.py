@@ -107,7 +107,7 @@ def preview(request: HttpRequest, access: Access, pk: int | None = None) -> Http
     raw, app = form.schedule(), access.apps.get(timer.app_id if timer else form.cleaned_data.get("app", 0))
     if app:
         access.app(app.pk)
-    mistyped = form.errors.get("plain-times", []) if request.GET.get("plain-times", "").strip() else []
+    mistyped: Any = form.errors.get("plain-times", []) if request.GET.get("plain-times", "").strip() else []
     form.errors.clear()  # the rest of the form is not this page's concern
     if "calendar" in raw and not app:
         form.add_error(None, _("Choose the app first."))
