@@ -190,6 +190,7 @@ def test_an_oauth2_endpoint_and_a_timer_that_uses_it_are_set_in_their_forms(page
 def test_a_host_an_endpoint_and_a_broker_are_each_replayed_from_their_row(page, site, shop, receiver):
     def set_broker(url):
         site.shell(
+            "from timers.models import App\n"
             "from timers.store.accounts.brokers import set_broker\n"
             f"set_broker('Mail', {url!r}, App.objects.all(), 'a test')"
         )
