@@ -34,7 +34,7 @@ class Connections:
         self.guard = guard
         # Libraries swallow the error, so it is kept here.
         self.refusal: Refused | None = None
-        self.any_admitted = False
+        self.any_admitted = self.any_connected = False
         self._has_time, self._is_asking_proxy = seconds > 0, False
         self._timer = threading.Timer(seconds, self._cut_off)
         self._lock = threading.Lock()
@@ -109,6 +109,7 @@ class Connections:
             while self._sockets:
                 with self._sockets.pop() as each, suppress(OSError):
                     each.shutdown(socket.SHUT_RDWR)
+                    self.any_connected = True
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

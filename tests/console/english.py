@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 PLACES = ("timers/timing/*", "timers/definition/*", "timers/store/**/*", "timers/*", "callbacks/**/*")
 PLACES += ("monitoring/alerts/channels", "monitoring/alerts/addresses")
 # These write only to the log, a terminal or the probes.
-OTHERS = re.compile(r"timers/(process|progress|store/sql|store/firing/probes)\.py|moving/")
+OTHERS = re.compile(r"timers/(process|progress|store/sql|store/firing/probes)\.py|moving/|conversion")
 NOT_FOR_THE_CONSOLE = re.compile(r"log\.\w+|IndexError|OperationalError|StillAway|extend_schema_field")
 SENTENCE = re.compile(r"^([A-Z]|\{\}|\([A-Z]).* [a-z]+.*[.?]\)?$|[a-z]\. [A-Z{]")
 

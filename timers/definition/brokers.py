@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from timers.errors import Invalid
 from timers.messages import Message as _
-from timers.targets import MASK
+from timers.targets import MASK, is_mask
 
 
 class Kind(NamedTuple):
@@ -92,7 +92,7 @@ class BrokerAddress:
             raise Invalid(_("The host or port is not valid. {}").format(ESCAPES), "url") from None
         mechanism, space = _mechanism(kind, parts), _space(kind, unquote(parts.path[1:]))
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
-        if password == MASK:
+        if is_mask(password, "url"):
             raise Invalid(
                 _("{} stands for the stored password. Give the password itself.").format(MASK), "url"
             )

@@ -1,6 +1,7 @@
 """Finding timers, a timer's page, and backfilling it."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,18 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from timers import timing
 from timers.admin import pages, repeated_forms, upcoming_runs
 from timers.admin.access import Access, for_operators, for_viewers
 from timers.admin.forms import Filters, Form, choice, text
-from timers.admin.language import translated
+from timers.admin.language import LABELS, translated
 from timers.admin.templatetags.console import TIMER_STATES
 from timers.admin.views import audit, executions, runs
 from timers.definition.timer import clean_backfill
+from timers.errors import Conflict
+from timers.messages import Message
 from timers.models import Calendar, Endpoint, OpenExecution, Throttle, Timer
 from timers.store import clock
 from timers.store.editing import backfills, definitions
@@ -25,11 +29,15 @@ from timers.store.firing import planning
 from timers.store.queries import durations
 from timers.store.queries.audit import AuditSelection
 from timers.store.queries.executions import ExecutionSelection
-from timers.store.queries.lookup import last_logged, timer_ids
+from timers.store.queries.lookup import timer_ids
 from timers.store.queries.pages import Cursor, Page, Scan, load, quick_page
 from timers.store.queries.timers import TimerSelection, progress
 
 HISTORY = 20
+SINCE_OPENED = gettext_noop(
+    "Nothing was run, as times in this span were backfilled since you opened the page."
+)
+BETWEEN_LABELS = re.compile(r"(?<![:\s])[\s,;，；]+(?=[^\s,;，；:]+\s*:)")
 
 
 class TimerFilters(Filters):
@@ -44,9 +52,14 @@ class TimerFilters(Filters):
     def clean_label(self) -> list[list[str]]:
         if not (label := self.cleaned_data["label"]):
             return []
-        if ":" not in label:
+        key, _colon, value = (part.strip() for part in label.partition(":"))
+        whole = {"label_rows__key": key, "label_rows__value": value}
+        if any(rows.filter(**whole).exists() for rows in self.access.tables(Timer)):
+            return [[key, value]]  # a value may itself look like two labels
+        several = BETWEEN_LABELS.split(label.replace("：", ":"))
+        if not all(":" in each for each in several):
             raise forms.ValidationError(_("Write it as key:value."))
-        return [[part.strip() for part in label.split(":", 1)]]
+        return [[part.strip() for part in each.split(":", 1)] for each in several]
 
     def _name(self, model: Any, typed: str) -> str:
         """Spaces around a name count only if it really has them."""
@@ -120,10 +133,7 @@ def _endpoint(timer: Timer) -> Endpoint | None:
 
 
 def _follow_ups(timer: Timer) -> list[tuple[Any, str, int | None]]:
-    named = [
-        (_("After a success, run"), timer.on_success),
-        (_("After a final failure, run"), timer.on_failure),
-    ]
+    named = [(LABELS["on_success"], timer.on_success), (LABELS["on_failure"], timer.on_failure)]
     ids = timer_ids(timer.app, [name for _label, name in named if name])
     return [(label, name, ids.get(name)) for label, name in named if name]
 
@@ -149,7 +159,8 @@ def detail(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
         "timer",
         _("Timer %s") % timer.name,
         **row,
-        obstacles=upcoming_runs.obstacles(timer, row["state"], now) + [translated(each) for each in warnings],
+        obstacles=upcoming_runs.obstacles(timer, row["state"], now),
+        warnings=warnings,
         next_runs=next_runs,
         endpoint=_endpoint(timer),
         follow_ups=_follow_ups(timer),
@@ -168,9 +179,6 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
     form, count = BackfillForm(timer, request.POST or None), None
     if timer.tombstone:
         raise Http404
-    if repeated_forms.overtaken(request, last_logged(timer, "timer.backfill")):
-        messages.warning(request, _("Nothing was run, as it was backfilled since you opened the page."))
-        return redirect("admin:timer", pk)
     # Only the span whose count was shown is run.
     span = repeated_forms.digest(
         request.POST.get("start"), request.POST.get("end"), timer.schedule, timer.parts
@@ -181,6 +189,9 @@ def backfill(request: HttpRequest, access: Access, pk: int) -> HttpResponse:
             asked = clean_backfill(
                 {**form.cleaned_data, "dry_run": not confirmed}, timer.schedule["timezone"]
             )
+            due = ExecutionSelection([timer.app_id], pk, since=asked["start"], until=asked["end"])
+            if repeated_forms.overtaken(request, due.last_backfilled_at()):
+                raise Conflict(Message(SINCE_OPENED))
             count = backfills.backfill(access.actor(timer.app_id), timer.name, **asked)
     if confirmed and count is not None:
         messages.success(request, _("Due times backfilled: %(count)d.") % {"count": count})

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from timers.messages import Message as _
 from timers.models import App
 from timers.store import sql
 from timers.store.accounts.jobs import Turn
@@ -32,7 +33,7 @@ class Allowances:
             return None
         # Not quite the whole cost, or rounding could refuse the last request that the cap allows.
         if self._spent_until[app.pk] + 0.9 * _cost(cap) > self._now + 1000:
-            return OverAllowance(f"This app may make at most {cap} requests a second.")
+            return OverAllowance(_("This app may make at most {} requests a second.").format(cap))
         self._spent_until[app.pk] += _cost(cap)
         return None
 

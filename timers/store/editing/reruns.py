@@ -46,7 +46,9 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
         restart([(ticket, now)], Resent.RETRY, now)
-    elif or_sooner and waits_for_a_retry and not timer.paused:
+    elif or_sooner and waits_for_a_retry:
+        if timer.paused:
+            raise Conflict(_("Its timer is paused, so this retry waits for Resume."))
         bring_forward([ticket], now)
     else:
         raise Conflict(_("This execution is {}; only a finished one can be retried.").format(_(ticket.state)))

@@ -71,7 +71,7 @@ def _start(jobs: Mapping[int, Job[_Run]], turn: Turn) -> dict[int, Any]:
         number, body = BY_HAND_NUMBERS[revision % len(BY_HAND_NUMBERS)], jobs[n].item.body
         own = planning.rows_for(planned[timer.pk], now, now, revision, Origin.RUN.value, number, True)
         rows += [(*row, extras) for row in own]
-        detail = f"with its own {' and '.join(body)}" if body else ""
+        detail = _("with its own {}").format(_("{} and {}").between(body)) if body else ""
         entries.append((jobs[n].actor, "timer.run", timer.name, detail))
         started[n] = jobs[n].actor.app, own[0][0]
     planning.insert(rows, "extras")
