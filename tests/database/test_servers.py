@@ -72,7 +72,7 @@ def test_migrate_gives_its_own_tables_and_no_others_every_character(server, url)
         WHERE table_schema = 'xtimer' AND character_set_name = 'latin1' ORDER BY 1"""
     exact = "SHOW FULL COLUMNS FROM timers_timer LIKE 'name'"
 
-    assert server.query(narrow) == [("django_migrations",), ("not_ours",)]
+    assert server.query(narrow) == [("not_ours",)]
     assert server.query(exact, "xtimer")[0][2] in ("utf8mb4_nopad_bin", "utf8mb4_0900_bin")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import MySQLdb
 from django.core.exceptions import ImproperlyConfigured
 from django.db import Error
-from django.db.backends.mysql import base
+from django.db.backends.mysql import base, schema
 
 from timers.store import databases
 from xtimer_project.environment import setting_of
@@ -42,7 +42,13 @@ class Cursor(base.CursorWrapper):
         return super().executemany(query, args)
 
 
+class SchemaEditor(schema.DatabaseSchemaEditor):
+    # Whatever the database's default is: a migration may fill a table that it has just made.
+    sql_create_table = f"{schema.DatabaseSchemaEditor.sql_create_table} DEFAULT CHARACTER SET utf8mb4"
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    SchemaEditorClass = SchemaEditor
     # How many seconds this connection waits for an answer. `migrate` waits for ever.
     patience = 0
     thread_id = 0

@@ -1,4 +1,4 @@
-"""Making xtimer's tables hold any text, whatever the database's default character set."""
+"""Making the tables that an earlier release left in the database's default character set hold any text."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -67,7 +67,7 @@ def move(timer: Timer, next_due: int | None, goes_on: bool = False, now: int = 0
     if goes_on or next_due is not None:
         timer.phase, timer.ended_at = Phase.SCHEDULED.value, None
     else:
-        timer.phase, timer.ended_at = Phase.FINISHED.value, now
+        timer.phase, timer.ended_at = Phase.FINISHED.value, timer.ended_at or now
 
 
 class _Ahead(NamedTuple):

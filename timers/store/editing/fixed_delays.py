@@ -17,7 +17,8 @@ def find(without: Collection[int]) -> Found:
 @ownership.step_transaction
 def move_on(step: Step) -> None:
     notes = end_notes.lock(step.ids)
-    timers = {t.pk: t for t in timer_rows.load_without_content({note.timer_id for note in notes})[0]}
+    loaded, now = timer_rows.load_without_content({note.timer_id for note in notes})
+    timers = {timer.pk: timer for timer in loaded}
     awaited = {
         n.run for n in notes if n.timer_id in timers and timers[n.timer_id].awaited_due == due_of(n.run)
     }
@@ -32,5 +33,6 @@ def move_on(step: Step) -> None:
         if note.run in ended_at:
             moved.append(timer := timers[note.timer_id])
             cursors.run_has_ended(timer, ended_at.pop(note.run))
+            timer.ended_at = timer.ended_at and now  # a move would miss one that ends in the past
     timer_rows.save(moved, cursors.CURSOR_COLUMNS)
     end_notes.delete(step.taken)

@@ -31,7 +31,6 @@ RELEASED_SPAN = 2 * STEP_SPAN
 
 def start(actor: Actor, chosen: ExecutionSelection, per_second: int | None = None) -> Replay | None:
     """`chosen` is of the actor's app, and `replayable`. Returns None if it finds nothing to send."""
-    ownership.require_history(actor.app.pk)
     while True:
         latest, own = replays.latest_id(actor.app), replays.besides_running(chosen)
         if not (found := own.extent()):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.models import FINISHED, Resent, State, Timer
-from timers.store import audit, clock, sql
+from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
 from timers.store.firing import planning, transitions
@@ -45,6 +45,8 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     now = clock.now()
     waits_for_a_retry = ticket.state == State.PENDING and (ticket.failures or ticket.lost)
     if ticket.state in FINISHED:
+        if ticket.part_count:  # its follow-up depends on how the other parts ended
+            ownership.require_history(timer.app_id)
         restart([(ticket, now)], Resent.RETRY, now)
     elif or_sooner and waits_for_a_retry and not timer.paused:
         bring_forward([ticket], now)

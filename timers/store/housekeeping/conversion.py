@@ -20,12 +20,11 @@ from timers.models.execution import (
     TURNS,
     UNKNOWN_REVISION,
     due_of,
-    end_of,
     first_id_at,
-    run_of,
 )
 from timers.store import clock, sql
 from timers.store.firing import both_tables
+from timers.store.housekeeping import live_history
 from timers.store.ownership import UNCONVERTED
 from timers.store.queries.pages import then_join
 
@@ -147,28 +146,14 @@ def set_aside() -> None:
 
 def _needed_for_firing() -> list[str]:
     """Those that have not ended, and the ended ones that planning, the rules or a follow-up will look at."""
-    ids, now = f"SELECT id FROM {EXECUTIONS}", first_id_at(clock.now())
-    by_state = f"FROM {EXECUTIONS} {sql.using('execution_by_state')} WHERE state"
     unfinished = sql.fetch(
-        f"SELECT id, timer_id, part_count, ruled {by_state} IN ('pending', 'running', 'waiting')"
+        f"SELECT id, timer_id, part_count, ruled FROM {EXECUTIONS} {sql.using('execution_by_state')} "
+        "WHERE state IN ('pending', 'running', 'waiting')"
     )
-    runs = {run_of(pk) for pk, _, parts, _ in unfinished if parts} | set(
-        sql.column("SELECT run FROM timers_ending")
-    )
-    latest = (
-        f"{ids} {sql.using('execution_of_timer')} WHERE timer_id = %s AND id < %s AND origin = 'schedule'"
-    )
-    queries: list[tuple[str, Sequence[object]]] = [
-        (f"{ids} WHERE id >= %s", [now]),
-        # A paused timer's cursor may still be before one of these.
-        (f"SELECT id {by_state} = 'cancelled' AND finished_at <= due_at", []),
-        *((f"{ids} WHERE id > %s AND id < %s", [run, end_of(run)]) for run in runs),
-        *(
-            (f"{latest} ORDER BY id DESC LIMIT 1", [pk, now])
-            for pk in {row[1] for row in unfinished if row[3]}
-        ),
-    ]
-    return sorted({row[0] for row in (*unfinished, *sql.fetch_together(queries))})
+    source, now = live_history.Source(EXECUTIONS, "execution_of_timer", "origin = 'schedule'"), clock.now()
+    ended = live_history.ids(source, sql.column("SELECT id FROM timers_app"), unfinished, now)
+    ahead = sql.column(f"SELECT id FROM {EXECUTIONS} WHERE id >= %s", [first_id_at(now)])
+    return sorted({*(row[0] for row in unfinished), *ended, *ahead})
 
 
 def _saying(what: str, items: Sequence[object]) -> Iterator[slice]:

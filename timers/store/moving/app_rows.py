@@ -17,7 +17,6 @@ from timers.models import (
     App,
     Attempt,
     AuditEntry,
-    Ending,
     FollowUp,
     Label,
     OpenExecution,
@@ -28,11 +27,11 @@ from timers.models import (
     Timer,
     Wakeup,
 )
-from timers.models.execution import end_of, first_id_at, run_of
+from timers.models.execution import first_id_at
 from timers.models.history import ALL_TIME
 from timers.store import clock, sql
 from timers.store.firing import both_tables, tickets
-from timers.store.housekeeping import retention, time_data
+from timers.store.housekeeping import live_history, retention, time_data
 from timers.store.moving import handover, tables
 from timers.store.moving.handover import Move
 from timers.store.moving.tables import BATCH, Rows, Table
@@ -116,27 +115,16 @@ def _unfinished(app_id: int, columns: str) -> Rows:
 
 
 def _live_execution_ids(app_id: int, now: int) -> dict[Table, list[str]]:
-    """Those that have not ended, and the ended ones that the rules, a rewind or a follow-up will look at."""
+    """Those that have not ended, and the ended ones that firing or a rewind will look at."""
     unfinished = _unfinished(app_id, "id, timer_id, part_count, depends_on_others")
-    runs = {run_of(pk) for pk, _, parts, _ in unfinished if parts}
-    runs.update(Ending.objects.filter(app=app_id).values_list("run", flat=True))
-    with_rules = {timer_id for _, timer_id, _, depends_on_others in unfinished if depends_on_others}
-    ids = "SELECT id FROM timers_history"
-    queries: list[tuple[str, Sequence[Any]]] = [
-        (f"{ids} {sql.using('history_of_app')} WHERE app_id = %s AND id >= %s", [app_id, first_id_at(now)]),
-        *((f"{ids} {sql.using()} WHERE id > %s AND id < %s", [run, end_of(run)]) for run in runs),
-        *(
-            (
-                f"{ids} {sql.using('history_of_timer')} WHERE timer_id = %s AND id < %s "
-                f"AND {tickets.ON_SCHEDULE} ORDER BY id DESC LIMIT 1",
-                [timer_id, first_id_at(now)],
-            )
-            for timer_id in with_rules
-        ),
-    ]
+    source = live_history.Source(both_tables.PAST, "history_of_timer", tickets.ON_SCHEDULE)
+    ahead = sql.column(
+        f"SELECT id FROM timers_history {sql.using('history_of_app')} WHERE app_id = %s AND id >= %s",
+        [app_id, first_id_at(now)],
+    )
     return {
         OpenExecution: sorted(row[0] for row in unfinished),
-        PastExecution: sorted({pk for (pk,) in sql.fetch_together(queries)}),
+        PastExecution: sorted({*ahead, *live_history.ids(source, [app_id], unfinished, now)}),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from timers.models import UNFINISHED, State, Throttle
 from timers.models.reasons import load_reason
-from timers.store import sql
+from timers.store import ownership, sql
 from timers.store.firing import lanes
 from timers.store.queries.counting import MOST_COUNTED, Count
 from timers.store.queries.tallies import Destination
@@ -36,7 +36,8 @@ def counts_at(destinations: Collection[Destination]) -> dict[Destination, Count]
     )
     numbers = {row[:2]: row[2] for row in rows}
     at_least = sum(numbers.values()) == MOST_COUNTED
-    return {each: Count(numbers.get(each, 0), at_least) for each in destinations}
+    lacking = ownership.lacking_history({app_id for app_id, _ in destinations})
+    return {each: Count(numbers.get(each, 0), at_least or each[0] in lacking) for each in destinations}
 
 
 def failure_reasons(destinations: Collection[Destination]) -> dict[Destination, str]:

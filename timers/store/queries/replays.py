@@ -6,7 +6,7 @@ from dataclasses import replace
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.models import App, Replay
-from timers.store import sql
+from timers.store import ownership, sql
 from timers.store.queries.executions import ExecutionSelection
 
 MOST_OVERLAPPING = 100
@@ -40,6 +40,8 @@ def _size(selections: Sequence[ExecutionSelection]) -> int:
 
 def besides_running(chosen: ExecutionSelection) -> ExecutionSelection:
     """Without what a running replay has yet to send, so that asking twice does not double the rate."""
+    for app_id in chosen.apps:  # every count of a replay begins here
+        ownership.require_history(app_id)
     others = {replay.pk: ExecutionSelection.load(replay.selection) for replay in running(chosen.apps)}
     # What one left to a replay that still runs is covered by that. What it left to a stopped one is free.
     besides = [

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from timers.models import Attempt
 from timers.models.execution import first_id_at
-from timers.store import sql
+from timers.store import ownership, sql
 from timers.store.queries import backlog, counting, executions, tallies
 from timers.store.queries.counting import LEAST_SHARE, MOST_COUNTED, Count
 from timers.store.queries.failures import HOST_OF_RETRY
@@ -134,10 +134,13 @@ def find(apps: Collection[int], now: int) -> Troubles:
             trouble = at[destination]
             setattr(trouble, column, getattr(trouble, column) + found)
             trouble.first, trouble.last = min(trouble.first, first), max(trouble.last, last)
+    lacking = ownership.lacking_history(apps)
+    for (app, _), trouble in at.items():
+        trouble.failed += Count(at_least=app in lacking)
     return Troubles(
         dict(at),
         sum((each.found for each in retrying), Count()),
-        sum((each.found for each in failed), Count(at_least=bool(unsure))),
+        sum((each.found for each in failed), Count(at_least=bool(unsure or lacking))),
     )
 
 
