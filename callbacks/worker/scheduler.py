@@ -16,7 +16,7 @@ from callbacks.worker.call_counts import CallCounts
 from callbacks.worker.capacity import Capacity
 from callbacks.worker.lane import Counted, Lane
 from timers.sharing import BACKLOG, AppTurns, Window
-from timers.store.firing import claims, rules
+from timers.store.firing import claims, lanes, rules
 from timers.store.firing.pulls import Pulled
 from timers.store.firing.tickets import Ticket
 
@@ -51,7 +51,7 @@ class Scheduler:
         self._tickets_at: dict[tuple[int, Lane], list[Counted]] = {}
         # By app, the lanes that have left the line for want of room.
         self._without_room: dict[Hashable, OrderedDict[Lane, None]] = defaultdict(OrderedDict)
-        # The apps that have a backlog in some lane. They are not light, however few calls they have in flight.
+        # The apps that have a backlog in some lane. They are not light, even with no call in flight.
         self._backlogged: set[Hashable] = set()
         self._order = itertools.count()
 
@@ -215,6 +215,7 @@ class Scheduler:
             part -= part // LEAST_PART  # what falls due in this lane meanwhile must not wait for the pull
             pulls.append(Pull(lane, part, lane.rescuing))
             lane.pull_since, lane.rescuing = None, False
+            lane.is_locked = lanes.throttle_of(lane.name) is not None
             return part
 
         self._round(self.to_pull, serve, only_light)
@@ -222,8 +223,13 @@ class Scheduler:
 
     def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
+            lane.is_locked = False
             self._free(lane, room)
-            if lane.name in pulled.more_since:
+            if lane.name in pulled.more_since and not was_rescuing:
+                self._backlogged.add(lane.app_id)
+            # A backlog that is late while this worker has one too is most likely another's, who is as busy.
+            # Taking it over would only spoil that one's claims, so it gets a part with each look of the net.
+            if lane.name in pulled.more_since and not (was_rescuing and self._backlogged):
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
             elif (at := pulled.again_at.get(lane.name)) and (lane.pull_at is None or at < lane.pull_at):
                 lane.pull_at = at
