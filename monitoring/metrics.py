@@ -22,6 +22,7 @@ COUNTERS = {
     "failed_attempts": ("failed_attempts", "Attempts that failed, whether or not a retry followed."),
     "lost_attempts": ("lost_attempts", "Attempts whose worker died, so that their result is unknown."),
     "rescued": ("rescued_attempts", "Attempts that were found in the database, as no message came in time."),
+    "missed_deadlines": ("missed_deadlines", "Due times that did not succeed within `succeed_within`."),
 }
 
 

@@ -61,7 +61,7 @@ class Service:
         sight, announced = self.sight(lookahead), []
         self.follow()
         stages = self.stages(lookahead, lambda announcements, _: announced.extend(announcements))
-        finish(stages.planning, stages.edits, stages.replays)
+        finish(stages.planning, stages.edits, stages.replays, stages.deadlines)
         while taken := announcing.take(sight):
             announced += taken
         return announced

@@ -144,3 +144,13 @@ def target_type(name: str) -> TargetType:
     raise Invalid(
         _("Unknown target type '{}'. Installed: {}.").format(name[:50], ", ".join(type_names())), "type"
     )
+
+
+def with_extras(target: Target, extras: dict[str, Any]) -> Target:
+    """The target of an execution that has a body or an event of its own."""
+    kind = target_type(target["type"])
+    if "event" in extras:
+        return kind.with_event(target, extras["event"])
+    # The timer may have been given another type of target since.
+    body = {key: value for key, value in extras.get("body", {}).items() if key in kind.body_fields}
+    return kind.with_body(target, body) if body else target

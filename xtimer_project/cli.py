@@ -20,6 +20,7 @@ USAGE = """usage: xtimer COMMAND [--help]
   createsuperuser     add a superuser, asking for the password
   timers              list, show, pause, resume, run or delete an app's timers
   executions          list, show, tail or replay its executions
+  audit               list who changed what in it
   apply, export       keep timers in a YAML file
   import              turn a crontab, or the jobs of Celery beat or XXL-JOB, into such a file
 """
@@ -34,7 +35,7 @@ def main() -> None:
         from timerfiles import cli
 
         sys.exit(cli.main(arguments))
-    if arguments[0] in ("timers", "executions"):  # so are these
+    if arguments[0] in ("timers", "executions", "audit"):  # so are these
         from xtimer_project.terminal import cli as terminal
 
         sys.exit(terminal.main(arguments))

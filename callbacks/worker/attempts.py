@@ -20,7 +20,18 @@ from timers.models.timer import HOST_LENGTH
 from timers.process import SAY_AGAIN_SECONDS
 from timers.store import sql
 from timers.store.firing.tickets import Ticket
-from timers.targets import MASK, Call, Outcome, Shortage, Target, TargetType, Tried, target_type, type_names
+from timers.targets import (
+    MASK,
+    Call,
+    Outcome,
+    Shortage,
+    Target,
+    TargetType,
+    Tried,
+    target_type,
+    type_names,
+    with_extras,
+)
 from timers.timing.durations import LONGEST
 
 log = logging.getLogger(__name__)
@@ -31,15 +42,6 @@ MOST_BLOCKED_IN_A_LANE = 64
 _decode = json.JSONDecoder().raw_decode
 
 
-def _with_extras(target: Target, extras: dict[str, Any]) -> Target:
-    kind = target_type(target["type"])
-    if "event" in extras:
-        return kind.with_event(target, extras["event"])
-    # The timer may have been given another type of target since.
-    body = {key: value for key, value in extras.get("body", {}).items() if key in kind.body_fields}
-    return kind.with_body(target, body) if body else target
-
-
 def _call(ticket: Ticket, now: int) -> Call:
     target, _ = _decode(ticket.target or "")
     if ticket.secrets:
@@ -47,7 +49,7 @@ def _call(ticket: Ticket, now: int) -> Call:
     traceparent, tracestate = ticket.traceparent, ticket.tracestate
     if ticket.extras:
         extras = json.loads(ticket.extras)
-        target = _with_extras(target, extras)
+        target = with_extras(target, extras)
         traceparent, tracestate = extras.get("traceparent"), extras.get("tracestate")
     return Call(
         id=ticket.id,

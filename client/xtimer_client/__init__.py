@@ -16,7 +16,9 @@ from .errors import Problem as Problem
 from .errors import Unreachable as Unreachable
 from .errors import XtimerError as XtimerError
 from .records import Attempt as Attempt
+from .records import AuditEntry as AuditEntry
 from .records import Difference as Difference
+from .records import DueTime as DueTime
 from .records import Execution as Execution
 from .records import Preview as Preview
 from .records import Replay as Replay

@@ -14,7 +14,17 @@ from ._methods import Route
 from ._values import definition, name_of, names_of
 from .callbacks import Callback
 from .errors import XtimerError
-from .records import Attempt, DeleteOutcome, Difference, Execution, Preview, Replay, Timer
+from .records import (
+    Attempt,
+    AuditEntry,
+    DeleteOutcome,
+    Difference,
+    DueTime,
+    Execution,
+    Preview,
+    Replay,
+    Timer,
+)
 
 Json = dict[str, Any]
 
@@ -183,6 +193,11 @@ class Routes:
         return Listing("/timers", Timer.from_json, filters)
 
     @Route
+    def upcoming(self, **filters: Unpack[d.UpcomingFilters]) -> Listing[DueTime]:
+        """The due times of active timers in order, up to 31 days ahead."""
+        return Listing("/upcoming", DueTime.from_json, filters)
+
+    @Route
     def executions(self, **filters: Unpack[d.ExecutionFilters]) -> Listing[Execution]:
         """Every matching execution, fetched `limit` at a time."""
         return Listing("/executions", Execution.from_json, filters)
@@ -211,6 +226,8 @@ class Routes:
     def replay(self, *, dry_run: bool = False, **options: Unpack[d.ReplayOptions]) -> Exchange[int]:
         """Send failed executions again or, with `retrying`, those that await a retry. Gives their number."""
         body = {**options, "dry_run": dry_run}
+        if options.get("label"):
+            body["label"] = names_of(options["label"])
         return Exchange("POST", "/executions/replay", _count, body, repeatable=dry_run)
 
     @Route
@@ -222,6 +239,11 @@ class Routes:
     def stop_replay(self, replay_id: int) -> Exchange[Replay]:
         """What it has not sent stays as it was."""
         return _once(_path("replays", replay_id, "stop"), Replay.from_json)
+
+    @Route
+    def audit(self, **filters: Unpack[d.AuditFilters]) -> Listing[AuditEntry]:
+        """Who changed what, the latest first."""
+        return Listing("/audit", AuditEntry.from_json, filters)
 
     @Route
     def complete(self, callback: Callback, *, ok: bool = True, message: str = "") -> Exchange[None]:

@@ -45,6 +45,7 @@ class TimerOptions(TypedDict, total=False):
     paused: bool
     retry: Retry
     expires_after: Duration | None
+    succeed_within: Duration | None
     catch_up: Literal["all", "latest"]
     overlap: Literal["allow", "skip", "queue"]
     throttle: Name | None
@@ -110,12 +111,30 @@ class TimerFilters(BulkFilters, total=False):
     limit: int
 
 
+class UpcomingFilters(TimerFilters, total=False):
+    since: Instant
+    until: Instant
+
+
 class ExecutionFilters(TypedDict, total=False):
     timer: Name
     state: Literal["pending", "running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
     since: Instant
     until: Instant
     host: str
+    prefix: str
+    label: str | Sequence[str]
+    missed_deadline: bool
+    limit: int
+
+
+class AuditFilters(TypedDict, total=False):
+    subject: Name
+    actor: str
+    action: str
+    since: Instant
+    until: Instant
+    show: Literal["changes", "one_shots"]
     limit: int
 
 
@@ -125,6 +144,9 @@ class ReplayOptions(TypedDict, total=False):
     since: Instant
     until: Instant
     host: str
+    prefix: str
+    label: str | Sequence[str]
+    missed_deadline: bool
     retrying: bool
     per_second: int
 

@@ -46,8 +46,15 @@ class Timer(_Record):
     on_success: str | None = None
     on_failure: str | None = None
     keep_finished: bool = False
+    succeed_within: float | None = None
     # For `if_match`. It is empty in lists, and after `create` or an unconditional `set`.
     etag: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class DueTime(_Record):
+    timer: str
+    scheduled_for: datetime
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,8 @@ class Attempt(_Record):
     response: str | None
     worker: str
     tried: list[dict[str, Any]] | None = None  # with `urls`: `host`, `url`, `status_code` and `error` of each
+    # `method`, `url`, `headers` and `body`, with secrets masked; for another type of target, that target.
+    request: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,19 @@ class Execution(_Record):
     part: str | None = None
     finished_at: datetime | None = None
     duration_ms: int | None = None
+    origin: Literal["schedule", "run", "backfill", "follow_up"] = "schedule"
+    caused_by: str | None = None
+    followed_by: list[str] = field(default_factory=list)  # empty in lists
+    missed_deadline: bool = False
+
+
+@dataclass(frozen=True)
+class AuditEntry(_Record):
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: str
 
 
 @dataclass(frozen=True)

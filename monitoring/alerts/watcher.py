@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from monitoring.alerts import conditions, destinations, incidents, outbox
+from monitoring.alerts import conditions, deadlines, destinations, incidents, outbox
 from monitoring.alerts.database_outage import Outage
 from monitoring.alerts.messages import Message
 from timers import process
@@ -40,7 +40,11 @@ def _machine(name: str) -> str:
 @sql.transaction
 def _record(found: conditions.Found, seen: destinations.Look | None, now: int) -> list[Message]:
     incidents.lock()
-    messages = [*conditions.judge(found, now), *(destinations.record(seen) if seen else ())]
+    messages = [
+        *conditions.judge(found, now),
+        *(destinations.record(seen) if seen else ()),
+        *deadlines.tell(now),
+    ]
     if databases.SEVERAL:
         place = f" (database {databases.current()})"
         messages = [each if each.app_id else each._replace(title=each.title + place) for each in messages]

@@ -44,6 +44,7 @@ def test_a_new_timer_reads_back_with_the_documented_defaults(api, clock):
         "paused": False,
         "retry": {"max_attempts": 30, "backoff": 1, "max_backoff": 7200, "stop_on": [410]},
         "expires_after": None,
+        "succeed_within": None,
         "catch_up": "all",
         "overlap": "allow",
         "throttle": None,

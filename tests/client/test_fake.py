@@ -278,11 +278,11 @@ def test_a_final_failure_is_followed_up_once(xtimer, timers, wait):
     assert wait(4, 500) == ["refund", "alarm", "refund"]
 
     event, [failed] = xtimer.bodies[-1], timers.executions(timer="refund")
-    assert event == {
-        "event": "failed",
-        "execution": timers.request("GET", f"/executions/{failed.id}"),
-        "labels": {"order": "7"},
-    }
+    shown, [alarm] = timers.request("GET", f"/executions/{failed.id}"), timers.executions(timer="alarm")
+    assert (shown.pop("followed_by"), alarm.origin, alarm.caused_by) == ([alarm.id], "follow_up", failed.id)
+    for attempt in shown["attempts"]:
+        attempt.pop("request", None)
+    assert event == {"event": "failed", "execution": shown, "labels": {"order": "7"}}
     timers.retry(failed.id)
     assert wait(4, 500) == ["refund", "refund"]
 

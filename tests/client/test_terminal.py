@@ -212,3 +212,20 @@ def test_the_commands_need_only_the_address_and_a_key(embedded, receiver):
 
     assert (ran.returncode, "succeeded" in ran.stdout, len(receiver.calls)) == (0, True, 1), ran.stderr
     assert (missing.returncode, "404" in missing.stderr, "Traceback" in missing.stderr) == (1, True, False)
+
+
+def test_what_was_sent_and_who_changed_it_are_shown(api, service, xtimer):
+    api.set("pay", HOURLY, target={"url": "http://orders/pay", "json": {"amount": 100}}, labels={"team": "a"})
+    api.post("/timers/pay/run")
+    service.fire()
+    [[found]] = xtimer("executions", "list", "--label", "team:a", "--prefix", "p", "--json").json
+    assert '"url": "http://orders/pay"' in xtimer("executions", "show", found["id"]).out
+    assert xtimer("executions", "list", "--missed-deadline", "--json").json == [[]]
+    lines = xtimer("audit", "list", "--action", "timer", "--since", "1h").out.splitlines()
+    assert [line.split()[3:5] for line in lines[1:]] == [["timer.run", "pay"], ["timer.create", "pay"]]
+
+
+def test_upcoming_takes_how_far_ahead(api, xtimer):
+    api.set("report", HOURLY)
+    lines = xtimer("timers", "upcoming", "--since", "90m", "--until", "2h").out.splitlines()
+    assert lines[1:] == ["2027-01-01T02:00:00Z  report"]

@@ -22,7 +22,17 @@ from xtimer_project.roles.beat import install_schedules
 
 ROUTES = urls.patterns(lambda view: view)
 # These store nothing, which a test below holds them to.
-READING = {"preferences", "timers", "timer", "timer-preview", "executions", "execution", "audit", "apps"}
+READING = {
+    "preferences",
+    "timers",
+    "timer",
+    "timer-preview",
+    "executions",
+    "execution",
+    "audit",
+    "upcoming",
+    "apps",
+}
 READING |= {"app", "endpoints", "calendars", "throttles", "brokers", "people", "housekeeping"}
 
 

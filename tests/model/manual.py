@@ -42,6 +42,7 @@ class Run:
     origin: str
     parts: list = field(default_factory=list)
     followed: set = field(default_factory=set)
+    stands_for_a_pause: bool = False
 
     def has(self, *states):
         return any(part.state in states for part in self.parts)
@@ -115,6 +116,8 @@ class Model:
 
     def set(self, name, fields):
         timer = self.timers.setdefault(name, Timer(name, {}))
+        if timer.paused and any(fields.get(key, timer[key]) != timer[key] for key in ("schedule", "parts")):
+            self._pass_over(timer)
         before, timer.fields = timer.fields, timer.fields | fields
         old = before.get("schedule")
         schedule, kind = timer["schedule"], timer.kind()
@@ -139,6 +142,16 @@ class Model:
         for execution in self.unfinished(timer):
             execution.counts_in = timer["throttle"]
 
+    def _pass_over(self, timer):
+        passed, backfilled = [], {run.due for run in timer.runs if run.origin == "schedule"}
+        while timer.kind() == "every" and timer.next_due is not None and timer.next_due <= self.now:
+            passed.append(timer.next_due)
+            timer.next_due += timer["schedule"]["every"]
+        for due in [due for due in passed if due not in backfilled][:1]:
+            timer.runs.append(run := Run(timer, due, "schedule", stands_for_a_pause=True))
+            self._add_part(run, timer.part_names()[0], "schedule", due)
+            run.parts[0].state = "skipped"
+
     def pause(self, timer, paused):
         if timer.paused == paused:
             return
@@ -146,8 +159,7 @@ class Model:
         self._pass_on(timer)
         for execution in self.unfinished(timer):
             execution.paused = paused
-        while timer.kind() == "every" and timer.next_due is not None and timer.next_due <= self.now:
-            timer.next_due += timer["schedule"]["every"]
+        self._pass_over(timer)
         if timer.kind() == "fixed_delay" and timer.next_due is not None:
             timer.next_due = max(timer.next_due, self.now)
 
@@ -214,7 +226,8 @@ class Model:
 
     def is_superseded(self, execution):
         run, timer = execution.run, execution.run.timer
-        newer = (part for other in timer.runs if other.due > run.due for part in other.parts)
+        later = (other for other in timer.runs if other.due > run.due and not other.stands_for_a_pause)
+        newer = (part for other in later for part in other.parts)
         is_subject = timer["catch_up"] == "latest" and execution.origin == "schedule"
         return is_subject and any(part.origin == "schedule" for part in newer)
 

@@ -57,6 +57,7 @@ def test_a_follow_up_is_told_once_how_it_ended(shop, service, outcome, event, na
     refund(shop, labels={"order": "1042"})
     [ticket] = service.fire(outcome)
     execution = shop.get(f"/executions/{ticket.id}").json()
+    del execution["followed_by"], execution["attempts"][0]["request"]
 
     assert sent(service) == [(name, {"event": event, "execution": execution, "labels": {"order": "1042"}})]
     assert (execution["state"], execution["duration_ms"]) == (event, 1)

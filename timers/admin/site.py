@@ -18,6 +18,7 @@ SIDEBAR = (
         (
             ("index", _("Dashboard"), "monitoring"),
             ("timers", _("Timers"), "alarm"),
+            ("upcoming", _("Upcoming"), "event_upcoming"),
             ("executions", _("Executions"), "send"),
             ("audit", _("Audit log"), "history"),
         ),

@@ -137,12 +137,14 @@ def retry() -> list[Entry]:
 
 def options(apps: list[App]) -> list[Entry]:
     expiry = _("No attempt starts later than this after the due time.")
+    deadline = _("A due time that has not succeeded this long after it was due raises an alert.")
     parts = _("A number, or names: one on each line. Each due time makes one execution for each part.")
     follow_up = _("The name of another timer of this app.")
     return [
         Entry("catch_up", choice(_("After an outage"), CATCH_UP)),
         Entry("overlap", choice(_("While an earlier run goes on"), OVERLAP)),
         Entry("expires_after", text(_("Expires after"), expiry), DURATION),
+        Entry("succeed_within", text(_("Must succeed within"), deadline), DURATION),
         Entry("throttle", name_choice(_("Throttle"), Throttle, apps), EXACT),
         Entry("parts", area(_("Parts"), parts, rows=2), Spelling(_write_parts, _read_parts)),
         Entry("on_success", text(_("After a success, run"), follow_up)),

@@ -27,6 +27,7 @@ from timers.admin.views import (
     timer_actions,
     timer_editing,
     timers,
+    upcoming,
 )
 
 
@@ -44,6 +45,7 @@ def patterns(behind_login: Callable[..., Any]) -> list[Any]:
         ("timers/timer/<int:pk>/preview/", timer_editing.preview, "timer-preview"),
         ("timers/timer/<int:pk>/backfill/", timers.backfill, "timer-backfill"),
         ("timers/timer/<int:pk>/run/", runs.run, "timer-run"),
+        ("timers/upcoming/", upcoming.index, "upcoming"),
         ("timers/execution/", executions.index, "executions"),
         ("timers/execution/act/", execution_actions.act, "executions-act"),
         ("timers/execution/replay/", replays.start, "replay"),

@@ -1,13 +1,15 @@
 """The routes under /executions."""
 
+from functools import partial
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from timers.api.base import Reply, Route
 from timers.api.pages import PageQuery, cursor_of, filters_of, page, page_of, page_reply
-from timers.definition.fields import Body, Instant, Strict, Text, Word
-from timers.models import Attempt, Execution, State
+from timers.definition.fields import Body, BoundedList, Instant, Strict, Text, Word
+from timers.models import Attempt, Execution, Origin, State
 from timers.store.editing import dismissals, long_jobs, reruns
 from timers.store.queries import attempts, execution_json, execution_reads, lookup
 from timers.store.queries.executions import ExecutionSelection
@@ -31,6 +33,11 @@ class AttemptSerializer(serializers.Serializer):
     tried = TriedSerializer(
         many=True, required=False, help_text="With `urls`: each that was called, in order."
     )
+    request = serializers.DictField(
+        allow_null=True,
+        help_text="The `method`, `url`, `headers` and `body` that it sent, with secrets masked; "
+        "for another type of target, that target. Null if an earlier release kept too little.",
+    )
 
 
 class ExecutionSerializer(serializers.Serializer):
@@ -50,9 +57,13 @@ class ExecutionSerializer(serializers.Serializer):
     part_index = serializers.IntegerField(allow_null=True)
     part_count = serializers.IntegerField(allow_null=True)
     part = serializers.CharField(allow_null=True)
+    origin = serializers.ChoiceField(Origin.values)
+    caused_by = serializers.CharField(allow_null=True, help_text="The execution that a follow-up follows.")
+    missed_deadline = serializers.BooleanField()
 
 
 class ExecutionDetailSerializer(ExecutionSerializer):
+    followed_by = serializers.ListField(child=serializers.CharField(), help_text="The ids of its follow-ups.")
     attempts = AttemptSerializer(many=True, help_text="The latest 100, or fewer once they hold 4 MiB.")
 
 
@@ -60,12 +71,25 @@ class CountSerializer(serializers.Serializer):
     count = serializers.IntegerField()
 
 
-class Filters(Strict):
+class NameFilters(Strict):
+    prefix = Text(
+        required=False, allow_blank=True, max_length=200, help_text="The start of the timer's name."
+    )
+    label = BoundedList(child=Text(max_length=264), required=False, max_length=20, help_text="key:value")  # type: ignore[assignment]
+
+    def validate_label(self, labels: list[str]) -> list[list[str]]:
+        if not all(":" in label for label in labels):
+            raise serializers.ValidationError("Write it as key:value.")
+        return [label.split(":", 1) for label in labels]
+
+
+class Filters(NameFilters):
     timer = Text(required=False, max_length=200, help_text="A timer's name.")
     state = Word(State.values, required=False)
     since = Instant(required=False, help_text="Due at or after this instant.")
     until = Instant(required=False, help_text="Due at or before this instant.")
     host = Text(required=False, max_length=260, help_text="The destination, with or without its port.")
+    missed_deadline = serializers.BooleanField(required=False)
 
 
 class ExecutionQuery(Filters, PageQuery):
@@ -112,8 +136,9 @@ class AttemptList(Route):
     def get(self, request: Request, id: str) -> Reply:
         """All attempts of an execution that have ended, the first one first."""
         query = PageQuery().run_validation(self.query)
-        scan = attempts.oldest_first(lookup.execution(self.actor.app, id))
-        return page(request, query, Attempt, scan, execution_json.listed_attempts)
+        execution = lookup.execution(self.actor.app, id)
+        present = partial(execution_json.listed_attempts, [execution])
+        return page(request, query, Attempt, attempts.oldest_first(execution), present)
 
 
 one_execution = extend_schema(tags=["executions"], request=None, responses=ExecutionDetailSerializer)

@@ -41,6 +41,15 @@ def cursor_of(query: dict[str, Any], model: type) -> Any:
     return query.get("cursor")
 
 
+def numbers_of_cursor(query: dict[str, Any], form: str) -> tuple[int, ...]:
+    """For a list that is in the order of several numbers. In `form`, each is an N."""
+    if "cursor" not in query:
+        return ()
+    if not re.fullmatch(form.replace("N", "[0-9]{1,18}"), query["cursor"]):
+        raise ValidationError({"cursor": ["This cursor belongs to another list."]})
+    return tuple(map(int, query["cursor"].split(",")))
+
+
 def page_reply(request: Request, results: list[dict[str, Any]], last: Any) -> Reply:
     following = None
     if last is not None:

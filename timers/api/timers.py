@@ -57,10 +57,8 @@ def _patch(route: Route, name: str, fields: Definition) -> Reply:
     return _reply(timers.patch(route.actor, name, fields, conditions.tags_asked_for(route.sent)))
 
 
-class TimerFilters(Strict):
+class TimerFilters(executions.NameFilters):
     state = Word(["active", "paused", "finished"], required=False)
-    prefix = Text(required=False, allow_blank=True, max_length=200, help_text="The start of the name.")
-    label = BoundedList(child=Text(max_length=264), required=False, max_length=20, help_text="key:value")  # type: ignore[assignment]
     source = Text(required=False, max_length=100)  # type: ignore[assignment]
     host = Text(required=False, max_length=260, help_text="The destination, with or without its port.")
     endpoint = Name(required=False)
@@ -73,11 +71,6 @@ class TimerFilters(Strict):
         if "/" in host:
             raise ValidationError("Give a host, such as orders or orders:8000, and not a URL.")
         return host
-
-    def validate_label(self, labels: list[str]) -> list[list[str]]:
-        if not all(":" in label for label in labels):
-            raise ValidationError("Write it as key:value.")
-        return [label.split(":", 1) for label in labels]
 
 
 class TimerQuery(PageQuery, TimerFilters):

@@ -3,7 +3,19 @@ from typing import Any
 from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from timers.api import app, bulk, errors, executions, named, plans, replays, schedules, timers
+from timers.api import (
+    app,
+    audit,
+    bulk,
+    errors,
+    executions,
+    named,
+    plans,
+    replays,
+    schedules,
+    timers,
+    upcoming,
+)
 
 ROUTES: dict[str, Any] = {
     "timers": timers.TimerList,
@@ -12,6 +24,7 @@ ROUTES: dict[str, Any] = {
     "timers/<str:name>/resume": timers.Resume,
     "timers/<str:name>/run": timers.Run,
     "timers/<str:name>/backfill": timers.Backfill,
+    "upcoming": upcoming.Upcoming,
     "batch": timers.Batch,
     "bulk": bulk.Bulk,
     "plan": plans.Plan,
@@ -32,6 +45,7 @@ ROUTES: dict[str, Any] = {
     "throttles/<str:name>": named.ThrottleDetail,
     "endpoints": named.EndpointList,
     "endpoints/<str:name>": named.EndpointDetail,
+    "audit": audit.AuditList,
     "time": schedules.Time,
     "app": app.AppDetail,
 }

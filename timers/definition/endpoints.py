@@ -196,3 +196,21 @@ def mask(settings: Settings) -> Settings:
 
 def host_of(settings: Settings) -> str:
     return target_type("http").destination(_as_target(settings["url"]))
+
+
+def _joined(url: str, path: str) -> str:
+    """`path` starts with '/' or '?', and is put after the host, so it cannot change the origin."""
+    own, (more, _, query) = urlsplit(url), path.partition("?")
+    query = "&".join(filter(None, [own.query, query]))
+    whole = own.path.removesuffix("/") + more if more else own.path
+    return f"{own.scheme}://{own.netloc}{whole}{query and f'?{query}'}"
+
+
+def filled_in(settings: Settings, target: Target, token: str) -> Target:
+    """The target as if it had the endpoint's URL and headers itself."""
+    own = {name.lower() for name in target["headers"]}
+    headers = {name: value for name, value in settings["headers"].items() if name.lower() not in own}
+    headers |= target["headers"]
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    return {**target, "url": _joined(settings["url"], target.get("path", "")), "headers": headers}

@@ -37,6 +37,7 @@ FOLLOW_UPS = ("on_success", "on_failure")
 DEFAULTS: Definition = {
     "retry": DEFAULT_RETRY,
     "expires_after": None,
+    "succeed_within": None,
     "catch_up": "all",
     "overlap": "allow",
     "throttle": None,
@@ -154,6 +155,12 @@ class TimerSerializer(Strict):
     paused = serializers.BooleanField(required=False)
     retry = RetrySerializer(required=False, allow_null=True)
     expires_after = Duration(required=False, allow_null=True)
+    succeed_within = Duration(
+        required=False,
+        allow_null=True,
+        at_most=YEAR,
+        help_text="A due time that has not succeeded this long after it was due raises an alert.",
+    )
     catch_up = Word(["all", "latest"], required=False)
     overlap = Word(["allow", "skip", "queue"], required=False)
     throttle = Name(required=False, allow_null=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from timers.background.stage import Stage
 from timers.background.step import Step
 from timers.progress import Progress
-from timers.store.editing import fixed_delays, follow_up_runs, replays
-from timers.store.firing import announcing, edit_propagation, horizon, planning, probes
+from timers.store.editing import deadlines, fixed_delays, follow_up_runs, replays
+from timers.store.firing import announcing, deadline_notes, edit_propagation, horizon, planning, probes
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
 from timers.store.housekeeping import conversion
@@ -26,6 +26,9 @@ class Stages:
         self.edits = Stage("edits", edit_propagation.follow_further, check, edit_propagation.find)
         self.replays = Stage("replays", replays.release, check, replays.find)
         self.conversion = Stage("conversion", conversion.go_on, check, conversion.find)
+        self.deadlines = Stage(
+            "deadlines", deadlines.judge, check, lambda without: deadline_notes.find(look().now, without)
+        )
         self.all = [
             self.delays,
             self.follow_ups,
@@ -34,6 +37,7 @@ class Stages:
             self.edits,
             self.replays,
             self.conversion,
+            self.deadlines,
         ]
         self.may_announce = False
 
@@ -48,6 +52,7 @@ class Stages:
             (self.edits, there_are.edits),
             (self.replays, there_are.replays),
             (self.conversion, there_are.old_history),
+            (self.deadlines, there_are.deadlines),
         ):
             if has_work:
                 stage.is_wanted = True

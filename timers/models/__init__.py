@@ -14,8 +14,8 @@ from timers.models.execution import (
     Resent,
     State,
 )
-from timers.models.firing import DeferredEdit, Ending, Fence, Wakeup
-from timers.models.history import AuditEntry, Tally
+from timers.models.firing import Deadline, DeferredEdit, Ending, Fence, Miss, Wakeup
+from timers.models.history import AuditEntry, FollowUpRun, FormerEndpoint, FormerTarget, Tally
 from timers.models.home import ELSEWHERE, Home, Stay
 from timers.models.receipt import Receipt
 from timers.models.replay import Replay
@@ -32,6 +32,7 @@ __all__ = [
     "AuditEntry",
     "Broker",
     "Calendar",
+    "Deadline",
     "DeferredEdit",
     "DeleteOutcome",
     "Dismissal",
@@ -40,11 +41,15 @@ __all__ = [
     "Execution",
     "Fence",
     "FollowUp",
+    "FollowUpRun",
+    "FormerEndpoint",
+    "FormerTarget",
     "Home",
     "Identity",
     "Label",
     "Lease",
     "Marker",
+    "Miss",
     "Node",
     "OpenExecution",
     "Origin",

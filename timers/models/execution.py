@@ -67,11 +67,12 @@ class Resent(models.IntegerChoices):
 
 
 class Dismissal(models.IntegerChoices):
-    """How a person gave up a failed execution."""
+    """How a person gave up an execution."""
 
     NONE = 0
     RESOLVED = 1  # its work was done another way
     REPLAY_CANCELLED = 2
+    PAUSE = 3  # it stands for the due times inside a pause
 
 
 def run_id(due: int, timer_id: int, number: int) -> str:
@@ -239,6 +240,7 @@ class Execution:
     attempt_count: int
     started_at: int
     missed_deadline: bool
+    followed: int | None
     host: str
     worker: str | None
     # Until it has ended:

@@ -76,3 +76,40 @@ class Ending(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run} {self.state}"
+
+
+class Deadline(models.Model):
+    """A planned due time must have succeeded by `at`. A dispatcher then judges it, and deletes this."""
+
+    # The run's.
+    id = AsciiText(max_length=29, primary_key=True)
+    app = Link(App, related_name="+")
+    at = Instant()
+    parts = models.SmallIntegerField()
+    # A part has failed for good or was skipped, whatever has become of it since.
+    is_lost = models.BooleanField(db_default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["at"], name="deadline_by_time"),
+            models.Index(fields=["app", "at"], name="deadline_of_app"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.id} {self.at}"
+
+
+class Miss(models.Model):
+    """Missed deadlines of which the alerts have yet to tell. One of them is described."""
+
+    app = Link(App, related_name="+")
+    noted_at = Instant()
+    count = models.IntegerField()
+    timer = ExactText(max_length=NAME_LENGTH)
+    due = Instant()
+    # Of its execution, when it was judged.
+    state = AsciiText(max_length=10)
+    reason = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.timer} {self.due}"

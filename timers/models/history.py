@@ -3,8 +3,8 @@
 from django.db import models
 
 from timers.models.app import NAME_LENGTH, App
-from timers.models.fields import AsciiText, ExactText, Instant, Link
-from timers.models.timer import HOST_LENGTH
+from timers.models.fields import AbbreviatedJson, AsciiText, ExactText, Instant, JsonText, Link
+from timers.models.timer import HOST_LENGTH, Timer
 
 # Upper bounds in milliseconds; `late_more` takes the rest.
 LATENESS_BOUNDS = (5, 10, 25, 50, 100, 250, 1000, 5000, 15000, 60000)
@@ -31,6 +31,7 @@ class Tally(models.Model):
     lost_attempts = models.BigIntegerField(default=0)
     # Attempts that the safety net started, because no message did in time.
     rescued = models.BigIntegerField(default=0)
+    missed_deadlines = models.BigIntegerField(default=0, db_default=0)
 
     # First attempts by lateness; each is counted in one column.
     lateness_sum = models.BigIntegerField(default=0)
@@ -74,3 +75,49 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"
+
+
+class FormerTarget(models.Model):
+    """A target that an edit replaced, with its secrets masked. Attempts may have sent it."""
+
+    app = Link(App, related_name="+")
+    timer = Link(Timer, related_name="+")
+    # The timer's first revision without it.
+    until_revision = models.IntegerField()
+    replaced_at = Instant()
+    target = AbbreviatedJson()
+
+    class Meta:
+        indexes = [models.Index(fields=["timer", "until_revision"], name="former_target_of_timer")]
+
+    def __str__(self) -> str:
+        return f"{self.timer_id} {self.until_revision}"
+
+
+class FormerEndpoint(models.Model):
+    """Likewise for an endpoint that was changed or deleted."""
+
+    app = Link(App, related_name="+")
+    name = ExactText(max_length=NAME_LENGTH)
+    replaced_at = Instant()
+    # Null if an earlier release made the change.
+    masked = JsonText(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["app", "name", "replaced_at"], name="former_endpoint_by_name")]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.replaced_at}"
+
+
+class FollowUpRun(models.Model):
+    """Leads from an execution to its follow-up, whose event leads back."""
+
+    run = AsciiText(max_length=29, primary_key=True)
+    execution_id = AsciiText(max_length=32)
+
+    class Meta:
+        indexes = [models.Index(fields=["execution_id"], name="follow_up_run_by_cause")]
+
+    def __str__(self) -> str:
+        return self.run

@@ -39,6 +39,7 @@ class Timer(models.Model):
     secrets = Sealed(default="")
     retry = AbbreviatedJson()
     expires_after = models.BigIntegerField(null=True)
+    succeed_within = models.BigIntegerField(null=True)
     catch_up = AsciiText(max_length=8)
     overlap = AsciiText(max_length=8)
     throttle = Link(Throttle, null=True, related_name="timers")
@@ -59,6 +60,8 @@ class Timer(models.Model):
     host = ExactText(max_length=HOST_LENGTH)
     weight = models.SmallIntegerField(default=1)
     shard = models.SmallIntegerField()
+    # Null for a one-shot or a manual timer.
+    repeats = models.BooleanField(null=True)
 
     phase = AsciiText(max_length=10, choices=Phase)
     # Counts changes and runs by hand.
@@ -100,8 +103,8 @@ class Timer(models.Model):
             models.Index(fields=["phase", "app", "paused", "name"], name="timer_by_phase"),
             # Retention.
             models.Index(fields=["app", "ended_at"], name="timer_ended"),
-            # Alerts and metrics.
-            models.Index(fields=["plan_error"], name="timer_unplannable"),
+            # Alerts and metrics; and the repeating timers among many one-shots, for what is upcoming.
+            models.Index(fields=["plan_error", "repeats"], name="timer_unplannable"),
             # Re-planning after a calendar changes, and refusing to delete what is in use.
             models.Index(fields=["calendar"], name="timer_by_calendar"),
             models.Index(fields=["throttle"], name="timer_by_throttle"),

@@ -129,11 +129,11 @@ class Schedule:
     def upcoming(self, after: int, count: int) -> list[int]:
         if isinstance(self.series, FixedDelay) and self.series.first == after:  # its start has passed
             after -= 1
-        times = chain.from_iterable(self._batches(after + 1, LAST_INSTANT))
+        times = chain.from_iterable(self.batches(after + 1, LAST_INSTANT))
         return list(islice(times, min(count, self.max_runs or count)))
 
     def count_between(self, first: int, last: int) -> int:
-        return sum(map(len, self._batches(first, last)))
+        return sum(map(len, self.batches(first, last)))
 
     def missed(self, first: int, until: int, keep: int, runs_left: int | None = None) -> Missed:
         """Of the due times in [first, until], or their first `runs_left`, drops all but the newest `keep`."""
@@ -196,14 +196,14 @@ class Schedule:
         last = min(last, LAST_INSTANT if self.end is None else self.end)
         return max(first, self.start or 0), last + 1
 
-    def _batches(self, first: int, last: int) -> Iterator[Sequence[int]]:
+    def batches(self, first: int, last: int) -> Iterator[Sequence[int]]:
         begin, end = self._window(first, last)
         return self.series.batches(begin, end) if begin < end else iter(())
 
     def _nth_after(self, due: int, steps: int) -> int:
         if steps == 0:
             return due
-        for batch in self._batches(due + 1, LAST_INSTANT):
+        for batch in self.batches(due + 1, LAST_INSTANT):
             if steps <= len(batch):
                 return batch[steps - 1]
             steps -= len(batch)

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from itertools import islice
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from xtimer_client import Client
 
 from timerfiles.connecting import PAGE_SIZE
 from timerfiles.errors import CommandError
+from timers.timing import TimingError, parse_duration
 from xtimer_project.terminal.output import Json, say
 
 
@@ -21,6 +23,20 @@ def path(collection: str, name: str) -> str:
 
 def given(options: Namespace, names: Iterable[str]) -> Json:
     return {name: vars(options)[name] for name in names if name in options}
+
+
+def span(client: Client, options: Namespace, ahead: bool = False) -> Json:
+    """`--since` and `--until`. A duration says how long ago, or else how far `ahead`."""
+    bounds = given(options, ("since", "until"))
+    for key, value in bounds.items():
+        if value.strip()[-1:].isalpha() and ":" not in value:  # a duration, then, and no instant
+            try:
+                length = parse_duration(value if ahead else value.strip().removesuffix("ago"))
+            except TimingError as error:
+                meaning = "how far ahead" if ahead else "how long ago"
+                raise CommandError(f"--{key} takes an instant, or {meaning}. {error}") from None
+            bounds[key] = (client.now() + timedelta(milliseconds=length if ahead else -length)).isoformat()
+    return bounds
 
 
 def listed(client: Client, route: str, filters: Json, limit: int | None) -> list[Json]:

@@ -1,4 +1,4 @@
-"""The options of `xtimer timers` and `xtimer executions`."""
+"""The options of the commands that work on one app through the API."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from xtimer_client import Client
 
 from timerfiles.connecting import connect
 from timerfiles.errors import CommandError
-from xtimer_project.terminal import executions, timers
+from xtimer_project.terminal import audit, executions, timers
 from xtimer_project.terminal.output import say
 
 WHERE = "The service is named by XTIMER_URL (default http://localhost:8000) and XTIMER_API_KEY."
@@ -40,7 +40,7 @@ def main(argv: list[str]) -> int:
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="xtimer")
     nouns = parser.add_subparsers(required=True)
-    for noun, add in (("timers", _add_timers), ("executions", _add_executions)):
+    for noun, add in (("timers", _add_timers), ("executions", _add_executions), ("audit", _add_audit)):
         actions = nouns.add_parser(noun, epilog=WHERE).add_subparsers(dest="action", required=True)
         add(partial(_command, actions))
     return parser
@@ -64,6 +64,11 @@ def _add_timers(command: Callable[..., ArgumentParser]) -> None:
     listing = command("list", timers.list_timers, "list timers by name")
     _timer_filters(listing)
     listing.add_argument("--limit", type=_limit, default=None, help="only the first so many")
+    upcoming = command("upcoming", timers.list_upcoming, "list the coming due times, in order")
+    _timer_filters(upcoming)
+    upcoming.add_argument("--limit", type=_limit, default=50, help="a number, or all (50)")
+    for name in ("--since", "--until"):
+        upcoming.add_argument(name, type=_text, help="an instant, or how far ahead, such as 2h")
     command("show", timers.show_timer, "show one timer").add_argument("name", type=_text)
     for action in ("pause", "resume", "delete"):
         acting = command(action, timers.act, f"{action} one timer, or all that the filters find")
@@ -110,6 +115,20 @@ def _add_executions(command: Callable[..., ArgumentParser]) -> None:
     for each in (listing, replay):
         for name in ("--since", "--until"):
             each.add_argument(name, type=_text, help="a due time: an instant, or how long ago, such as 2h")
+        each.add_argument("--prefix", type=_text, help="the start of the timer's name")
+        each.add_argument("--label", type=_text, action="append", metavar="KEY:VALUE", help="may be repeated")
+        each.add_argument("--missed-deadline", action="store_true", help="only those that missed theirs")
+
+
+def _add_audit(command: Callable[..., ArgumentParser]) -> None:
+    listing = command("list", audit.list_entries, "list who changed what, the latest first")
+    listing.add_argument("--subject", type=_text, help="a whole name, or else a part of one")
+    listing.add_argument("--actor", type=_text, help="a part of a person's name, or of a key's start")
+    listing.add_argument("--action", type=_text, dest="action_part", metavar="ACTION", help="such as delete")
+    listing.add_argument("--show", choices=["changes", "one_shots"], help="keys' one-shots are listed apart")
+    listing.add_argument("--limit", type=_limit, default=50, help="a number, or all (50)")
+    for name in ("--since", "--until"):
+        listing.add_argument(name, type=_text, help="an instant, or how long ago, such as 2h")
 
 
 def _text(value: str) -> str:

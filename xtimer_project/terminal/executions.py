@@ -3,14 +3,12 @@
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from datetime import timedelta
 
 from xtimer_client import ApiError, Client, XtimerError
 
 from timerfiles.connecting import explain
 from timerfiles.errors import CommandError
-from timers.timing import TimingError, parse_duration
-from xtimer_project.terminal.asking import given, listed, path
+from xtimer_project.terminal.asking import given, listed, path, span
 from xtimer_project.terminal.output import Json, instant, say, show, table, text
 from xtimer_project.terminal.tail import POLL_SECONDS, Tail
 
@@ -18,15 +16,8 @@ HEADINGS = ("ID", "DUE", "STATE", "ATTEMPTS", "TOOK", "TIMER", "REASON")
 
 
 def _filters(client: Client, options: Namespace) -> Json:
-    filters = given(options, ("timer", "state", "host", "since", "until"))
-    for key, value in given(options, ("since", "until")).items():
-        if value.strip()[-1:].isalpha() and ":" not in value:  # a duration, then, and no instant
-            try:
-                ago = timedelta(milliseconds=parse_duration(value.strip().removesuffix("ago")))
-            except TimingError as error:
-                raise CommandError(f"--{key} takes an instant, or how long ago. {error}") from None
-            filters[key] = (client.now() - ago).isoformat()
-    return filters
+    named = given(options, ("timer", "state", "host", "prefix", "label", "missed_deadline"))
+    return named | span(client, options)
 
 
 def _row(execution: Json) -> tuple[object, ...]:

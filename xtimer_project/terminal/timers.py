@@ -9,7 +9,7 @@ from xtimer_client import Client
 
 from timerfiles.errors import CommandError
 from xtimer_project.terminal import executions
-from xtimer_project.terminal.asking import given, listed, path
+from xtimer_project.terminal.asking import given, listed, path, span
 from xtimer_project.terminal.output import Json, instant, say, show, table, text
 from xtimer_project.terminal.tail import POLL_SECONDS, UNFINISHED
 
@@ -24,6 +24,13 @@ DELETED = {
 def list_timers(client: Client, options: Namespace) -> None:
     found = listed(client, "/timers", given(options, FILTERS), options.limit)
     show(options.json, found, table([("NAME", "STATE", "NEXT RUN", "SCHEDULE", "TARGET"), *map(_row, found)]))
+
+
+def list_upcoming(client: Client, options: Namespace) -> None:
+    filters = given(options, FILTERS) | span(client, options, ahead=True)
+    found = listed(client, "/upcoming", filters, options.limit)
+    rows = [(instant(each["scheduled_for"]), each["timer"]) for each in found]
+    show(options.json, found, table([("DUE", "TIMER"), *rows]))
 
 
 def _row(timer: Json) -> tuple[object, ...]:

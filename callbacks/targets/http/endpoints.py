@@ -5,14 +5,13 @@ import json
 import ssl
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
 
 from callbacks.targets.http import urls
 from callbacks.targets.http.client import Client
 from callbacks.targets.http.tls import tls_context
 from callbacks.targets.http.tokens import Tokens
 from callbacks.targets.readings import MOST_REMEMBERED, Readings
-from timers.definition import certificates
+from timers.definition import certificates, endpoints
 from timers.models import Endpoint
 from timers.sealing import unseal
 from timers.targets import Target
@@ -31,14 +30,6 @@ def _context(app: str, pem: str) -> ssl.SSLContext:
 def _read(app: str, names: list[str]) -> dict[str, str]:
     rows = Endpoint.objects.filter(app__name=app, name__in=names).values_list("name", "settings")
     return {name: unseal(sealed) for name, sealed in rows}
-
-
-def joined(url: str, path: str) -> str:
-    """`path` starts with '/' or '?', and is put after the host, so it cannot change the origin."""
-    own, (more, _, query) = urlsplit(url), path.partition("?")
-    query = "&".join(filter(None, [own.query, query]))
-    whole = own.path.removesuffix("/") + more if more else own.path
-    return f"{own.scheme}://{own.netloc}{whole}{query and f'?{query}'}"
 
 
 class Known:
@@ -65,15 +56,7 @@ class Known:
             self.tokens = Tokens(self._client, self._app, place, oauth2)
 
     def filled_in(self, target: Target, token: str) -> Target:
-        """The target as if it had the endpoint's URL and headers itself."""
-        own = {name.lower() for name in target["headers"]}
-        headers = {
-            name: value for name, value in self._settings["headers"].items() if name.lower() not in own
-        }
-        headers |= target["headers"]
-        if token:
-            headers["Authorization"] = f"Bearer {token}"
-        return {**target, "url": joined(self._settings["url"], target.get("path", "")), "headers": headers}
+        return endpoints.filled_in(self._settings, target, token)
 
 
 class Endpoints:

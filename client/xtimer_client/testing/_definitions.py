@@ -14,7 +14,7 @@ FOLLOW_UPS = ("on_success", "on_failure")
 BODIES = ("json", "body")
 LIMITS = ("timeout", "complete_within")
 DEFAULTS: Json = {"paused": False, "retry": RETRY, "expires_after": None, "labels": {}, "source": None}
-DEFAULTS |= dict.fromkeys(FOLLOW_UPS) | {"keep_finished": False}
+DEFAULTS |= dict.fromkeys(FOLLOW_UPS) | {"keep_finished": False, "succeed_within": None}
 KEPT = ("paused", "source", "keep_finished")  # by a PUT that leaves them out
 # Taken only with these values.
 FIXED = {"catch_up": "all", "overlap": "allow", "throttle": None, "parts": None}
@@ -66,6 +66,7 @@ def draft(name: str, stored: Json, given: Json, whole: bool, now: int) -> Json:
         "target": lambda target: _unmasked(_target(target), stored.get("target", {})),
         "retry": _retry,
         "expires_after": _seconds,
+        "succeed_within": _seconds,
         "labels": lambda labels: {key: str(value) for key, value in labels.items()},
     }
     fields = DEFAULTS | {key: value for key, value in stored.items() if key in KEPT or not whole}

@@ -73,6 +73,8 @@ class FakeStore:
         if not fields:
             return self.timers.pop(name).delete(self.now) if name in self.timers else "not_found"
         if name in self.timers:
+            if record := self.timers[name].passed_over(fields, self.now):
+                self.add(record)
             return self.timers[name].change(fields, self.now)
         self.timers[name] = FakeTimer(name, fields, self.now)
         return "created"
@@ -84,6 +86,6 @@ class FakeStore:
             ended.timer.fields,
         )
         if field and field not in ended.followed and (follower := self.timers.get(fields[field])):
-            ended.followed.add(field)
-            event = {"event": ended.state, "execution": ended.in_full(), "labels": fields["labels"]}
-            self.add(FakeExecution(follower, self.now, event=event))
+            told_of = ended.shown() | {"attempts": ended.attempts[-100:]}
+            event = {"event": ended.state, "execution": told_of, "labels": fields["labels"]}
+            ended.followed[field] = self.add(FakeExecution(follower, self.now, event=event)).id

@@ -16,7 +16,7 @@ class FakeExecution:
     by_hand: bool = False  # such a one runs during a pause
     body: Json = field(default_factory=dict)  # of a run, in place of the target's
     event: Json | None = None  # of a follow-up, if the target has no body
-    followed: set[str] = field(default_factory=set)
+    followed: dict[str, str] = field(default_factory=dict)  # by field, the follow-up's id
     id: str = field(default_factory=lambda: uuid4().hex)
     attempts: list[Json] = field(default_factory=list)
     reason: str | None = None
@@ -108,12 +108,15 @@ class FakeExecution:
             "next_attempt_at": format_instant(self.ready_at) if self.may_start else None,
             "lateness_ms": 0 if self.attempts else None,
             **dict.fromkeys(["part_index", "part_count", "part"]),
+            "origin": "run" if self.by_hand else "follow_up" if self.event else "schedule",
+            "caused_by": self.event and self.event["execution"]["id"],
+            "missed_deadline": None if self.timer.fields["succeed_within"] else False,  # it is not imitated
             "finished_at": self.finished_at and format_instant(self.finished_at),
             "duration_ms": 0 if self.attempts and self.finished_at else None,
         }
 
     def in_full(self) -> Json:
-        return self.shown() | {"attempts": self.attempts[-100:]}
+        return self.shown() | {"followed_by": [*self.followed.values()], "attempts": self.attempts[-100:]}
 
 
 class FakeTimer:
@@ -157,6 +160,16 @@ class FakeTimer:
         elif was_paused and self.next_due:
             self.move_to(self.schedule.first_due(now))
         return "updated"
+
+    def passed_over(self, fields: Json, now: int) -> FakeExecution | None:
+        """The record of a pause that these fields would end."""
+        first, moves = self.next_due, any(fields[key] != self.fields[key] for key in ("paused", "schedule"))
+        is_made_up_for = self.schedule.one_shot or self.schedule.fixed_delay
+        if not (self.fields["paused"] and moves and first and first <= now) or is_made_up_for:
+            return None
+        record, count = FakeExecution(self, first), self.schedule.count_between(first, now)
+        record.finish("skipped", f"A pause passed over {count} due times.", now)
+        return record
 
     def delete(self, now: int) -> str:
         remained, self.deleted = self.state != "finished", True

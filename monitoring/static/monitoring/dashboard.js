@@ -10,6 +10,7 @@ document.addEventListener("DOMContentLoaded", () => {
   Chart.defaults.color = "#8b93a1";
 
   const draw = (name, type, y, label) =>
+    name in charts &&
     new Chart(document.getElementById(name), {
       type,
       data: {
@@ -37,11 +38,12 @@ document.addEventListener("DOMContentLoaded", () => {
   const counts = { beginAtZero: true, ticks: { precision: 0, maxTicksLimit: 5 } };
   const decades = (axis) => (axis.ticks = [1, 10, 100, 1000, 10000, 60000].filter((ms) => ms <= axis.max).map((value) => ({ value })));
   draw("throughput", "bar", { ...counts, stacked: true });
+  draw("upcoming", "bar", counts);
   draw("failures", "bar", counts);
   draw(
     "lateness", "line",
     { type: "logarithmic", min: 1, suggestedMax: 1000, afterBuildTicks: decades, ticks: { callback: duration } },
     (point) => `${point.dataset.label} ${duration(point.raw)}`,
   );
-  setInterval(() => document.hidden || location.reload(), REFRESH_MS);
+  if ("throughput" in charts) setInterval(() => document.hidden || location.reload(), REFRESH_MS);
 });

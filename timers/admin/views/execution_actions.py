@@ -10,7 +10,7 @@ from django.utils.html import strip_tags
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from timers.admin import pages, repeated_forms
+from timers.admin import pages, repeated_forms, sent_requests
 from timers.admin.access import Access, for_operators
 from timers.admin.templatetags.console import STATES, instant, shown_state
 from timers.admin.views import selected
@@ -57,6 +57,16 @@ def _described(access: Access, some: Sequence[Execution]) -> list[str]:
     ]
 
 
+def _changes(access: Access, some: Sequence[Execution]) -> list[str]:
+    """A line for each that would not send what it last sent."""
+    found = dict(
+        access.gather(lambda own: sent_requests.changes([e for e in some if e.app_id in own]).items())
+    )
+    line = _("%(timer)s has changed since its last attempt, and the new request is sent: %(changes)s")
+    lines = [line % {"timer": e.timer_name, "changes": found[e.pk]} for e in some if e.pk in found]
+    return list(dict.fromkeys(lines))[: selected.NAMED]
+
+
 def _last_sent(execution: Execution) -> int | None:
     """If this is after the page was shown, someone else has sent it, or it was still under way."""
     return execution.finished_at or execution.started_at
@@ -91,6 +101,7 @@ def act(request: HttpRequest, access: Access) -> HttpResponse:
     chosen = [row for row in rows if not (ended_at and repeated_forms.overtaken(request, _last_sent(row)))]
     if chosen and (action == "retry" or selected.is_of_search(request)):
         names = _described(access, chosen[: selected.NAMED])
+        names += _changes(access, chosen) if action == "retry" else []
         selected.confirm(request, ACTIONS[action].title, _warning(action, chosen), chosen, names, more)
     pages.act_on_each(request, rows, lambda row: _carry_out(access, action, row), ended_at)
     return pages.back(request, "admin:executions")

@@ -4,16 +4,17 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from timers.admin import pages
+from timers.admin import pages, sent_requests
 from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Bound, Filters, choice, text
 from timers.admin.templatetags.console import EXECUTION_STATES
 from timers.models import Execution, Origin, State
-from timers.store.queries import attempts, durations, executions, timers
+from timers.store.queries import attempts, chains, durations, executions, timers
 from timers.store.queries.executions import ExecutionSelection
 from timers.store.queries.pages import Interleaved, Page, quick_page
 
@@ -31,6 +32,8 @@ class ExecutionFilters(Filters):
     state = choice(_("State"), [("", _("All")), (RETRYING, _("Being retried")), *EXECUTION_STATES.items()])
     timer = text(_("Timer or execution id"), max_length=200, strip=False)
     host = text(_("Host"), max_length=260)
+    label = text(_("Label"), example="team:payments", max_length=300)
+    missed_deadline = choice(_("Deadline"), [("", _("All")), ("yes", _("Missed"))])
     since = Bound(_("Due from"))
     until = Bound(_("Due until"), end=True)
     # What the page says about how it read them.
@@ -38,6 +41,14 @@ class ExecutionFilters(Filters):
 
     def clean_host(self) -> str:
         return self.cleaned_data["host"].lower()
+
+    def clean_label(self) -> list[list[str]]:
+        if (label := self.cleaned_data["label"]) and ":" not in label:
+            raise ValidationError(_("Write it as key:value."))
+        return [[part.strip() for part in label.split(":", 1)]] if label else []
+
+    def clean_missed_deadline(self) -> bool | None:
+        return bool(self.cleaned_data["missed_deadline"]) or None
 
     def clean_timer(self) -> str:
         """Spaces around a name count only if a timer really has them."""
@@ -113,6 +124,15 @@ def detail(request: HttpRequest, access: Access, pk: str) -> HttpResponse:
     execution = found[0]
     access.app(execution.app_id)  # which enters its database
     latest = attempts.latest(execution)
+    cause, followers = chains.caused_by(found).get(pk), chains.followed_by(found)[pk]
     return pages.show(
-        request, "execution", _("Execution %s") % pk, attempts=latest, **_rows(access, [execution])[0]
+        request,
+        "execution",
+        _("Execution %s") % pk,
+        attempts=latest,
+        sent=sent_requests.of(execution, latest),
+        cause_id=cause,
+        causes=executions.load([cause] if cause else []),
+        followers=executions.load(followers),
+        **_rows(access, [execution])[0],
     )

@@ -10,10 +10,10 @@ from timers import timing
 from timers.errors import Busy
 from timers.messages import Message as _
 from timers.models import Phase, Timer
-from timers.models.execution import SERIES_NUMBERS, due_of, first_id_at, number_of
+from timers.models.execution import SERIES_NUMBERS, due_of, first_id_at, number_of, run_of
 from timers.store import clock, sql
-from timers.store.editing import locks, timer_rows
-from timers.store.firing import both_tables, planning, tickets
+from timers.store.editing import locks, pauses, timer_rows
+from timers.store.firing import both_tables, deadline_notes, planning, tickets
 
 CURSOR_COLUMNS = (
     *("next_due", "runs", "awaited_due", "last_run_ended"),
@@ -125,12 +125,17 @@ def rewind(timers: Sequence[Timer], now: int, cancelling: bool = False) -> int:
         for timer_id, *cursor in sql.fetch(query + sql.numbers(owing)):
             timer = by_id[timer_id]
             timer.next_due, timer.runs, timer.phase, timer.awaited_due = cursor
+    if not cancelling:
+        pauses.record(
+            [t.pk for t in timers if t.paused and t.next_due is not None and t.next_due <= now], now
+        )
     planned: dict[int, set[int]] = defaultdict(set)
     removable = _removable(ahead, by_id)
     for row in removable:
         if number_of(row.id) == by_id[row.timer_id].series:
             planned[row.timer_id].add(row.due)
     sql.delete(both_tables.OPEN, [row.id for row in removable if row.untouched])
+    deadline_notes.delete({run_of(row.id) for row in removable if by_id[row.timer_id].succeed_within})
     for timer in timers:
         # One that was cancelled by hand stays, and an earlier rewind may have taken it back already.
         taken_back = [due for due in planned[timer.pk] if timer.next_due is None or due < timer.next_due]

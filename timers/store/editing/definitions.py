@@ -23,6 +23,7 @@ from timers.targets import Target, target_type
 # A worker's room is counted in small HTTP calls. A large body or a thread takes the room of several.
 BYTES_PER_WEIGHT = 32 * 1024
 THREAD_WEIGHT = 16
+DURATIONS = ("expires_after", "succeed_within")
 AS_GIVEN = (
     *("schedule", "retry", "catch_up", "overlap", "parts", "labels"),
     *("after", "paused", "source", "keep_finished"),
@@ -41,7 +42,8 @@ def masked_definition(timer: Timer, throttle: str | None) -> Definition:
         "target": timer.target,
         "paused": timer.paused,
         "retry": timer.retry,
-        "expires_after": None if timer.expires_after is None else timing.to_seconds(timer.expires_after),
+        "expires_after": timer.expires_after and timing.to_seconds(timer.expires_after),
+        "succeed_within": timer.succeed_within and timing.to_seconds(timer.succeed_within),
         "catch_up": timer.catch_up,
         "overlap": timer.overlap,
         "throttle": throttle,
@@ -141,10 +143,10 @@ def columns_for(
     app: App, definition: Definition, references: References, target_changed: bool
 ) -> dict[str, Any]:
     """The columns that hold a definition whose target is unmasked. Raises Invalid."""
-    expires_after = definition["expires_after"]
     columns = {
         **{key: definition[key] for key in (*AS_GIVEN, *FOLLOW_UPS)},
-        "expires_after": None if expires_after is None else round(expires_after * 1000),
+        **{key: definition[key] and round(definition[key] * 1000) for key in DURATIONS},
+        "repeats": definition["schedule"].keys().isdisjoint(("at", "manual")) or None,
         "calendar_id": references.calendar(app, definition["schedule"])[0],
         "throttle_id": references.throttle_id(app, definition["throttle"]),
     }

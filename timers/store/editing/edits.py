@@ -17,9 +17,11 @@ from timers.store import audit, clock, sql
 from timers.store.audit import Actor
 from timers.store.editing import (
     cursors,
+    deadlines,
     definitions,
     dismissals,
     follow_ups,
+    former_targets,
     locks,
     names,
     quota,
@@ -33,6 +35,8 @@ from timers.store.groups import Unready
 _TRACE = ("traceparent", "tracestate")
 # These come with a definition, and are no part of what the timer does.
 _NO_CHANGE = ("after", "reading", "source", *_TRACE)
+# What was planned ahead is planned again, and what is due already stays as it was.
+_REPLANNED = ("schedule", "parts", "paused", "succeed_within")
 _NOT_FOR_EXECUTIONS = ("labels", "keep_finished")
 
 
@@ -191,10 +195,12 @@ def _change(edits: list[_Edit], references: References) -> None:
     if not edits:
         return
     pairs = [(edit, edit.timer) for edit in edits if edit.timer]
-    replanned = {timer.pk: timer for edit, timer in pairs if edit.touches("schedule", "parts", "paused")}
+    replanned = {timer.pk: timer for edit, timer in pairs if edit.touches(*_REPLANNED)}
     now = cursors.rewind(list(replanned.values()), clock.now())
-    passed_on, former_series = {}, {}
+    passed_on, former_series, replaced = {}, {}, []
     for edit, timer in pairs:
+        if edit.touches("target") and cursors.may_have_executions(timer):
+            replaced.append((timer, timer.target))
         if any(path[0] not in _NOT_FOR_EXECUTIONS for path in edit.paths):
             timer.revision += timer.pk not in replanned
             set_again = edit.rearmed and "at" in timer.schedule
@@ -218,8 +224,10 @@ def _change(edits: list[_Edit], references: References) -> None:
                 timer.plan_error = str(error)[:300]
                 timer.plan_at = None if timer.paused else timer.next_due
     timer_rows.save([timer for _, timer in pairs])
+    former_targets.keep(replaced, now)
     dismissals.carry_over(former_series, now)
     _pass_on([timer for _, timer in pairs], passed_on, now)
+    deadlines.excuse([timer for edit, timer in pairs if edit.touches("paused") and not edit.rearmed], now)
 
 
 def _write_labels(edits: Collection[_Edit]) -> None:

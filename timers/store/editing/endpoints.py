@@ -7,7 +7,7 @@ from timers.definition.changes import changed_paths
 from timers.definition.endpoints import Settings
 from timers.errors import Conflict
 from timers.messages import Message as _
-from timers.models import Endpoint, Timer
+from timers.models import Endpoint, FormerEndpoint, Timer
 from timers.models.app import HOST_LENGTH
 from timers.models.fields import to_json
 from timers.sealing import seal, unseal
@@ -22,6 +22,12 @@ def settings_of(row: Endpoint) -> Settings:
     return json.loads(unseal(row.settings))
 
 
+def _keep_former(row: Endpoint) -> None:
+    FormerEndpoint.objects.create(
+        app_id=row.app_id, name=row.name, replaced_at=clock.now(), masked=row.masked
+    )
+
+
 @sql.transaction
 def put(actor: Actor, name: str, given: Settings) -> tuple[Endpoint, bool]:
     """Returns the endpoint, and whether it is new."""
@@ -34,6 +40,8 @@ def put(actor: Actor, name: str, given: Settings) -> tuple[Endpoint, bool]:
     wanted = endpoints.unmask(given, stored, actor.app)
     if wanted != stored:
         before = row.masked
+        if stored:
+            _keep_former(row)
         row.settings, row.masked = seal(to_json(wanted)), endpoints.mask(wanted)
         row.host = endpoints.host_of(wanted)[:HOST_LENGTH]
         row.save(update_fields=["settings", "masked", "host"] if stored else None)
@@ -49,5 +57,6 @@ def delete(actor: Actor, name: str) -> None:
     for ids in TimerSelection([actor.app.pk], endpoint=name).in_name_order().in_steps(3):
         users = Timer.objects.filter(pk__in=ids).order_by("name").values_list("name", flat=True)
         raise Conflict(_("Timers still use this endpoint, such as: {}.").format(", ".join(users)))
+    _keep_former(row)
     row.delete()
     audit.log(actor, clock.now(), "endpoint.delete", name)

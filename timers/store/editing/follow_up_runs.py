@@ -117,6 +117,7 @@ def start(step: Step) -> list[Announcement]:
 
 def _insert(due: Sequence[_FollowUp]) -> list[Announcement]:
     now, rows, followed = clock.now(), list[tuple[Any, ...]](), defaultdict[str, list[str]](list)
+    causes = []
     for each, event in zip(due, events.texts([(e.told_of.id, e.state) for e in due]), strict=True):
         number = FOLLOW_UP_NUMBERS[each.note.id % len(FOLLOW_UP_NUMBERS)]
         first, *others = planning.rows_for(
@@ -124,8 +125,10 @@ def _insert(due: Sequence[_FollowUp]) -> list[Announcement]:
         )
         rows.append((*first, event, each.timer.paused))
         rows += [(*row, shared_events.WITH_FIRST_PART, each.timer.paused) for row in others]
+        causes.append((run_of(first[0]), each.told_of.id))
         followed[each.state] += [part.id for part in each.parts]
     planning.insert(rows, "extras", "paused")
+    sql.insert("timers_followuprun", ("run", "execution_id"), causes)
     announcing.add_wakeups(announcements := planning.announcements_of(rows), now)
     for state, ids in followed.items():
         history.amend(ids, f"followed = COALESCE(followed, 0) | {FOLLOWED[state]}")

@@ -47,6 +47,7 @@ class Glance(NamedTuple):
     edits: bool
     replays: bool
     old_history: bool
+    deadlines: bool
 
 
 def glance(sight: Sight) -> Glance:
@@ -58,6 +59,7 @@ def glance(sight: Sight) -> Glance:
         "timers_deferrededit",
         f"timers_replay {sql.using('replay_to_step')} WHERE step_at <= {sight.now:d}",
         f"timers_marker WHERE name = '{ownership.UNCONVERTED}'",
+        f"timers_deadline {sql.using('deadline_by_time')} WHERE at <= {sight.now:d}",
     )
     (found,) = sql.fetch("SELECT " + ", ".join(f"EXISTS (SELECT 1 FROM {place})" for place in places))
     return Glance(*map(bool, found))

@@ -6,7 +6,7 @@ is planned exactly once, whoever crashes.
 
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
@@ -17,9 +17,9 @@ from timers.background.stage import LONGEST_REST_SECONDS
 from timers.background.step import ROW_BYTES, Step
 from timers.messages import Message as _
 from timers.models import Calendar, Origin, Phase, State, Timer
-from timers.models.execution import CHANGE_BITS, TURNS, execution_id, run_id
+from timers.models.execution import CHANGE_BITS, TURNS, due_of, execution_id, run_id, run_of
 from timers.store import ownership, sql
-from timers.store.firing import announcing, both_tables, lanes, tickets
+from timers.store.firing import announcing, both_tables, deadline_notes, lanes, tickets
 from timers.store.firing.announcing import Announcement
 from timers.store.firing.horizon import RECENT
 from timers.store.firing.transitions import Transitions
@@ -58,6 +58,7 @@ class Planned(NamedTuple):
     overlap: str
     catch_up: str
     paused: bool
+    succeed_within: int | None
 
     @property
     def route(self) -> lanes.Route:
@@ -132,6 +133,7 @@ class _Plan:
     publishing: bool
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     announcements: list[Announcement] = field(default_factory=list)
+    deadlines: list[deadline_notes.Note] = field(default_factory=list)
     # The executions that stand for missed due times which do not run, and what they say.
     dropped: dict[str, str] = field(default_factory=dict)
     # Timers by how far their cursor moves and how many runs that takes, so that most share a statement.
@@ -182,6 +184,11 @@ class _Plan:
             first = timer.next_due
             rows += rows_for(timer, first, first, 0, SCHEDULED, timer.series, False)[:1]
             self.dropped[rows[-1][0]] = reason
+        if timer.succeed_within:
+            self.deadlines += [
+                deadline_notes.Note(run, timer.app_id, due_of(run) + timer.succeed_within, count)
+                for run, count in Counter(run_of(row[0]) for row in rows).items()
+            ]
         self.rows += rows
         self.announcements += announcements
         if due is not None and due <= self.horizon:
@@ -200,6 +207,7 @@ class _Plan:
 
     def write(self) -> None:
         insert(self.rows)
+        deadline_notes.add(self.deadlines)
         announcing.add_wakeups(self.announcements, self.now)
         for (distance, runs), ids in self.moves.items():
             # plan_at comes first: MySQL would let it see the new next_due, and SQLite would not.

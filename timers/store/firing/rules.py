@@ -11,7 +11,7 @@ from itertools import chain
 
 from timers import timing
 from timers.messages import Message as _
-from timers.models import DeferredEdit, Origin, State
+from timers.models import DeferredEdit, Dismissal, Origin, State
 from timers.models.execution import due_of, end_of, first_id_at, number_of, run_of
 from timers.store import sql
 from timers.store.firing import both_tables, tickets, unfinished
@@ -172,21 +172,24 @@ class Judge:
         since = first_id_at(min(ticket.scheduled_for for ticket in latest))
         query = (
             f"SELECT timer_id, id FROM %s WHERE timer_id IN {{keys}} AND id >= '{since}' AND {ON_SCHEDULE} "
-            f"AND due_at <= {self.now:d} ORDER BY timer_id DESC, id DESC"
+            f"AND due_at <= {self.now:d} %s ORDER BY timer_id DESC, id DESC"
         )
         series = {ticket.timer_id: ticket.series for ticket in latest}
         current = {ticket.timer_id for ticket in latest if number_of(ticket.id) == ticket.series}
         last: dict[int, str] = {}
 
-        def read_last(rows: str, timer_ids: Collection[int]) -> None:
-            for ((timer_id, pk),) in sql.first_of_each(query % rows, timer_ids, 1, descending=True).values():
+        def read_last(rows: str, timer_ids: Collection[int], more: str = "") -> None:
+            found = sql.first_of_each(query % (rows, more), timer_ids, 1, descending=True)
+            for ((timer_id, pk),) in found.values():
                 last[timer_id] = max(pk, last.get(timer_id, ""))
 
         # In this order, so that one which ends in between is seen.
         several = [pk for pk in series if self._siblings[pk].unfinished > 1]
         read_last(f"{both_tables.OPEN} {sql.using('execution_of_timer')}", several)
         history = f"{both_tables.PAST} {sql.using('history_of_timer')}"
-        read_last(history, _with_any_since(history, series, since))
+        # What a pause passed over never ran, and so supersedes nothing.
+        is_no_pause = f"AND COALESCE(dismissal, 0) <> {Dismissal.PAUSE:d}"
+        read_last(history, _with_any_since(history, series, since), is_no_pause)
         # A former series supersedes none of the current one: a one-shot may be set again to before its run.
         newest = {
             timer_id: due_of(pk)

@@ -10,7 +10,7 @@ from timers.store import sql
 MINUTE = 60_000
 COLUMNS = (
     *("succeeded", "failed", "skipped", "cancelled"),
-    *("attempts", "failed_attempts", "lost_attempts", "rescued", "lateness_sum"),
+    *("attempts", "failed_attempts", "lost_attempts", "rescued", "missed_deadlines", "lateness_sum"),
     *LATENESS_COLUMNS,
 )
 

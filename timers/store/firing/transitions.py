@@ -29,7 +29,7 @@ from timers.models import Resent, State
 from timers.models.execution import CHANGE_BITS, end_of
 from timers.models.reasons import REASON_LENGTH, dump_reason, dump_tried, load_reason
 from timers.store import sql
-from timers.store.firing import history, lanes, unfinished, wakeups
+from timers.store.firing import deadline_notes, history, lanes, unfinished, wakeups
 from timers.store.firing.end_notes import Endings
 from timers.store.firing.lanes import Route
 from timers.store.firing.tallies import Tallies
@@ -137,6 +137,7 @@ class Transitions:
         self._ordered: dict[int, Ticket] = {}
         self._to_wake: list[str] = []
         self._endings = Endings(now)
+        self._lost_runs: set[str] = set()
         # By attempt number, the long jobs whose wait for a report ends here.
         self._waits_ended: dict[int, list[str]] = defaultdict(list)
         self._tallies = Tallies()
@@ -170,9 +171,13 @@ class Transitions:
         if ticket.on_success or ticket.on_failure or ticket.awaited_due:
             self._endings.add(ticket, state)
 
-    def finish(self, ticket: Ticket, state: State, reason: str = "", host: str = "") -> None:
-        self.end(ticket, state, reason)
+    def finish(
+        self, ticket: Ticket, state: State, reason: str = "", host: str = "", dismissal: int | None = None
+    ) -> None:
+        self.end(ticket, state, reason, dismissal)
         self._tallies.add(ticket.app_id, host or ticket.host, state)
+        if state in (State.FAILED, State.SKIPPED) and ticket.is_on_schedule:
+            self._lost_runs.add(ticket.run)
         if state is State.FAILED:
             self.failures.append(Failure(ticket.id, ticket.app_name, ticket.name, reason[:REASON_LENGTH]))
 
@@ -346,6 +351,7 @@ class Transitions:
                 [self.now, *ids, number],
             )
         self._endings.write()
+        deadline_notes.lose(self._lost_runs, self.now)
         wake(self._to_wake)
         if self._ordered:
             self._wake_next_in_line()

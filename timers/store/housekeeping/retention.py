@@ -7,11 +7,11 @@ from typing import Any
 
 from timers.background.step import BATCH, BYTES, ROW_BYTES, Item, Step
 from timers.models import FINISHED, App, AuditEntry, Node, Origin, Replay, State, Tally, Uptime
-from timers.models.execution import first_id_at, timer_of
+from timers.models.execution import due_of, first_id_at, timer_of
 from timers.models.history import ALL_TIME
 from timers.store import ownership, sql
 from timers.store.editing import follow_ups
-from timers.store.firing import end_notes, shared_events, tickets
+from timers.store.firing import both_tables, end_notes, shared_events, tickets
 from timers.store.housekeeping import chores
 from timers.store.queries.pages import Condition, Scan, among
 
@@ -22,6 +22,8 @@ AUDIT_KEPT_AT_LEAST = 90 * DAY
 NODES_KEPT = 600_000
 # Longer than any long job may be silent.
 UPTIME_KEPT = 400 * DAY
+# What edits replaced, each with what it belongs to.
+FORMER = {"timers_formertarget": "timer", "timers_formerendpoint": "app"}
 
 
 def _delete(table: str, column: str, values: Sequence[Any]) -> int:
@@ -88,9 +90,33 @@ def purge(now: int, retention: int) -> dict[str, int]:
     chores.work_off("history", purge_executions, [_old_executions(now, longest), *briefer])
     ended = [_items(app_id, ended_between(app_id, 0, now - own)) for app_id, own in kept.items()]
     chores.work_off("timers", partial(_purge_timers, now=now, kept=kept, counts=counts), ended)
+    for table, owner in FORMER.items():
+        purge_former = partial(_purge_former, table=table, owner=owner)
+        chores.work_off(table.removeprefix("timers_"), purge_former, [_replaced_before(table, now - DAY)])
     with chores.watched("logs"):
         _purge_logs(now, retention)
     return dict(counts)
+
+
+def _replaced_before(table: str, cutoff: int) -> Iterator[list[Item]]:
+    for ids in Scan(f"{table} t", [[]], [("t.replaced_at < %s", cutoff)], ascending=True).in_steps(BATCH):
+        yield [
+            Item(*row) for row in sql.fetch(f"SELECT app_id, id FROM {table} WHERE id IN {sql.numbers(ids)}")
+        ]
+
+
+@ownership.settled_step_transaction
+def _purge_former(step: Step, table: str, owner: str) -> None:
+    """Those that no stored execution can have sent, since all were due later."""
+    rows = sql.fetch(f"SELECT id, {owner}_id, replaced_at FROM {table} WHERE id IN {sql.numbers(step.ids)}")
+    query = f"SELECT {owner}_id, id FROM {{table}} WHERE {owner}_id = %s ORDER BY id LIMIT 1"
+    firsts = both_tables.fetch(query, {(row[1],) for row in rows}, f"of_{owner}")
+    oldest = dict(sorted(firsts, reverse=True))
+    # An edit reads the time a moment before it takes effect.
+    unused = {pk for pk, of, at in rows if of not in oldest or due_of(oldest[of]) > at + 60_000}
+    for _ in step.in_turns(item for item in step.items if item.id in unused):
+        step.spend(1)
+    _delete(table, "id", step.taken)
 
 
 def _purge_logs(now: int, retention: int) -> None:
@@ -126,6 +152,7 @@ def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counte
                 step.left.add(item.id)
     gone = [pk for pk in step.taken if pk not in step.left]
     _delete("timers_attempt", "execution_id", gone)
+    _delete("timers_followuprun", "execution_id", gone)
     counts["executions"] += sql.delete("timers_history", gone)
 
 
@@ -143,6 +170,7 @@ def _purge_timers(step: Step, now: int, kept: dict[int, int], counts: Counter[st
         "AND NOT EXISTS (SELECT 1 FROM timers_history e WHERE e.timer_id = t.id)",
     )
     _delete("timers_label", "timer_id", gone)
+    _delete("timers_formertarget", "timer_id", gone)
     follow_ups.unlink(gone)
     counts["timers"] += _delete("timers_timer", "id", gone)
 

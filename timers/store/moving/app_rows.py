@@ -19,6 +19,8 @@ from timers.models import (
     AuditEntry,
     Ending,
     FollowUp,
+    FollowUpRun,
+    FormerTarget,
     Label,
     OpenExecution,
     PastExecution,
@@ -44,15 +46,15 @@ END_OF_TIME = 1 << 62
 LIVE_TALLIES = 15 * 60_000
 # The tables whose rows go wherever a timer's or an execution's goes, with the column that names it.
 DETAILS: dict[Table, dict[Table, str]] = {
-    Timer: {Label: "timer_id", FollowUp: "timer_id"},
-    OpenExecution: {Attempt: "execution_id"},
-    PastExecution: {Attempt: "execution_id"},
+    Timer: {Label: "timer_id", FollowUp: "timer_id", FormerTarget: "timer_id"},
+    OpenExecution: {Attempt: "execution_id", FollowUpRun: "execution_id"},
+    PastExecution: {Attempt: "execution_id", FollowUpRun: "execution_id"},
 }
 Bundle = dict[Table, Rows]
 
 
 def _small_tables() -> list[Table]:
-    large = (Timer, FollowUp, OpenExecution, PastExecution, AuditEntry, Tally, Wakeup)
+    large = (Timer, FollowUp, FormerTarget, OpenExecution, PastExecution, AuditEntry, Tally, Wakeup)
     return [table for table in tables.with_an_app() if table not in large]
 
 

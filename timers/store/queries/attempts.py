@@ -13,6 +13,7 @@ from timers.models import Attempt, Execution
 from timers.models.reasons import load_reason, load_tried
 from timers.store import sql
 from timers.store.firing.history import CARRIED
+from timers.store.queries import sent
 from timers.store.queries.pages import PAGE_CHARACTERS, Scan
 
 # What is shown with an execution. The characters hold that many attempts at 100 URLs of a usual length.
@@ -40,18 +41,20 @@ def between(numbers: Mapping[str, tuple[int, int]]) -> dict[str, list[Attempt]]:
     return found
 
 
-def _how_many_fit(execution_id: str, numbers: list[int], characters: int) -> int:
+def _how_many_fit(execution: Execution, numbers: list[int], characters: int) -> int:
     """The one that reaches so many characters is the last."""
     if len(numbers) <= FEW:
         return len(numbers)
     query = "SELECT number, LENGTH(tried) FROM timers_attempt WHERE execution_id = %s AND number IN "
-    sizes = dict(sql.fetch(query + sql.numbers(numbers), [execution_id]))
-    return 1 + sum(total < characters for total in accumulate(sizes.get(n) or 0 for n in numbers[:-1]))
+    sizes = dict(sql.fetch(query + sql.numbers(numbers), [execution.pk]))
+    request = sent.most_characters(execution)
+    totals = accumulate(request + (sizes.get(n) or 0) for n in numbers[:-1])
+    return 1 + sum(total < characters for total in totals)
 
 
-def _page(execution_id: str, numbers: list[Any]) -> tuple[list[Attempt], int]:
-    count = _how_many_fit(execution_id, numbers, PAGE_CHARACTERS)
-    return between({execution_id: (numbers[0], numbers[count - 1])})[execution_id] if count else [], count
+def _page(execution: Execution, numbers: list[Any]) -> tuple[list[Attempt], int]:
+    count = _how_many_fit(execution, numbers, PAGE_CHARACTERS)
+    return between({execution.pk: (numbers[0], numbers[count - 1])})[execution.pk] if count else [], count
 
 
 def oldest_first(execution: Execution) -> Scan:
@@ -61,12 +64,12 @@ def oldest_first(execution: Execution) -> Scan:
         )
 
     carried = scan("timers_history", "t.id = %s AND t.worker IS NOT NULL", "t.attempt_count")
-    rows = partial(_page, execution.pk)
+    rows = partial(_page, execution)
     return scan("timers_attempt", "t.execution_id = %s", "t.number", also=[carried], is_dense=True, rows=rows)
 
 
 def latest(execution: Execution) -> list[Attempt]:
     """The latest first. They are fewer if they are very large."""
     last = execution.attempt_count - (execution.state == "running")
-    count = _how_many_fit(execution.pk, list(range(last, 0, -1)[:LATEST]), LATEST_CHARACTERS)
+    count = _how_many_fit(execution, list(range(last, 0, -1)[:LATEST]), LATEST_CHARACTERS)
     return between({execution.pk: (last - count + 1, last)})[execution.pk][::-1]

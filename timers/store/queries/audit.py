@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from timers.models import AuditEntry
 from timers.store import ownership, sql
 from timers.store.queries.pages import Condition, LatestFirst, Scan, among, contains, select
 
@@ -24,6 +25,11 @@ class AuditSelection:
     # Both inclusive.
     since: int | None = None
     until: int | None = None
+
+    def admits(self, entry: AuditEntry) -> bool:
+        """For the entries that one-shots hold themselves, which were found by their subject."""
+        in_time = (self.since or 0) <= entry.at and (self.until is None or entry.at <= self.until)
+        return in_time and self.actor.lower() in entry.actor.lower() and self.action.lower() in entry.action
 
     def latest_first(self) -> Scan:
         bounds = {"t.subject = %s": self.subject or None, "t.at >= %s": self.since, "t.at <= %s": self.until}

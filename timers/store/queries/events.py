@@ -40,7 +40,7 @@ def texts(outcomes: list[tuple[str, str]]) -> list[str]:
     for pk, execution in ended.items():
         by_attempts[fitting.get(pk, MOST_ATTEMPTS)].append(execution)
     details = {
-        e["id"]: e for latest, some in by_attempts.items() for e in execution_json.with_attempts(some, latest)
+        e["id"]: e for latest, some in by_attempts.items() for e in execution_json.for_events(some, latest)
     }
     timers = Timer.objects.filter(pk__in={execution.timer_id for execution in ended.values()})
     labels = dict(timers.values_list("pk", "labels"))

@@ -17,11 +17,15 @@ from timers.store.queries import timers
 from timers.store.queries.pages import Condition, Scan, among, contains, then_join
 
 UNDER_WAY = _("The call is under way, and will not be retried.")
+HAS_LABEL = (
+    "EXISTS (SELECT 1 FROM timers_label l WHERE l.timer_id = t.timer_id AND `key` = %s AND value = %s)"
+)
 # The fields of `Execution` in each table.
 _IN_BOTH = (
     "t.id, t.app_id, t.timer_id, COALESCE(owner.name, ''), owner.tombstone > 0, t.origin, "
     "COALESCE(t.resent, 0), COALESCE(t.part_index, 0), t.part_count, t.part, t.state, "
-    "COALESCE(t.reason, ''), t.due_at, t.attempt_count, t.started_at, COALESCE(t.missed_deadline, 0)"
+    "COALESCE(t.reason, ''), t.due_at, t.attempt_count, t.started_at, COALESCE(t.missed_deadline, 0), "
+    "t.followed"
 )
 _SHOWN = {
     OPEN: f"{_IN_BOTH}, COALESCE(owner.host, ''), t.worker, t.lane, t.ready_at, t.held, t.paused, "
@@ -102,6 +106,10 @@ class ExecutionSelection:
     until: int | None = None
     # With any port, if it has none.
     host: str | None = None
+    # Of the timer as it is now: the start of its name, and each label's key and value.
+    prefix: str = ""
+    label: Sequence[Sequence[str]] = ()
+    missed_deadline: bool | None = None
     # Those that wait for a retry, whatever `state` says.
     retrying: bool = False
     # They have been failed, or waiting for a later retry, since this instant.
@@ -130,6 +138,12 @@ class ExecutionSelection:
             yield timers.at_host(self.host, "owner" if table == OPEN else "t")
         if self.timer_contains:
             yield contains("owner.name", self.timer_contains)
+        if self.prefix:
+            yield timers.starts_with(self.prefix, "owner")
+        for label in self.label:
+            yield (HAS_LABEL, *label)
+        if self.missed_deadline is not None:
+            yield (f"t.missed_deadline IS {'NOT ' * self.missed_deadline}NULL",)
         if self.as_of is not None and self.retrying:
             yield ("t.started_at <= %s AND t.ready_at > %s", self.as_of, self.as_of)
         elif self.as_of is not None:
@@ -163,7 +177,7 @@ class ExecutionSelection:
             index, served = f"{name}_of_app", [among("t.app_id", self.apps)]
         else:
             index, served = "PRIMARY", []
-        joined |= bool(self.of_live_timers or self.timer_contains or self.besides)
+        joined |= bool(self.of_live_timers or self.timer_contains or self.prefix or self.besides)
         joined |= table == OPEN and self.host is not None
         where = list(self._conditions(table))
         return Scan(

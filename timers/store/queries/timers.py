@@ -38,9 +38,9 @@ STATES = {
 }
 
 
-def _starts_with(prefix: str) -> Condition:
+def starts_with(prefix: str, row: str = "t") -> Condition:
     # A range, because LIKE ignores letter case on SQLite.
-    return ("t.name BETWEEN %s AND %s", prefix, prefix + LAST_CHARACTER * 2)
+    return (f"{row}.name BETWEEN %s AND %s", prefix, prefix + LAST_CHARACTER * 2)
 
 
 def at_host(host: str, row: str = "t") -> Condition:
@@ -98,7 +98,7 @@ class TimerSelection:
     def conditions(self) -> Iterator[Condition]:
         yield among("t.app_id", self.apps)
         if self.prefix:
-            yield _starts_with(self.prefix)
+            yield starts_with(self.prefix)
         if self.search:
             yield contains("t.name", self.search)
         if self.source is not None:
@@ -120,7 +120,7 @@ class TimerSelection:
             yield ("t.tombstone = 0",)
 
     def _by_name(self, app: int, *more: Condition) -> Scan:
-        of_app = [("t.app_id = %s", app), *([_starts_with(self.prefix)] if self.prefix else [])]
+        of_app = [("t.app_id = %s", app), *([starts_with(self.prefix)] if self.prefix else [])]
         where, also = [*replace(self, apps=[app]).conditions(), *more], []
         if self.state:
             index, (phases, paused, _) = sql.using("timer_by_phase"), STATES[self.state]
@@ -166,7 +166,7 @@ class TimerSelection:
         if not self.search or self.prefix:
             return [self._by_name(app) for app in self.apps]
         # Names that start with the search come first, because the index finds those at once.
-        starting, (starts, *bounds) = replace(self, prefix=self.search), _starts_with(self.search)
+        starting, (starts, *bounds) = replace(self, prefix=self.search), starts_with(self.search)
         return [
             *(starting._by_name(app) for app in self.apps),
             *(self._by_name(app, (f"NOT ({starts})", *bounds)) for app in self.apps),
