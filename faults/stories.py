@@ -152,6 +152,23 @@ def held(story: Story) -> None:
         story.promise.held_until = resume.sent
 
 
+def on_hold(story: Story) -> None:
+    """Through an endpoint of its own, so that the hold covers no other story's calls."""
+    ask, hold = story.client.ask, f"/holds/{story.name}"
+    ask("PUT", f"/endpoints/{story.name}", {"url": story.url})
+    due = story.soon()
+    ask(
+        "PUT", f"/timers/{story.name}", {"schedule": {"at": instant(due)}, "target": {"endpoint": story.name}}
+    )
+    rate = story.random.choice([None, 5])
+    begun = ask("PUT", hold, {"host": f"endpoint:{story.name}", "release_per_second": rate})
+    story.linger(6)
+    ended = ask("DELETE", hold, also=(204,))
+    story.promise.must, story.promise.owed_from = {due}, ended.answered
+    if ms(begun.answered + NOTICE_SECONDS) <= due:
+        story.promise.held_until = ended.sent
+
+
 def recurring_deleted(story: Story) -> None:
     if story.set_recurring(1000)[1].status != 400:
         story.linger(6)
@@ -189,6 +206,7 @@ STORIES: list[Callable[[Story], None]] = [
     deleted,
     deleted_as_it_fires,
     held,
+    on_hold,
     recurring_deleted,
     recurring_paused,
     recurring_rescheduled,

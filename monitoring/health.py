@@ -21,6 +21,7 @@ STAGES = [
     ("follow-ups", "dispatcher", all, _("Follow-ups are stuck: some do not start.")),
     ("edits", "dispatcher", all, _("Edits are stuck: some waiting executions do not follow their timers.")),
     ("replays", "dispatcher", all, _("Replays are stuck: some release nothing.")),
+    ("holds", "dispatcher", all, _("Holds are stuck: some that have ended still slow calls down.")),
 ]
 HOUSEKEEPING_IS_STUCK = _("Housekeeping is stuck: some old rows or removed apps are not deleted.")
 

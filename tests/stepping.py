@@ -61,7 +61,7 @@ class Service:
         sight, announced = self.sight(lookahead), []
         self.follow()
         stages = self.stages(lookahead, lambda announcements, _: announced.extend(announcements))
-        finish(stages.planning, stages.edits, stages.replays, stages.deadlines)
+        finish(stages.planning, stages.edits, stages.replays, stages.holds, stages.deadlines)
         while taken := announcing.take(sight):
             announced += taken
         return announced
@@ -77,7 +77,7 @@ class Service:
         while lanes:
             pulled = pulls.pull(dict.fromkeys(sorted(lanes), room), "worker@test")
             claimed += pulled.claimed
-            lanes = pulled.more_since
+            lanes = {*pulled.more_since, *pulled.fed_lanes}
         return claimed
 
     def claim_as_read(self, tickets):

@@ -104,6 +104,14 @@ class TargetType(ABC):
         """Where calls go. Calls to one destination share a lane, and are counted and alerted together."""
         return target["type"]
 
+    def alternatives(self, target: Target, part_index: int) -> list[str]:
+        """Where this part's call may go, if the target has several destinations. A hold passes over some."""
+        return []
+
+    def without(self, target: Target, held: tuple[str, ...]) -> Target:
+        """The target of an attempt that must not go to these of its `alternatives`."""
+        return target
+
     def check(self, target: Target, app: App) -> None:  # noqa: B027 (optional)
         """Raise `Invalid` if this app may not use this target. Called when a timer is saved."""
 

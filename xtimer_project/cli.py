@@ -16,11 +16,13 @@ USAGE = """usage: xtimer COMMAND [--help]
   app                 create and move apps; manage their keys, secrets and caps
   broker              define the brokers that celery and queue targets use
   rekey               encrypt stored secrets with the current XTIMER_SECRET_KEY
+  sanitize            make a restored copy of the database harmless
   person              say who may log in to the admin, and what they may do
   createsuperuser     add a superuser, asking for the password
   timers              list, show, pause, resume, run or delete an app's timers
   executions          list, show, tail or replay its executions
   audit               list who changed what in it
+  holds               keep its calls from starting, list such holds, or release one
   apply, export       keep timers in a YAML file
   import              turn a crontab, or the jobs of Celery beat or XXL-JOB, into such a file
 """
@@ -35,7 +37,7 @@ def main() -> None:
         from timerfiles import cli
 
         sys.exit(cli.main(arguments))
-    if arguments[0] in ("timers", "executions", "audit"):  # so are these
+    if arguments[0] in ("timers", "executions", "audit", "holds"):  # so are these
         from xtimer_project.terminal import cli as terminal
 
         sys.exit(terminal.main(arguments))

@@ -46,6 +46,8 @@ def _call(ticket: Ticket, now: int) -> Call:
     target, _ = _decode(ticket.target or "")
     if ticket.secrets:
         target.update(json.loads(ticket.secrets))
+    if ticket.passed_over:
+        target = target_type(target["type"]).without(target, ticket.passed_over)
     traceparent, tracestate = ticket.traceparent, ticket.tracestate
     if ticket.extras:
         extras = json.loads(ticket.extras)

@@ -88,8 +88,8 @@ class Sender:
             database.keep_connected()
         self.backlogs = self.scheduler.tidy()
         for _, name, app_id, since in overdue:
-            # A throttle's backlog is meant to be late, so draining it is no rescue.
-            self.scheduler.want_pull(name, app_id, since, rescuing=lanes.throttle_of(name) is None)
+            # A throttle's or a hold's backlog is meant to be late, so draining it is no rescue.
+            self.scheduler.want_pull(name, app_id, since, rescuing=not lanes.is_paced(name))
         self._ring()
 
     def clock_stepped(self) -> None:
@@ -157,6 +157,7 @@ class Sender:
             self.progress.failed()
             pulled = pulls.Pulled()
         self.scheduler.pulled(some, pulled, self.clock.now())
+        self.recorded(pulled.fed_lanes, self.clock.now())
         self.reporter.failed(pulled.failures)
         for rescued in (False, True):
             if claimed := [ticket for ticket in pulled.claimed if ticket.rescued == rescued]:

@@ -335,6 +335,38 @@ class Routes:
         return _remove("endpoints", name)
 
     @Route
+    def set_hold(
+        self,
+        name: d.Name,
+        *,
+        host: str | None = None,
+        all: bool = False,
+        from_: d.Instant | None = None,
+        until: d.Instant | None = None,
+        release_per_second: float | None = None,
+        reason: str | None = None,
+    ) -> Exchange[Json]:
+        """Keep the calls to `host`, or all of the app's, from starting. They wait and use no attempt."""
+        calls, span = {"host": host, "all": all}, {"from": from_, "until": until}
+        body = {**calls, **span, "release_per_second": release_per_second, "reason": reason}
+        return Exchange("PUT", _path("holds", name), dict, body)
+
+    @Route
+    def hold(self, name: d.Name) -> Exchange[Json]:
+        return Exchange("GET", _path("holds", name), dict)
+
+    @Route
+    def holds(self) -> Listing[Json]:
+        return Listing("/holds", dict, {})
+
+    @Route
+    def release_hold(self, name: d.Name, *, at_once: bool = False) -> Exchange[None]:
+        """End it. What has gathered starts at the hold's rate, or `at_once`."""
+        return Exchange(
+            "DELETE", _path("holds", name), _nothing, None, {"at_once": "true"} if at_once else {}
+        )
+
+    @Route
     def request(self, method: str, path: str, body: Any = None) -> Exchange[Any]:
         """Any route, with its answer as the API gives it: `request("GET", "/time")`."""
         url, is_safe = urlsplit(path), method.upper() == "GET"

@@ -55,6 +55,9 @@ WALK = [
     ("PUT", "endpoints/<str:name>", {"url": "http://orders/", "headers": {"A": "********"}}, 400),
     ("PUT", "endpoints/<str:name>", {"url": "http://other/"}, 201),
     ("POST", "plan", {"timers": [timer(name="x", throttle="x")]}, 400),
+    ("GET", "holds", None, EMPTY),
+    *((method, "holds/<str:name>", None, 404) for method in ("GET", "DELETE")),
+    ("PUT", "holds/<str:name>", {"all": True}, 201),
     ("GET", "time", None, 200),
     ("GET", "app", None, 200),
     ("PUT", "calendars/<str:name>", {"country": "US"}, 201),
@@ -83,6 +86,7 @@ def test_the_walk_covers_every_route():
 def test_nothing_crosses_apps_and_nothing_opens_without_a_key(api, service):
     api.put("/calendars/x", {"on": ["2027-01-01"]})
     api.put("/endpoints/x", {"url": "http://orders/", "headers": {"A": "secret"}})
+    api.put("/holds/x", {"host": "elsewhere"})
     api.put("/throttles/x", {"max_in_flight": 10})
     target = {**TIMER["target"], "headers": {"A": "secret"}}
     fields = {"throttle": "x", "labels": {"team": "pay"}, "source": "file", "retry": {"max_attempts": 1}}

@@ -66,7 +66,7 @@ def test_a_method_can_send_all_that_its_route_takes(sent, verb, path):
     if body := operation.get("requestBody"):
         takes |= writable(body["content"]["application/json"]["schema"]["$ref"].split("/")[-1])
     takes -= {"cursor"} | ({"name"} if "{name}" in path else set())
-    takes -= {"limit"} if path.endswith(("calendars", "throttles", "endpoints")) else set()
+    takes -= {"limit"} if path.endswith(("calendars", "throttles", "endpoints", "holds")) else set()
     takes -= {"ok"} if path.endswith("heartbeat") else set()  # it can only be true
 
     assert takes - sent[route_of(verb, path)] == set()

@@ -229,3 +229,24 @@ def test_upcoming_takes_how_far_ahead(api, xtimer):
     api.set("report", HOURLY)
     lines = xtimer("timers", "upcoming", "--since", "90m", "--until", "2h").out.splitlines()
     assert lines[1:] == ["2027-01-01T02:00:00Z  report"]
+
+
+def test_a_hold_is_set_listed_and_released(xtimer, client, api, service):
+    made = xtimer(
+        "holds", "set", "window", "--host", "orders", "--until", "2h", "--release-per-second", "0.5"
+    )
+    assert "2027-01-01T02:00:00Z  0.5/s" in made.out
+    for name in "ab":
+        api.set(name, NOW)
+    assert service.fire() == []
+    assert xtimer("holds", "list", "--json").json == [[client.hold("window")]]
+    assert xtimer("holds", "release", "window").status == 0
+    assert len(service.fire()) == 1
+    assert xtimer("holds", "release", "window", "--at-once").status == 0
+    assert len(service.fire()) == 1
+    assert xtimer("holds", "list").err == "There are no holds.\n"
+    assert xtimer("holds", "set", "window").status == 2
+
+    assert client.set_hold("later", all=True, from_=client.now().replace(year=2028))["state"] == "planned"
+    client.release_hold("later")
+    assert list(client.holds()) == []

@@ -11,12 +11,12 @@ from tests.console.support import Person, everything, words
 from tests.executions import Execution
 from tests.stepping import ERROR, LocalApi
 from timers.admin import urls
-from timers.models import Calendar, Endpoint, Replay, Throttle, Timer
+from timers.models import Calendar, Endpoint, Hold, Replay, Throttle, Timer
 from timers.store.accounts import brokers
 from timers.store.queries.executions import ExecutionSelection
 from xtimer_project.roles.beat import install_schedules
 
-ACTIONS = ("pause", "run", "delete", "retry", "resolve", "add-key", "rotate", "caps")
+ACTIONS = ("pause", "run", "delete", "retry", "resolve", "add-key", "rotate", "caps", "release")
 
 
 @pytest.fixture
@@ -26,6 +26,7 @@ def billing(service):
     api.set("invoice", {"after": 0}, retry={"max_attempts": 1})
     api.put("/calendars/invoice-days", {})
     api.put("/throttles/invoice-pace", {})
+    api.put("/holds/invoice-window", {"host": "elsewhere"})
     api.put("/endpoints/invoices", {"url": "http://billing/"})
     service.fire(ERROR)
     install_schedules()
@@ -35,6 +36,7 @@ def billing(service):
         "app": api.app,
         "replay": Replay.objects.create(app=api.app, selection=failures, total=1, started_at=0, step_at=0),
         "endpoint": Endpoint.objects.first(),
+        "hold": Hold.objects.first(),
         "broker": brokers.set_broker("invoice-queue", "redis://broker.invalid/0", [api.app], "a test"),
         "person": Person("billing-person", "viewer", api.app).user,
         "housekeeping": PeriodicTask.objects.first(),

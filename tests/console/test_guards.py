@@ -13,9 +13,9 @@ from django_celery_beat.models import PeriodicTask
 from monitoring.alerts import channels
 from tests.console.support import Person, everything, filled, words
 from tests.executions import Execution
-from tests.stepping import ERROR, URL
+from tests.stepping import ERROR, URL, Service
 from timers.admin import urls
-from timers.models import Calendar, Endpoint, Replay, Throttle, Timer
+from timers.models import Calendar, Endpoint, Hold, Replay, Throttle, Timer
 from timers.store import clock as store_clock
 from timers.store.accounts import apps, brokers
 from timers.store.queries.executions import ExecutionSelection
@@ -32,6 +32,7 @@ READING = {
     "execution",
     "audit",
     "upcoming",
+    "holds",
     "apps",
 }
 READING |= {"app", "endpoints", "calendars", "throttles", "brokers", "people", "housekeeping"}
@@ -87,6 +88,18 @@ def _stopped(api, rows):
     Replay.objects.create(app=api.app, selection=chosen.stored(), total=9, **ended)
 
 
+def _holding(api, rows):
+    api.put("/holds/window", {"all": True, "release_per_second": 1})
+    rows["hold"] = Hold.objects.get()
+
+
+def _releasing(api, rows):
+    _holding(api, rows)
+    api.post("/timers/t/run")
+    Service.claim(None)
+    api.delete("/holds/window")
+
+
 NEW_TIMER = {"app": "{app}", "name": "new", "schedule-after": "1h", "target-http-urls": URL}
 CASES = [
     Case("timer-add", typed=NEW_TIMER),
@@ -103,6 +116,10 @@ CASES = [
     Case("replay"),
     Case("replay-stop", page="index", prepare=_replaying),
     Case("replay-continue", page="index", prepare=_stopped),
+    Case("hold", typed={"host": "orders"}),
+    Case("hold", row="hold", typed={"reason": "Repairs"}, theirs={"until": "2027-02-01"}, prepare=_holding),
+    Case("hold-act", "release", "holds", prepare=_holding, asks=True),
+    Case("hold-act", "at-once", "holds", prepare=_releasing, asks=True),
     Case("app-add", typed={"name": "mail"}),
     Case("app-remove", row="app", typed={"name": "shop"}),
     Case("app-act", "add-key", "app", "app", {"label": "production"}),

@@ -86,6 +86,7 @@ class Model:
     def __init__(self, now):
         self.now, self.timers, self.throttles, self.executions = now, {}, {}, []
         self.ended = []
+        self.holds = {}
 
     def unfinished(self, timer=None):
         return [e for e in self.executions if e.state in UNFINISHED and timer in (None, e.run.timer)]
@@ -244,8 +245,15 @@ class Model:
             return True
         return overlap != "allow" and any(other.has("running") for other in others)
 
+    def is_held(self, execution):
+        """Every timer calls the same host, and no release has a rate that matters."""
+        return any(
+            hold.get("host") != "elsewhere" and hold["from"] <= self.now < (hold["until"] or self.now + 1)
+            for hold in self.holds.values()
+        )
+
     def waits(self, execution):
-        if execution.paused or execution.ready_at > self.now:
+        if self.is_held(execution) or execution.paused or execution.ready_at > self.now:
             return True
         return self.waits_for_its_throttle(execution) or self.waits_for_another_run(execution)
 

@@ -90,6 +90,18 @@ class Trial:
         self.model.throttles[name]["paused"] = self.chance.random() < 0.4
         self.ask("PUT", f"/throttles/{name}", self.model.throttles[name])
 
+    def hold(self):
+        name, begins = self.one_of(["window", "outage"]), self.model.now + self.one_of([0, 0, 3])
+        calls = self.one_of([{"all": True}, *({"host": h} for h in ("orders", "orders:8000", "elsewhere"))])
+        span = {"from": begins, "until": self.one_of([None, begins + 2, begins + 6])}
+        self.model.holds[name] = {**calls, **span, "release_per_second": self.one_of([None, 10**6])}
+        self.ask("PUT", f"/holds/{name}", self.model.holds[name])
+
+    def release(self):
+        if name := self.one_of(self.model.holds):
+            until = self.model.holds.pop(name)["until"]
+            assert self.api.delete(f"/holds/{name}").status_code == 204 or until <= self.model.now
+
     def delete(self):
         if not self.model.is_followed_by_name((timer := self.a_timer()).name):
             assert self.ask("DELETE", f"/timers/{timer.name}")["outcome"] == self.model.delete(timer)
@@ -205,6 +217,7 @@ class Trial:
     def operate(self):
         often = [self.wait, self.answer] * 5 + [self.create, self.edit, self.run, self.backfill] * 2
         seldom = [self.pause, self.pause_a_throttle, self.delete, self.replay, self.retry_or_cancel]
+        seldom += [self.hold, self.release, self.release]
         self.one_of([*often, *seldom, self.restart] if self.model.timers else [self.create])()
         self.model.advance()
         self.compare()
@@ -212,6 +225,8 @@ class Trial:
             self.make_calls()
 
     def let_everything_end(self):
+        while self.model.holds:
+            self.release()
         for name, throttle in self.model.throttles.items():
             throttle.update(paused=False, max_in_flight=None)
             self.ask("PUT", f"/throttles/{name}", throttle)

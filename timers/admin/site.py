@@ -20,6 +20,7 @@ SIDEBAR = (
             ("timers", _("Timers"), "alarm"),
             ("upcoming", _("Upcoming"), "event_upcoming"),
             ("executions", _("Executions"), "send"),
+            ("holds", _("Holds"), "front_hand"),
             ("audit", _("Audit log"), "history"),
         ),
     ),

@@ -9,6 +9,7 @@ from timers.api import (
     bulk,
     errors,
     executions,
+    holds,
     named,
     plans,
     replays,
@@ -46,6 +47,8 @@ ROUTES: dict[str, Any] = {
     "endpoints": named.EndpointList,
     "endpoints/<str:name>": named.EndpointDetail,
     "audit": audit.AuditList,
+    "holds": holds.HoldList,
+    "holds/<str:name>": holds.HoldDetail,
     "time": schedules.Time,
     "app": app.AppDetail,
 }

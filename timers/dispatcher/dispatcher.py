@@ -92,7 +92,7 @@ class Dispatcher:
         stages = self.stages
         planning, backlogs = (
             [stages.delays, stages.planning],
-            [stages.edits, stages.replays, stages.conversion, stages.deadlines],
+            [stages.edits, stages.replays, stages.holds, stages.conversion, stages.deadlines],
         )
         # One end of a burst is computed while the database writes the other. SQLite has one writer.
         (backlogs if sql.is_mysql() else planning).append(stages.planning_ahead)

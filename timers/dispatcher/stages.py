@@ -5,7 +5,7 @@ from collections.abc import Callable
 from timers.background.stage import Stage
 from timers.background.step import Step
 from timers.progress import Progress
-from timers.store.editing import deadlines, fixed_delays, follow_up_runs, replays
+from timers.store.editing import deadlines, fixed_delays, follow_up_runs, holds, replays
 from timers.store.firing import announcing, deadline_notes, edit_propagation, horizon, planning, probes
 from timers.store.firing.announcing import Publish
 from timers.store.firing.horizon import Sight
@@ -25,6 +25,7 @@ class Stages:
         self.follow_ups = Stage("follow-ups", self._follow, check, follow_up_runs.find)
         self.edits = Stage("edits", edit_propagation.follow_further, check, edit_propagation.find)
         self.replays = Stage("replays", replays.release, check, replays.find)
+        self.holds = Stage("holds", holds.wind_down, check, holds.find)
         self.conversion = Stage("conversion", conversion.go_on, check, conversion.find)
         self.deadlines = Stage(
             "deadlines", deadlines.judge, check, lambda without: deadline_notes.find(look().now, without)
@@ -36,6 +37,7 @@ class Stages:
             self.planning_ahead,
             self.edits,
             self.replays,
+            self.holds,
             self.conversion,
             self.deadlines,
         ]
@@ -51,6 +53,7 @@ class Stages:
             (self.follow_ups, there_are.endings),
             (self.edits, there_are.edits),
             (self.replays, there_are.replays),
+            (self.holds, there_are.holds),
             (self.conversion, there_are.old_history),
             (self.deadlines, there_are.deadlines),
         ):

@@ -16,6 +16,7 @@ from timers.models.execution import (
 )
 from timers.models.firing import Deadline, DeferredEdit, Ending, Fence, Miss, Wakeup
 from timers.models.history import AuditEntry, FollowUpRun, FormerEndpoint, FormerTarget, Tally
+from timers.models.hold import Hold
 from timers.models.home import ELSEWHERE, Home, Stay
 from timers.models.receipt import Receipt
 from timers.models.replay import Replay
@@ -44,6 +45,7 @@ __all__ = [
     "FollowUpRun",
     "FormerEndpoint",
     "FormerTarget",
+    "Hold",
     "Home",
     "Identity",
     "Label",

@@ -9,6 +9,8 @@ NAME_LENGTH = 200
 HOST_LENGTH = 120
 # With an endpoint's name after it, this is the `host` of the timers that use the endpoint.
 ENDPOINT_HOST = "endpoint:"
+# Destinations that begin so go on with a name, whose letter case counts.
+BY_NAME = (ENDPOINT_HOST, "broker:")
 ENDPOINT_NAME_LENGTH = 100
 
 

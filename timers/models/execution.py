@@ -25,6 +25,8 @@ from timers.models.reasons import REASON_COLUMN_LENGTH, Reason, TriedList
 from timers.models.timer import HOST_LENGTH, Timer
 
 LANE_LENGTH = HOST_LENGTH + 22
+# With a hold's id, the lane of the executions that wait for it.
+HOLD_PREFIX = "hold:"
 # A version is the timer's revision, followed by this many bits that count the row's own changes.
 CHANGE_BITS = 24
 # A run's number is its timer's series if the schedule gave it. Runs of one millisecond go in this order.
@@ -169,6 +171,8 @@ class OpenExecution(_Stored):
     report_within = models.BigIntegerField(null=True)
     # Waits for a resume or for another due time, and is woken by it.
     held = models.BooleanField(db_default=False)
+    # It has had its turn in a hold's release, and now waits for its throttle.
+    released = models.BooleanField(null=True)
 
     # Failed attempts that count against `retry.max_attempts`.
     failures = models.IntegerField(null=True)
@@ -260,6 +264,11 @@ class Execution:
     @property
     def scheduled_for(self) -> int:
         return due_of(self.pk)
+
+    @property
+    def is_held(self) -> bool:
+        """Nobody knows when its next attempt will be."""
+        return self.held or self.lane.startswith(HOLD_PREFIX)
 
     def __str__(self) -> str:
         return self.pk

@@ -12,7 +12,7 @@ from xtimer_client import Client
 
 from timerfiles.connecting import connect
 from timerfiles.errors import CommandError
-from xtimer_project.terminal import audit, executions, timers
+from xtimer_project.terminal import audit, executions, holds, timers
 from xtimer_project.terminal.output import say
 
 WHERE = "The service is named by XTIMER_URL (default http://localhost:8000) and XTIMER_API_KEY."
@@ -40,7 +40,8 @@ def main(argv: list[str]) -> int:
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="xtimer")
     nouns = parser.add_subparsers(required=True)
-    for noun, add in (("timers", _add_timers), ("executions", _add_executions), ("audit", _add_audit)):
+    nouns = {"timers": _add_timers, "executions": _add_executions, "audit": _add_audit, "holds": _add_holds}
+    for noun, add in nouns.items():
         actions = nouns.add_parser(noun, epilog=WHERE).add_subparsers(dest="action", required=True)
         add(partial(_command, actions))
     return parser
@@ -129,6 +130,24 @@ def _add_audit(command: Callable[..., ArgumentParser]) -> None:
     listing.add_argument("--limit", type=_limit, default=50, help="a number, or all (50)")
     for name in ("--since", "--until"):
         listing.add_argument(name, type=_text, help="an instant, or how long ago, such as 2h")
+
+
+def _add_holds(command: Callable[..., ArgumentParser]) -> None:
+    setting = command("set", holds.set_hold, "keep calls from starting, now or in a planned window")
+    setting.add_argument("name", type=_text)
+    calls = setting.add_mutually_exclusive_group(required=True)
+    calls.add_argument("--host", type=_text, help="with or without its port; or endpoint:NAME, broker:NAME")
+    calls.add_argument("--all", action="store_true", help="every call of the app")
+    for name in ("--from", "--until"):
+        setting.add_argument(name, type=_text, help="an instant, or how long from now, such as 2h")
+    setting.add_argument(
+        "--release-per-second", type=_text, metavar="N", help="the rate afterwards (at once)"
+    )
+    setting.add_argument("--reason", type=_text, help="shown wherever a held execution is")
+    command("list", holds.list_holds, "list those that are planned, in force or releasing")
+    release = command("release", holds.release, "end a hold, and start what has gathered")
+    release.add_argument("name", type=_text)
+    _flag(release, "--at-once", "without the hold's rate")
 
 
 def _text(value: str) -> str:

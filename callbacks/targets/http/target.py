@@ -40,6 +40,12 @@ class HttpTarget(TargetType):
             return ENDPOINT_HOST + target["endpoint"]
         return urls.parse(urls.of(target)[0]).destination
 
+    def alternatives(self, target: Target, part_index: int) -> list[str]:
+        return [urls.parse(url).destination for url in target.get("urls", ())]
+
+    def without(self, target: Target, held: tuple[str, ...]) -> Target:
+        return {**target, "urls": [url for url in target["urls"] if urls.parse(url).destination not in held]}
+
     def check(self, target: Target, app: App) -> None:
         # Only to tell the user early. What counts is the check on the address that is connected to.
         for place in map(urls.parse, urls.of(target)):

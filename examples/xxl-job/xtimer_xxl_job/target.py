@@ -124,6 +124,16 @@ class XxlJobTarget(TargetType):
     def destination(self, target: Target) -> str:
         return target_type("http").destination(_as_http(target))
 
+    def alternatives(self, target: Target, part_index: int) -> list[str]:
+        urls = (
+            target["urls"][part_index : part_index + 1] if target["route"] == "broadcast" else target["urls"]
+        )
+        return [self.destination({**target, "urls": [url]}) for url in urls]
+
+    def without(self, target: Target, held: tuple[str, ...]) -> Target:
+        free = [url for url in target["urls"] if self.destination({**target, "urls": [url]}) not in held]
+        return {**target, "urls": free}
+
     def check(self, target: Target, app: App) -> None:
         target_type("http").check(_as_http(target), app)
 

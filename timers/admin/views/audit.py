@@ -31,6 +31,7 @@ DELETED = {
 LISTS = {
     "calendar": "calendars",
     "throttle": "throttles",
+    "hold": "holds",
     "broker": "brokers",
     "person": "people",
     "housekeeping": "housekeeping",

@@ -94,7 +94,7 @@ def _rows(access: Access, some: list[Execution]) -> list[dict[str, Any]]:
             "reason": reasons[each.pk],
             "lateness": lateness.get(each.pk),
             "duration": lasted.get(each.pk),
-            "next_attempt_at": each.ready_at if each.state == State.PENDING and not each.held else None,
+            "next_attempt_at": each.ready_at if each.state == State.PENDING and not each.is_held else None,
         }
         for each in some
     ]

@@ -37,7 +37,7 @@ def digest_of(key: str) -> str:
     return hashed(key.encode(errors="replace")).hexdigest()
 
 
-def _new_signing_secret() -> str:
+def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
@@ -48,7 +48,7 @@ def create_app(name: str, by: str, key: str | None = None, secret: str | None = 
         raise Invalid(_("A signing secret is whsec_ and 24 to 64 random bytes in Base64."))
     if App.objects.filter(name=name).exists():
         raise Conflict(_("An app named '{}' exists already.").format(name), "name")
-    secret, now = secret or _new_signing_secret(), clock.now()
+    secret, now = secret or new_signing_secret(), clock.now()
     actor = Actor(App.objects.create(name=name, signing_secrets=seal(secret), created_at=now), by)
     ownership.settle_in([actor.app.pk])
     audit.log(actor, now, "app.create", name)
@@ -153,7 +153,7 @@ def start_rotation(actor: Actor) -> str:
     current = signing_secrets(app)
     if len(current) > 1:
         raise Conflict(_("A rotation is under way: finish it first."))
-    secret = _new_signing_secret()
+    secret = new_signing_secret()
     _store_secrets(app, [secret, *current])
     audit.log(actor, clock.now(), "secret.rotate", app.name)
     return secret

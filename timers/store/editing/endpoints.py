@@ -13,7 +13,7 @@ from timers.models.fields import to_json
 from timers.sealing import seal, unseal
 from timers.store import audit, clock, sql
 from timers.store.audit import Actor
-from timers.store.editing import named
+from timers.store.editing import holds, named
 from timers.store.queries.timers import TimerSelection
 
 
@@ -39,12 +39,14 @@ def put(actor: Actor, name: str, given: Settings) -> tuple[Endpoint, bool]:
     stored = settings_of(row) if row.pk else None
     wanted = endpoints.unmask(given, stored, actor.app)
     if wanted != stored:
-        before = row.masked
+        before, former_host = row.masked, row.host
         if stored:
             _keep_former(row)
         row.settings, row.masked = seal(to_json(wanted)), endpoints.mask(wanted)
         row.host = endpoints.host_of(wanted)[:HOST_LENGTH]
         row.save(update_fields=["settings", "masked", "host"] if stored else None)
+        if stored and row.host != former_host:
+            holds.follow_endpoint(actor.app, former_host)
         changed = audit.changes(before, row.masked, list(changed_paths(stored, wanted))) if stored else ""
         audit.log(actor, clock.now(), "endpoint.set", name, changed)
     return row, stored is None

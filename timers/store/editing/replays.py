@@ -18,6 +18,7 @@ from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import reruns
 from timers.store.firing import tickets
+from timers.store.firing.holds import Holds
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.wakeups import SHARED_SPAN
 from timers.store.queries import executions, replays
@@ -157,7 +158,7 @@ def _release_some(replay: Replay, first_at: float, now: int) -> None:
         _release(chosen, timed, now)
         replay.sent += len(timed)
         replay.next_start_at = first_at + len(timed) * interval
-        leader = _leader([ticket for ticket, _at in timed])
+        leader = _leader([ticket for ticket, _at in timed], now)
         replay.leader, replay.leader_attempts = leader.id, leader.attempt_count
     if len(reached) == len(found) and end is None:
         replay.step_at, replay.ended_at = None, now
@@ -166,11 +167,12 @@ def _release_some(replay: Replay, first_at: float, now: int) -> None:
         replay.step_at = int(first_at) if timed else now
 
 
-def _leader(released: Sequence[Ticket]) -> Ticket:
-    """The one to wait for. Calls that gathered behind a paused throttle would all start when it resumes."""
+def _leader(released: Sequence[Ticket], now: int) -> Ticket:
+    """The one to wait for. Calls that gathered behind a hold or a paused throttle would all start at once."""
     timers = Timer.objects.filter(pk__in={each.timer_id for each in released}, throttle__paused=True)
-    stopped = set(timers.values_list("pk", flat=True))
-    return min(released, key=lambda each: (each.timer_id not in stopped, each.depends_on_others))
+    stopped, holds = set(timers.values_list("pk", flat=True)), Holds(released, now)
+    waiting = [each for each in released if each.timer_id in stopped or holds.line_for(each)]
+    return min(waiting or released, key=lambda each: each.depends_on_others)
 
 
 def _lock_leading(ids: Sequence[str]) -> list[Ticket]:

@@ -13,6 +13,7 @@ from timers.models import State
 from timers.sealing import WrongSecretKey, unseal
 from timers.store import clock, sql
 from timers.store.firing import tickets
+from timers.store.firing.holds import Holds
 from timers.store.firing.tickets import Ticket
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,10 @@ def preload(ids: Sequence[str], now: int) -> tuple[list[Ticket], list[Ticket]]:
     plain = f"NOT e.depends_on_others AND e.ready_at >= {now - BACKLOG_AFTER:d} AND {small}"
     pending = [ticket for ticket in load(ids, plain) if ticket.state == State.PENDING]
     ready = open_secrets([t for t in pending if t.target is not None and not t.outdated])
+    if concerned := [ticket for ticket in ready if ticket.app_has_holds]:
+        holds = Holds(concerned, now)
+        for ticket in concerned:
+            ticket.held_from = holds.first_start(ticket)
     return ready, [ticket for ticket in pending if ticket.target is None or ticket.outdated]
 
 
@@ -103,7 +108,7 @@ def claim(due: Sequence[Ticket], worker: str, now: int, are_held: bool = False) 
     assignments = (
         "state = 'running', version = version + 1, attempt_count = attempt_count + 1, reason = NULL, "
         f"held = FALSE, announce_at = NULL, claim = {token:d}, worker = %s, started_at = {now:d}, "
-        f"claimed_revision = NULL, wake_at = {sql.now_sql()} + {CLAIM}"
+        f"claimed_revision = NULL, released = NULL, wake_at = {sql.now_sql()} + {CLAIM}"
     )
     if (won := _update_unchanged(due, assignments, [worker], are_held)) < len(due):
         ids = sql.ids([ticket.id for ticket in due])

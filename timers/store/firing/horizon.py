@@ -46,6 +46,7 @@ class Glance(NamedTuple):
     endings: bool
     edits: bool
     replays: bool
+    holds: bool
     old_history: bool
     deadlines: bool
 
@@ -58,6 +59,7 @@ def glance(sight: Sight) -> Glance:
         "timers_ending",
         "timers_deferrededit",
         f"timers_replay {sql.using('replay_to_step')} WHERE step_at <= {sight.now:d}",
+        f"timers_hold WHERE step_at <= {sight.now:d}",
         f"timers_marker WHERE name = '{ownership.UNCONVERTED}'",
         f"timers_deadline {sql.using('deadline_by_time')} WHERE at <= {sight.now:d}",
     )

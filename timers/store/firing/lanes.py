@@ -1,6 +1,11 @@
-"""An execution's lane is its throttle, else its app and destination. No lane waits for another."""
+"""An execution's lane is its throttle, else its app and destination. No lane waits for another.
+
+While it waits for a hold, its lane is that hold's line.
+"""
 
 from typing import NamedTuple
+
+from timers.models.execution import HOLD_PREFIX
 
 THROTTLE_PREFIX = "throttle:"
 
@@ -16,6 +21,10 @@ def throttle_lane(throttle_id: int) -> str:
     return f"{THROTTLE_PREFIX}{throttle_id}"
 
 
+def hold_lane(hold_id: int) -> str:
+    return f"{HOLD_PREFIX}{hold_id}"
+
+
 def lane_of(app_id: int, host: str, throttle_id: int | None) -> str:
     return f"{app_id}:{host}" if throttle_id is None else throttle_lane(throttle_id)
 
@@ -27,3 +36,12 @@ def route_of(app_id: int, host: str, throttle_id: int | None, overlap: str, catc
 
 def throttle_of(lane: str) -> int | None:
     return int(lane.removeprefix(THROTTLE_PREFIX)) if lane.startswith(THROTTLE_PREFIX) else None
+
+
+def hold_of(lane: str) -> int | None:
+    return int(lane.removeprefix(HOLD_PREFIX)) if lane.startswith(HOLD_PREFIX) else None
+
+
+def is_paced(lane: str) -> bool:
+    """Its calls are meant to wait."""
+    return lane.startswith((HOLD_PREFIX, THROTTLE_PREFIX))

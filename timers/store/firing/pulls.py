@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from timers.messages import Message as _
 from timers.store import sql
-from timers.store.firing import claims, edit_propagation, rules, throttles, tickets
+from timers.store.firing import claims, edit_propagation, lanes, rules, throttles, tickets
+from timers.store.firing.holds import Holds, Moves
 from timers.store.firing.throttles import Allowance
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Failure, Transitions
@@ -26,6 +27,8 @@ class Pulled:
     more_since: dict[str, int] = field(default_factory=dict)
     # The lanes that are worth another pull at a known time.
     again_at: dict[str, int] = field(default_factory=dict)
+    # The lanes to which it has moved due executions, each with its app.
+    fed_lanes: dict[str, int] = field(default_factory=dict)
 
 
 def _lock_due(limits: Mapping[str, int]) -> tuple[list[str], int]:
@@ -57,21 +60,31 @@ def _load_what_fits(ids: list[str], rooms: Mapping[str, int]) -> tuple[list[Tick
 
 
 def _choose(
-    due: list[Ticket], allowances: Mapping[str, Allowance], lead: int, changes: Transitions
+    due: list[Ticket], allowances: Mapping[str, Allowance], lead: int, changes: Transitions, moves: Moves
 ) -> list[Ticket]:
-    """Those that may start. The others are ended or held, or stay in line for their throttle."""
+    """Those that may start. The others are ended, held or moved, or stay in line."""
     edit_propagation.follow([ticket for ticket in due if ticket.outdated], changes)
     due = [ticket for ticket in due if not ticket.outdated]
-    judge, starting = rules.Judge(due, changes), []
+    judge, holds, starting = rules.Judge(due, changes), Holds(due, changes.now), []
     opened = {ticket.id for ticket in claims.open_secrets(due)}
-    for ticket in filter(judge.admits, due):
-        allowance = allowances.get(ticket.lane)
-        if ticket.id not in opened:
+    for ticket in due:
+        allowance, is_in_line = allowances.get(ticket.lane), lanes.hold_of(ticket.lane)
+        if not judge.admits(ticket):
+            moves.leave(ticket)
+        elif (line := holds.line_for(ticket)) and line != ticket.lane:
+            moves.join(ticket, line)
+        elif is_in_line and not line:
+            moves.hand_back(ticket, had_its_turn=False)
+        elif ticket.id not in opened:
             changes.hold(ticket, _("Held: a worker's XTIMER_SECRET_KEY cannot decrypt its secrets."), 2000)
         elif allowance is None or allowance.count(lead):
             ticket.delay = allowance.spend() if allowance else 0
-            judge.note_start(ticket)
-            starting.append(ticket)
+            if is_in_line and moves.has_throttle(ticket):
+                moves.hand_back(ticket, had_its_turn=True)
+            else:
+                moves.leave(ticket)
+                judge.note_start(ticket)
+                starting.append(ticket)
     return starting
 
 
@@ -82,20 +95,31 @@ def pull(rooms: Mapping[str, int], worker: str, lead: int = 0) -> Pulled:
     A throttle also gives the calls of the next `lead` milliseconds, each with its delay. So its rate holds
     however long the next pull takes.
     """
+    pulled = Pulled()
+    if clogged := _pull(rooms, worker, lead, SPARE, pulled):
+        _pull({lane: rooms[lane] for lane in clogged}, worker, lead, max(rooms.values()), pulled)
+    return pulled
+
+
+def _pull(rooms: Mapping[str, int], worker: str, lead: int, spare: int, pulled: Pulled) -> list[str]:
+    """Returns the throttled lanes that gave only calls for a hold. Their other calls may be far behind."""
     allowances, contended = throttles.lock(rooms)
     limits = {lane: room for lane, room in rooms.items() if lane not in contended}
     for lane, allowance in allowances.items():
-        limits[lane] = int(min(rooms[lane], (count := allowance.count(lead)) and count + SPARE))
+        limits[lane] = int(min(rooms[lane], (count := allowance.count(lead)) and count + spare))
     ids, now = _lock_due({lane: limit for lane, limit in limits.items() if limit})
     due, found = _load_what_fits(ids, rooms)
     # Waiting for a timer's lock here could deadlock with an edit, so its executions wait instead.
     ordered = {ticket.timer_id for ticket in due if rules.looks_at_siblings(ticket)}
     busy = ordered - tickets.lock_timers(ordered, skip_locked=True)
-    changes = Transitions(now)
-    starting = _choose([ticket for ticket in due if ticket.timer_id not in busy], allowances, lead, changes)
-    pulled = Pulled(claims.claim(starting, worker, now, are_held=True), changes.failures)
-    throttles.save(allowances.values())
+    changes, moves = Transitions(now), Moves(due, now)
+    starting = _choose([t for t in due if t.timer_id not in busy], allowances, lead, changes, moves)
+    moves.write()
+    pulled.claimed += claims.claim(starting, worker, now, are_held=True)
+    throttles.save(allowances)
     changes.write()
+    pulled.failures += changes.failures
+    pulled.fed_lanes |= moves.lanes
 
     claimed = {ticket.id for ticket in pulled.claimed}
     blocked = contended | {t.lane for t in due if t.timer_id in busy}
@@ -110,4 +134,5 @@ def pull(rooms: Mapping[str, int], worker: str, lead: int = 0) -> Pulled:
             pulled.again_at[lane] = now + throttles.STEP + sum(t.timer_id in busy for t in in_lane)
         elif in_lane and (len(in_lane) == limits[lane] or any(t.id not in claimed for t in in_lane)):
             pulled.more_since[lane] = in_lane[-1].wake_at
-    return pulled
+    full = [lane for lane in allowances if 0 < len(found[lane]) == limits[lane] < rooms[lane]]
+    return [lane for lane in full if moves.joined.issuperset(ticket.id for ticket in found[lane])]

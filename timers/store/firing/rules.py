@@ -14,7 +14,7 @@ from timers.messages import Message as _
 from timers.models import DeferredEdit, Dismissal, Origin, State
 from timers.models.execution import due_of, end_of, first_id_at, number_of, run_of
 from timers.store import sql
-from timers.store.firing import both_tables, tickets, unfinished
+from timers.store.firing import both_tables, lanes, tickets, unfinished
 from timers.store.firing.tickets import ON_SCHEDULE, Ticket
 from timers.store.firing.transitions import PAUSED, QUEUED, Transitions
 
@@ -32,7 +32,7 @@ def looks_at_siblings(ticket: Ticket) -> bool:
 
 def may_start_alone(ticket: Ticket, now: int) -> bool:
     """True if nothing but its time stands between this execution and an attempt."""
-    return not (
+    return now < ticket.held_from and not (
         ticket.depends_on_others or ticket.paused or ticket.is_expired(now) or _out_of_attempts(ticket)
     )
 
@@ -155,12 +155,13 @@ class Judge:
             self._judged_for_skipping.add(ticket.run)
         return ticket.id in self._ended
 
-    def _read_siblings(self, lanes: dict[int, str]) -> None:
-        found = unfinished.oldest(lanes, LOOKED_AT)
+    def _read_siblings(self, waits_in: dict[int, str]) -> None:
+        found = unfinished.oldest(waits_in, LOOKED_AT)
         long = [timer_id for timer_id, rows in found.items() if len(rows) == LOOKED_AT]
         # While an edit is deferred, a call may still be in the timer's former lane.
         moving = long and DeferredEdit.objects.filter(pk__in=long).exists()
-        beyond = unfinished.under_way(long, None if moving else {lanes[timer_id] for timer_id in long})
+        own = {waits_in[timer_id] for timer_id in long}
+        beyond = unfinished.under_way(long, None if moving or any(map(lanes.hold_of, own)) else own)
         for row in chain(*found.values(), beyond):
             siblings = self._siblings.setdefault(row.timer_id, _Siblings(row.run))
             siblings.unfinished += 1

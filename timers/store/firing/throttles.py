@@ -1,8 +1,9 @@
-"""How many calls a throttle lets start, and when."""
+"""How many calls a throttle lets start, and when. A hold is a throttle for its own line."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from timers.store import sql
 from timers.store.firing import lanes
@@ -17,7 +18,6 @@ FURTHEST_AHEAD = 1000
 
 @dataclass
 class Allowance:
-    throttle_id: int
     # Calls that may start before one has ended; none while the throttle is paused.
     places: float = math.inf
     # The milliseconds from one start to the next, if there is a rate.
@@ -49,19 +49,33 @@ class Allowance:
         return max(math.ceil(self.next_start_at) - lead, self.now + STEP) if self.places > 0 else None
 
 
-def _ids(lane_names: Iterable[str]) -> set[int]:
-    return {throttle_id for lane in lane_names if (throttle_id := lanes.throttle_of(lane))}
+class _Kind(NamedTuple):
+    table: str
+    id_of: Callable[[str], int | None]
+    # Its `max_in_flight`, and whether it is paused.
+    limits: str
 
 
-def _read(ids: Collection[int], lock: str = "") -> dict[str, Allowance]:
-    if not ids:
-        return {}
+_KINDS = (
+    _Kind("timers_throttle", lanes.throttle_of, "max_in_flight, paused"),
+    _Kind("timers_hold", lanes.hold_of, "NULL, ends_at IS NULL OR ends_at > {now}"),
+)
+
+
+def _rows(lane_names: Collection[str], lock: str) -> Iterator[tuple[Any, ...]]:
+    for table, id_of, limits in _KINDS:
+        if names := {pk: lane for lane in lane_names if (pk := id_of(lane))}:
+            for pk, *rest in sql.fetch(
+                f"SELECT id, per_second, {limits.format(now=sql.now_sql())}, next_start_at, {sql.now_sql()} "
+                f"FROM {table} {sql.using()} WHERE id IN {sql.numbers(names)} {lock}"
+            ):
+                yield names[pk], *rest
+
+
+def _read(lane_names: Collection[str], lock: str = "") -> dict[str, Allowance]:
     found, capped = {}, []
-    for throttle_id, per_second, max_in_flight, paused, next_start_at, now in sql.fetch(
-        f"SELECT id, per_second, max_in_flight, paused, next_start_at, {sql.now_sql()} "
-        f"FROM timers_throttle {sql.using()} WHERE id IN {sql.numbers(ids)} {lock}"
-    ):
-        allowance = found[lane := lanes.throttle_lane(throttle_id)] = Allowance(throttle_id, now=now)
+    for lane, per_second, max_in_flight, paused, next_start_at, now in _rows(lane_names, lock):
+        allowance = found[lane] = Allowance(now=now)
         if paused:
             allowance.places = 0
         elif max_in_flight is not None:
@@ -83,29 +97,30 @@ def _read(ids: Collection[int], lock: str = "") -> dict[str, Allowance]:
     return found
 
 
-def next_openings(lane_names: Iterable[str], now: int) -> dict[str, int | None]:
+def next_openings(lane_names: Collection[str], now: int) -> dict[str, int | None]:
     """By throttled lane, when it may next start a call; None while it is paused or full."""
     return {
         lane: None if not each.places else now if each.count(STEP) else math.ceil(each.next_start_at)
-        for lane, each in _read(_ids(lane_names)).items()
+        for lane, each in _read(lane_names).items()
     }
 
 
-def lock(lane_names: Iterable[str]) -> tuple[dict[str, Allowance], set[str]]:
+def lock(lane_names: Collection[str]) -> tuple[dict[str, Allowance], set[str]]:
     """The allowances of the throttled lanes, and the lanes whose throttle someone else has locked.
 
     They stay locked, so that starts are in due order. Waiting for a lock would hold up the other lanes.
     """
-    ids = _ids(lane_names)
-    allowances = _read(ids, sql.for_update(skip_locked=True))
+    allowances = _read(lane_names, sql.for_update(skip_locked=True))
     # A throttle that is gone limits nothing.
-    return allowances, set(_read(ids - {each.throttle_id for each in allowances.values()}))
+    return allowances, set(_read(set(lane_names) - set(allowances)))
 
 
-def save(allowances: Iterable[Allowance]) -> None:
-    if spent := {each.throttle_id: each.next_start_at for each in allowances if each.spent and each.interval}:
-        sql.execute(
-            f"UPDATE timers_throttle {sql.using()} SET next_start_at = CASE id "
-            f"{'WHEN %s THEN %s ' * len(spent)}END WHERE id IN {sql.numbers(spent)}",
-            [value for pair in spent.items() for value in pair],
-        )
+def save(allowances: Mapping[str, Allowance]) -> None:
+    paced = {lane: each.next_start_at for lane, each in allowances.items() if each.spent and each.interval}
+    for table, id_of, _ in _KINDS:
+        if spent := {pk: at for lane, at in paced.items() if (pk := id_of(lane))}:
+            sql.execute(
+                f"UPDATE {table} {sql.using()} SET next_start_at = CASE id "
+                f"{'WHEN %s THEN %s ' * len(spent)}END WHERE id IN {sql.numbers(spent)}",
+                [value for pair in spent.items() for value in pair],
+            )

@@ -1,6 +1,7 @@
 """A ticket is one reading of an execution, with all that is needed to judge and send it."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,6 +46,7 @@ class Ticket:
     lane: str
     depends_on_others: bool
     paused: bool
+    released: bool | None
     state: str
     version: int
     due_at: int
@@ -79,6 +81,7 @@ class Ticket:
     # Its timer has changed or its app was removed, and the row has yet to follow.
     outdated: bool
     fence: int | None
+    app_has_holds: bool
     target: str | None
     secrets: str | None
     sealed_signing_secrets: str | None
@@ -90,6 +93,10 @@ class Ticket:
     rescued: bool = False
     # Milliseconds to wait after the claim, so that a throttle's calls start evenly.
     delay: float = 0
+    # From then on a hold may concern it, so it cannot be claimed as it was read.
+    held_from: float = math.inf
+    # Those of its several destinations that are held.
+    passed_over: tuple[str, ...] = ()
 
     @property
     def run(self) -> str:
@@ -139,6 +146,7 @@ _ONCE_ENDED = {
     "claim": "0",
     "worker": "''",
     "claimed_revision": "NULL",
+    "released": "NULL",
 }
 _EXECUTION = {OPEN: ", ".join(_READ.values()), PAST: ", ".join((_READ | _ONCE_ENDED).values())}
 # What an execution sends beside its timer's target weighs like a body.
@@ -147,7 +155,8 @@ WEIGHT = f"t.weight + ({EXTRAS_BYTES} >> 15)"
 _TIMER = (
     "a.name, t.name, COALESCE(t.host, ''), t.retry, t.expires_after, t.catch_up, t.overlap, "
     f"t.on_success, t.on_failure, t.awaited_due, t.series, {WEIGHT}, "
-    f"d.changed > e.version >> {CHANGE_BITS} OR a.removed_at IS NOT NULL, f.number"
+    f"d.changed > e.version >> {CHANGE_BITS} OR a.removed_at IS NOT NULL, f.number, "
+    "e.app_id IN (SELECT app_id FROM timers_hold)"
 )
 _TO_SEND = ("t.target", "t.secrets", "a.signing_secrets", "e.extras", "t.traceparent", "t.tracestate")
 

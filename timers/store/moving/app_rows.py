@@ -32,7 +32,7 @@ from timers.models import (
 from timers.models.execution import first_id_at
 from timers.models.history import ALL_TIME
 from timers.store import clock, sql
-from timers.store.firing import both_tables, tickets
+from timers.store.firing import both_tables, lanes, tickets
 from timers.store.housekeeping import live_history, retention, time_data
 from timers.store.moving import handover, tables
 from timers.store.moving.handover import Move
@@ -132,12 +132,12 @@ def _live_execution_ids(app_id: int, now: int) -> dict[Table, list[str]]:
 
 def _to_be_announced(executions: Rows) -> Rows:
     """What the source's workers were told, the target's have yet to hear."""
-    state, held, paused, wake_at, announce_at = map(
-        tables.columns(OpenExecution).index, ("state", "held", "paused", "wake_at", "announce_at")
+    state, lane, held, paused, wake_at, announce_at = map(
+        tables.columns(OpenExecution).index, ("state", "lane", "held", "paused", "wake_at", "announce_at")
     )
     return [
         (*row[:announce_at], row[wake_at], *row[announce_at + 1 :])
-        if row[state] == "pending" and not (row[held] or row[paused])
+        if row[state] == "pending" and not (row[held] or row[paused] or lanes.hold_of(row[lane]))
         else row
         for row in executions
     ]

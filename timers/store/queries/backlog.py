@@ -1,13 +1,13 @@
 """The executions that have not ended, by app: for alerts, metrics, the dashboard and `xtimer status`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from timers.models import UNFINISHED, State, Throttle
+from timers.models import UNFINISHED, State
 from timers.store import databases, ownership, sql
 from timers.store.firing import lanes
 from timers.store.queries import counting, upcoming
@@ -18,7 +18,7 @@ MOST_OVERDUE = 100_000
 LANES_IN_A_LIST = 500
 STRIDE = 2000
 LANDMARKS_KEPT = 60_000
-# Lanes of destinations begin with a digit. They sort before those of throttles, and those before this.
+# Lanes of destinations begin with a digit. Then come those of holds and of throttles, and then this.
 AFTER_ALL = "~"
 
 # By app, and then by lane: the earliest `wake_at`.
@@ -33,6 +33,8 @@ class Backlog(NamedTuple):
     later: Count = Count()
     running: Count = Count()
     waiting: Count = Count()
+    # In a hold's line, and so not counted as due.
+    held: Count = Count()
 
 
 class Totals(NamedTuple):
@@ -54,13 +56,23 @@ def _landmarks(database: str, state: State, minute: int) -> list[str]:
     return found[1:]
 
 
-def _heads(state: State, now: int, owners: Mapping[int, int], until: int = 1 << 62) -> Heads:
+def _owners(apps: Collection[int]) -> dict[str, int]:
+    """By lane of a throttle or a hold, its app."""
+    own = f"WHERE app_id IN {sql.numbers(apps)}"
+    rows = sql.fetch(
+        f"SELECT 0, id, app_id FROM timers_throttle {own} "
+        f"UNION ALL SELECT 1, id, app_id FROM timers_hold {own}"
+    )
+    return {(lanes.hold_lane if is_hold else lanes.throttle_lane)(pk): app for is_hold, pk, app in rows}
+
+
+def _heads(state: State, now: int, owners: Mapping[str, int], until: int = 1 << 62) -> Heads:
     """Reads through the short lanes, and only the first row of each long one.
 
     GROUP BY alone would do, but MySQL skips through the index only when its statistics say so.
-    `owners` has the app of each throttle that matters.
+    `owners` has the app of each such lane that matters.
     """
-    rows, end = f"{_rows_in(state)} AND wake_at <= {until:d}", AFTER_ALL if owners else lanes.THROTTLE_PREFIX
+    rows, end = f"{_rows_in(state)} AND wake_at <= {until:d}", AFTER_ALL if owners else lanes.HOLD_PREFIX
     landmarks = [lane for lane in _landmarks(databases.current(), state, now // LANDMARKS_KEPT) if lane < end]
     first = f"SELECT * FROM (SELECT lane, wake_at {rows} AND lane = %s ORDER BY wake_at LIMIT 1) head"
     between = f"SELECT lane, MIN(wake_at) {rows} AND lane > %s AND lane < %s GROUP BY lane"
@@ -69,15 +81,14 @@ def _heads(state: State, now: int, owners: Mapping[int, int], until: int = 1 << 
     for lane, at in counting.fetch_all(
         [*queries, *((between, gap) for gap in pairwise(["", *landmarks, end]))]
     ):
-        throttle = lanes.throttle_of(lane)
-        if app := int(lane.partition(":")[0]) if throttle is None else owners.get(throttle):
+        if app := owners.get(lane) if lanes.is_paced(lane) else int(lane.partition(":")[0]):
             heads[app][lane] = at
     return heads
 
 
 def pending_lanes(apps: Collection[int], now: int) -> Iterator[tuple[int, Sequence[str]]]:
     """Each app that has pending executions, with their lanes, in lists that fit a query."""
-    wanted, owners = set(apps), dict(Throttle.objects.filter(app__in=apps).values_list("pk", "app"))
+    wanted, owners = set(apps), _owners(apps)
     for app, own in _heads(State.PENDING, now, owners).items():
         if app in wanted:
             yield from ((app, names) for names in sql.chunks(list(own), LANES_IN_A_LIST))
@@ -116,24 +127,26 @@ def overdue(before: int, most: int = MOST_OVERDUE) -> dict[int, Count]:
 def by_app(apps: Collection[int], now: int) -> dict[int, Backlog]:
     """Leaves out the apps that have none."""
     wanted, most = set(apps), counting.MOST_COUNTED
-    owners = dict(Throttle.objects.filter(app__in=wanted).values_list("pk", "app"))
+    owners = _owners(wanted)
     pending, running, waiting = (
         {app: own for app, own in _heads(state, now, owners).items() if app in wanted} for state in UNFINISHED
     )
 
-    def due(throttled: bool) -> dict[int, Count]:
+    def due(is_wanted: Callable[[str], object]) -> dict[int, Count]:
         heads = {
-            app: {n: at for n, at in own.items() if at <= now and bool(lanes.throttle_of(n)) == throttled}
+            app: {n: at for n, at in own.items() if at <= now and is_wanted(n)}
             for app, own in pending.items()
         }
         return _count(State.PENDING, heads, f"wake_at <= {now:d}", most)
 
+    throttled = due(lanes.throttle_of)
     columns = (
-        _added(due(False), throttled := due(True), upcoming.unplanned(now, most, wanted)),
+        _added(due(lambda lane: not lanes.is_paced(lane)), throttled, upcoming.unplanned(now, most, wanted)),
         throttled,
         _count(State.PENDING, pending, f"wake_at > {now:d}", most),
         _count(State.RUNNING, running, "TRUE", most),
         _count(State.WAITING, waiting, "TRUE", most),
+        due(lanes.hold_of),
     )
     return {app: Backlog(*(each.get(app, Count()) for each in columns)) for app in set().union(*columns)}
 

@@ -21,7 +21,7 @@ def listed(some: Sequence[Execution]) -> list[dict[str, Any]]:
             "attempt_count": each.attempt_count,
             "next_attempt_at": (
                 timing.format_instant(each.ready_at)
-                if each.state == State.PENDING and not each.held
+                if each.state == State.PENDING and not each.is_held
                 else None
             ),
             "lateness_ms": lateness.get(each.pk),

@@ -13,7 +13,7 @@ from timers.models.reasons import load_reason
 from timers.store import clock, sql
 from timers.store.firing import lanes
 from timers.store.firing.both_tables import OPEN, PAST
-from timers.store.queries import timers
+from timers.store.queries import holds, timers
 from timers.store.queries.pages import Condition, Scan, among, contains, then_join
 
 UNDER_WAY = _("The call is under way, and will not be retried.")
@@ -282,6 +282,9 @@ def reasons(some: Sequence[Execution]) -> dict[str, str]:
     for each in some:
         if each.stop_reason:
             found[each.pk] = sentences(each.stop_reason, UNDER_WAY)
+    if lined := {each.pk: each.lane for each in some if lanes.hold_of(each.lane)}:
+        by_line = holds.reasons(set(lined.values()), clock.now())
+        found |= {pk: by_line[lane] for pk, lane in lined.items() if lane in by_line}
     for execution_id, throttle_id in throttle_ids.items():
         if throttle := throttles.get(throttle_id):
             paused, busy = _("Held by the throttle '{}', which is paused."), _("Held by the throttle '{}'.")

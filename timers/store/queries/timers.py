@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from timers.models import Calendar, Phase, Throttle, Timer
-from timers.models.app import ENDPOINT_HOST, HOST_LENGTH
+from timers.models.app import BY_NAME, ENDPOINT_HOST, HOST_LENGTH
 from timers.models.execution import first_id_at
 from timers.store import clock, sql
 from timers.store.firing import tickets, unfinished
@@ -15,7 +15,6 @@ LAST_CHARACTER = "\U0010ffff"
 HAS_UNFINISHED = "EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)"
 HAS_LABEL = "t.id IN (SELECT timer_id FROM timers_label WHERE `key` = %s AND value = %s)"
 # How a destination starts that is a name and not a host.
-BY_NAME = ("broker:", ENDPOINT_HOST)
 
 
 class _Stored(NamedTuple):

@@ -14,7 +14,7 @@ from timers.errors import Invalid
 from timers.store import availability, databases, ownership
 from timers.store.housekeeping import conversion
 from timers.store.moving import move
-from timers.store.queries import ambiguous, backlog, upcoming
+from timers.store.queries import ambiguous, backlog, holds, upcoming
 from timers.store.queries.counting import Count
 from xtimer_project import startup
 
@@ -47,12 +47,12 @@ def _backlog(now: int) -> Iterator[str]:
 
 
 def _load_of_app(each: load.AppLoad) -> str:
-    due, throttled, later, running, waiting = each.backlog
+    due, throttled, later, running, waiting, held = each.backlog
     facts = [f"{due} due"]
     if each.longest_wait is not None:
         throttled_ones = f"{throttled} throttled, " if throttled.number else ""
         facts[0] += f" ({throttled_ones}the oldest for {messages.span(each.longest_wait)})"
-    others = {"due later": later, "running": running, "awaiting a report": waiting}
+    others = {"on hold": held, "due later": later, "running": running, "awaiting a report": waiting}
     facts += [f"{count} {words}" for words, count in others.items() if count.number]
     text = f"{', '.join(facts)}; {messages.counted(each.attempts, 'attempt')}"
     if each.lateness:
@@ -84,6 +84,10 @@ def _warnings(now: int) -> Iterator[str]:
         yield f"The timer '{name}' of {app} fires as it did, but maybe not when it should. {each.advice}"
     for calendar, warning in upcoming.calendar_warnings(now):
         yield f"The calendar '{calendar.name}' of {calendar.app.name}: {warning}"
+    for hold in holds.listed(apps, now):
+        if hold.state(now) == "holding":
+            calls = f"the calls to {hold.host}" if hold.host else "all calls"
+            yield f"The hold '{hold.name}' of {hold.app.name} keeps {calls} waiting. {hold.reason}".strip()
     yield from move.unfinished()
     yield from conversion.unfinished()
     if unsent := Notice.objects.filter(created_at__lt=now - 60_000).count():
