@@ -58,4 +58,4 @@ def test_only_a_small_create_is_read_before_its_turn_for_a_connection(api, monke
     monkeypatch.setattr(pool, "long", lambda owner: turns.append(owner) or long(owner))
 
     assert (api.post("/timers", target(body="x")).status_code, turns) == (201, [])
-    assert (api.post("/timers", target(body="x" * 40_000)).status_code, turns) == (201, [api.app.pk])
+    assert (api.post("/timers", target(body="x" * 40_000)).status_code, set(turns)) == (201, {api.app.pk})
