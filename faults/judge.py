@@ -141,6 +141,12 @@ def a_report_ends_a_long_job(ledger: Ledger) -> Iterator[str]:
             yield f"{run} was called after its report was accepted"
 
 
+def missed_deadlines_are_noted(ledger: Ledger) -> Iterator[str]:
+    expected = {promise.timer for promise in list(ledger.promises.values()) if promise.misses_its_deadline}
+    for timer in sorted(expected ^ ledger.missed):
+        yield f"{timer} {'missed' if timer in expected else 'kept'} its deadline, and the API says otherwise"
+
+
 def nothing_is_stuck(ledger: Ledger) -> Iterator[str]:
     yield from ledger.unfinished
 
@@ -178,6 +184,7 @@ INVARIANTS: list[Callable[[Ledger], Iterator[str]]] = [
     a_chain_never_forks,
     each_ending_is_followed_under_one_id,
     a_report_ends_a_long_job,
+    missed_deadlines_are_noted,
     nothing_is_stuck,
     no_process_dies,
     api_answers_or_says_503,

@@ -57,6 +57,7 @@ class Promise:
     delay: float | None = None  # a `fixed_delay`
     manual: bool = False
     timed: bool = True
+    misses_its_deadline: bool = False
 
     @property
     def waits_its_turn(self) -> bool:
@@ -83,6 +84,7 @@ class Ledger:
     turned_away: list[Reply] = field(default_factory=list)  # each 429 for a lock that was not had in time
     surprises: list[Reply] = field(default_factory=list)  # answers that the contract does not allow
     unfinished: list[str] = field(default_factory=list)  # what the API still listed at the end
+    missed: set[str] = field(default_factory=set)  # the timers that it said had missed a deadline
     deaths: list[str] = field(default_factory=list)
     app: str = ""
     database: str = "default"

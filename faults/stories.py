@@ -169,6 +169,18 @@ def on_hold(story: Story) -> None:
         story.promise.held_until = ended.sent
 
 
+def with_a_deadline(story: Story) -> None:
+    """Its receiver takes a second, so it is certain whether it will make it."""
+    story.promise.misses_its_deadline = story.random.random() < 0.5
+    due = story.soon()
+    timer = {
+        "schedule": {"at": instant(due)},
+        "target": {"url": f"{story.url}/?delay=1"},
+        "succeed_within": "500ms" if story.promise.misses_its_deadline else "1h",
+    }
+    story.promise.must, story.promise.owed_from = {due}, story.ask("PUT", body=timer).answered
+
+
 def recurring_deleted(story: Story) -> None:
     if story.set_recurring(1000)[1].status != 400:
         story.linger(6)
@@ -207,6 +219,7 @@ STORIES: list[Callable[[Story], None]] = [
     deleted_as_it_fires,
     held,
     on_hold,
+    with_a_deadline,
     recurring_deleted,
     recurring_paused,
     recurring_rescheduled,

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from faults import judge
 from faults.client import Client
@@ -108,6 +110,7 @@ class Trial:
             self._wait(lambda: not any(judge.each_ending_is_followed_under_one_id(app.ledger)))
             self._wait(lambda: not _unfinished(app.client))
             app.ledger.unfinished = _unfinished(app.client)
+            self._wait(lambda: _read_missed_deadlines(app.client))
 
         self._take_roll()
         with ThreadPoolExecutor() as pool:
@@ -125,20 +128,32 @@ class Trial:
         self.stage.cluster.start()
 
 
+def _listed(client: Client, listing: str) -> Iterator[dict[str, Any]]:
+    path = f"{listing}&limit=1000"
+    while path:
+        page = client.ask("GET", path).body
+        yield from page["results"]
+        path = (page["next"] or "").partition("/api/v1")[2]
+
+
+def _read_missed_deadlines(client: Client) -> bool:
+    """Returns whether they are as expected."""
+    client.ledger.missed = {each["timer"] for each in _listed(client, "/executions?missed_deadline=true")}
+    return not any(judge.missed_deadlines_are_noted(client.ledger))
+
+
 def _unfinished(client: Client) -> list[str]:
     """But for manual timers, and executions that were meant to fail."""
     promises = list(client.ledger.promises.values())
     expected = {(each.timer, "active") for each in promises if each.manual}
     expected |= {(each.timer, "failed") for each in promises if each.answer != 200}
-    found: list[str] = []
-    for listing in UNFINISHED:
-        path = f"{listing}&limit=1000"
-        while path and not found:
-            page = client.ask("GET", path).body
-            left = [e for e in page["results"] if (e.get("timer") or e["name"], e["state"]) not in expected]
-            found += [f"{listing}: {each}" for each in left]
-            path = (page["next"] or "").partition("/api/v1")[2]
-    return found
+    left = (
+        f"{listing}: {each}"
+        for listing in UNFINISHED
+        for each in _listed(client, listing)
+        if (each.get("timer") or each["name"], each["state"]) not in expected
+    )
+    return list(islice(left, 100))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from timers.models.reasons import Reason
 
 SHARED = (
     "id, app_id, timer_id, origin, resent, part, part_count, state, COALESCE(reason, '') AS reason, due_at, "
-    "attempt_count"
+    "attempt_count, missed_deadline"
 )
 HOST = "(SELECT host FROM timers_timer t WHERE t.id = timer_id) AS host"
 
@@ -42,6 +42,7 @@ class Execution(models.Model):
     reason = Reason()
     due_at = models.BigIntegerField()
     attempt_count = models.IntegerField()
+    missed_deadline = models.BooleanField(null=True)
     host = models.CharField()
     lane = models.CharField()
     wake_at = models.BigIntegerField(null=True)

@@ -122,6 +122,7 @@ WRONG = [
             ledger(call(0), follow_up(1)),
         )
     ),
+    ("missed_deadlines_are_noted", ledger(call(0), missed={"another"})),
     ("nothing_is_stuck", ledger(call(0), unfinished=["an execution"])),
     ("no_process_dies", ledger(call(0), deaths=["a worker"])),
     ("api_answers_or_says_503", ledger(call(0), surprises=[Reply("GET /timers", T, T, 500)])),

@@ -22,6 +22,7 @@ class Timer:
     # Of a `fixed_delay`: the run that it waits for, and when the one before that ended.
     awaited: "Run | None" = None
     ended_at: int | None = None
+    resumed_at: int = 0
     runs: list = field(default_factory=list)
 
     def __getitem__(self, name):
@@ -43,6 +44,9 @@ class Run:
     parts: list = field(default_factory=list)
     followed: set = field(default_factory=set)
     stands_for_a_pause: bool = False
+    deadline: float | None = None
+    # Whether it has missed that, once this is certain.
+    has_missed: bool | str | None = None
 
     def has(self, *states):
         return any(part.state in states for part in self.parts)
@@ -108,6 +112,8 @@ class Model:
         for timer in self.timers.values():
             while not timer.paused and timer.next_due is not None and timer.next_due <= self.now:
                 run = self.add_run(timer, timer.next_due, "schedule")
+                if timer["succeed_within"] and run.due >= timer.resumed_at:
+                    run.deadline = run.due + timer["succeed_within"]
                 timer.due_times_left -= 1
                 goes_on = timer.kind() == "every" and timer.due_times_left
                 timer.next_due = timer.next_due + timer["schedule"]["every"] if goes_on else None
@@ -117,7 +123,8 @@ class Model:
 
     def set(self, name, fields):
         timer = self.timers.setdefault(name, Timer(name, {}))
-        if timer.paused and any(fields.get(key, timer[key]) != timer[key] for key in ("schedule", "parts")):
+        replanned = ("schedule", "parts", "succeed_within")
+        if timer.paused and any(fields.get(key, timer[key]) != timer[key] for key in replanned):
             self._pass_over(timer)
         before, timer.fields = timer.fields, timer.fields | fields
         old = before.get("schedule")
@@ -156,7 +163,7 @@ class Model:
     def pause(self, timer, paused):
         if timer.paused == paused:
             return
-        timer.paused = paused
+        timer.paused, timer.resumed_at = paused, self.now
         self._pass_on(timer)
         for execution in self.unfinished(timer):
             execution.paused = paused
@@ -301,7 +308,22 @@ class Model:
 
     def end(self, execution, state):
         execution.state = state
-        self.ended.append(execution.run)
+        self.ended.append(run := execution.run)
+        if run.deadline and self.now < run.deadline and run.has_missed is None:
+            if state in ("failed", "skipped") and execution.origin == "schedule":
+                run.has_missed = True
+            elif all(part.state == "succeeded" for part in run.parts):
+                run.has_missed = False
+
+    def has_missed(self, run):
+        """Asked while a dispatcher looks. None where that depends on what users did while none looked."""
+        if run.deadline and self.now > run.deadline and run.has_missed is None:
+            owed = [e for e in run.parts if e.origin == "schedule" and e.state in UNFINISHED]
+            if any(not e.is_cancelled and not (e.paused and e.state == "pending") for e in owed):
+                run.has_missed = True
+            else:
+                run.has_missed = "either"
+        return None if run.has_missed == "either" else bool(run.has_missed)
 
     def follow(self):
         """What comes of the runs that have ended."""

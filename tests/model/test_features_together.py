@@ -26,6 +26,7 @@ CHOICES = {
     "parts": [None, None, None, 2, 3, ["x", "y"], ["y", "z", "x"], ["u"]],
     "throttle": [None, None, "gate", "narrow"],
     "expires_after": [None, None, 3, 12],
+    "succeed_within": [None, 2.5, 7.5],
 }
 
 
@@ -188,11 +189,18 @@ class Trial:
         self.service.follow()
         self.model.follow()
 
+    def compare_deadlines(self):
+        flagged = set(Execution.objects.filter(missed_deadline=True).values_list("pk", flat=True))
+        for run in {each.run for each in self.model.executions}:
+            is_flagged = any(part.id in flagged for part in run.parts)
+            assert self.model.has_missed(run) in (None, is_flagged), f"{run.parts}, by {run.deadline}"
+
     def make_calls(self):
         """Until nothing more starts."""
         self.model.advance()
         self.service.plan()
         self.learn_ids()
+        self.compare_deadlines()
         known, tickets = {each.id: each for each in self.model.executions}, self.service.claim()
         assert None not in known, f"{known[None]} was not planned"
         states = dict(Execution.objects.values_list("pk", "state"))

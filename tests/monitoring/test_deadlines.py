@@ -52,6 +52,12 @@ def throttled(api, service):
     service.fire()
 
 
+def held(api, service):
+    api.put("/holds/repairs", {"host": "orders"})
+    settle(api, service)
+    service.fire()
+
+
 @pytest.mark.parametrize(
     ("begin", "cause"),
     [
@@ -59,6 +65,7 @@ def throttled(api, service):
         (slow, "Its call is still under way."),
         (silent, "Its job has not reported its end."),
         (throttled, "Held by the throttle 'bank'"),
+        (held, "'repairs'"),
         (settle, "xtimer was down"),
     ],
 )
