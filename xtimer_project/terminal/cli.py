@@ -40,8 +40,8 @@ def main(argv: list[str]) -> int:
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="xtimer")
     nouns = parser.add_subparsers(required=True)
-    nouns = {"timers": _add_timers, "executions": _add_executions, "audit": _add_audit, "holds": _add_holds}
-    for noun, add in nouns.items():
+    adders = {"timers": _add_timers, "executions": _add_executions, "audit": _add_audit, "holds": _add_holds}
+    for noun, add in adders.items():
         actions = nouns.add_parser(noun, epilog=WHERE).add_subparsers(dest="action", required=True)
         add(partial(_command, actions))
     return parser
