@@ -93,12 +93,20 @@ class Connections:
         return response
 
     def _judge(self, host: str, port: int) -> None:
+        found: list[Any] = []
+
+        def look_up() -> None:
+            with suppress(OSError, UnicodeError):  # left to the proxy, as is a lookup that hangs
+                name = host.partition("%")[0] if ":" in host else host
+                found.extend(socket.getaddrinfo(name, port, type=socket.SOCK_STREAM))
+
+        if not self.guard:
+            return
+        (lookup := threading.Thread(target=look_up, name="Resolving", daemon=True)).start()
+        lookup.join(proxying.LOOKUP_SECONDS)
         try:
-            if self.guard:
-                for *_kind, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-                    self.guard.check(str(address[0]), port)
-        except socket.gaierror:
-            pass  # left to the proxy
+            for *_kind, address in list(found):
+                self.guard.check(str(address[0]), port)
         except Refused as refusal:
             self.refusal = refusal
             raise

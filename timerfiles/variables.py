@@ -21,7 +21,8 @@ def expand(text: str, environ: Mapping[str, str], used: dict[str, str], unset: s
         if environ.get(name):
             used[name] = environ[name]
             return environ[name]
-        if match["default"] is not None:
+        # The mask keeps a stored secret, and what is new or has moved has none.
+        if match["default"] is not None and (unset is None or match["default"] != MASK):
             return match["default"]
         if unset is None:
             raise ValueError(f"the environment variable {name} is not set, or is empty")

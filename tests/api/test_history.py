@@ -209,3 +209,12 @@ def test_the_audit_log_is_the_apps_own_and_has_the_consoles_filters(api, clock):
     assert entries(api, "show=one_shots") == entries(api, "subject=order-7") == ["timer.create order-7"]
     assert entries(api, "actor=nobody") == []
     assert refusal(api.get("/audit?cursor=YQ"))[0] == "cursor"
+
+
+def test_the_record_of_a_pause_cannot_be_retried_in_place_of_its_parts(api, service):
+    api.set("wide", {"every": "1h"}, parts=4, paused=True)
+    service.clock.advance("2h")
+    api.post("/timers/wide/resume")
+    (record,) = api.executions()
+
+    assert api.post(f"/executions/{record['id']}/retry").status_code == 409

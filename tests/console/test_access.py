@@ -139,3 +139,14 @@ def test_guessing_locks_out_the_guesser_alone(db, settings, proxies):
     assert [log_in("wrong", "192.0.2.1", f"198.51.100.{n}") for n in range(5)] == [200] * 4 + [429]
     assert log_in("right", "192.0.2.1", "192.0.2.2") == 429
     assert log_in("right", "192.0.2.2", "192.0.2.1") == 302
+
+
+def test_a_form_says_nothing_of_whether_two_apps_share_a_secret(billing, api):
+    other, digests = LocalApi("mail"), []
+    olga = Person("olga", "operator", api.app, viewed=[other.app])
+    for each in (api, other):
+        each.put("/endpoints/same", {"url": "http://orders/", "headers": {"X-Key": "sesame"}})
+        page = olga.get(f"timers/endpoint/{Endpoint.objects.get(app=each.app, name='same').pk}/change/")
+        digests.append(re.search(r'name="seen" value="(.*?)"', page.text)[1])
+
+    assert digests[0] != digests[1]

@@ -126,7 +126,7 @@ class Trial:
 
     def retry_or_cancel(self):
         live = [e for e in self.model.executions[-12:] if e.id and e.run.timer in self.model.timers.values()]
-        if execution := self.one_of(live):
+        if execution := self.one_of(e for e in live if not (e.run.stands_for_a_pause and e.part)):
             is_over = execution.state not in UNFINISHED
             self.ask("POST", f"/executions/{execution.id}/{'retry' if is_over else 'cancel'}")
             (self.model.send_again if is_over else self.model.cancel)(execution)

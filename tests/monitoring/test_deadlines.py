@@ -178,3 +178,14 @@ def test_a_flood_is_one_message(api, service, watch):
 @pytest.mark.parametrize("value", [0, "soon", "400d"])
 def test_a_deadline_that_is_no_duration_is_refused(api, value):
     assert refusal(api.post("/timers", timer(succeed_within=value)))[0] == "succeed_within"
+
+
+@pytest.mark.parametrize("paused_in_time", [True, False])
+def test_a_pause_counts_as_it_was_at_the_deadline_when_no_dispatcher_looked(api, service, paused_in_time):
+    retrying(api, service)
+    if paused_in_time:
+        api.post("/timers/settle/pause")
+    service.clock.advance("20m")
+    api.post("/timers/settle/resume" if paused_in_time else "/timers/settle/pause")
+    service.plan()
+    assert missed(api) == [not paused_in_time]

@@ -7,7 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from callbacks.worker.attempts import _call
 from tests.local_api import LocalApi
 from tests.stepping import ERROR, URL
-from timers.models import Hold
+from timers.models import Hold, Marker
+from timers.store import ownership
 from timers.store.accounts import brokers
 from timers.store.firing import pulls, rules
 from timers.store.queries import backlog
@@ -306,3 +307,41 @@ def test_the_cost_of_a_hold_does_not_depend_on_its_calls_and_other_apps_pay_noth
         for each in statements(lambda: pulls.pull({lane: 9}, "w"))
         if '_hold"' in each or "_hold`" in each
     ]
+
+
+def test_a_corrected_hold_releases_at_its_new_rate(api, service):
+    hold(api, host="orders:8000", release_per_second=1)
+    gather(api, service, 5)
+    hold(api, host="orders")
+    service.fire()
+
+    api.delete("/holds/window")
+
+    assert len(service.fire()) == 5
+
+
+def test_a_hold_is_listed_while_calls_wait_for_its_former_host(api, service):
+    hold(api, host="orders", release_per_second=1)
+    gather(api, service, 5)
+    hold(api, host="mail")
+
+    api.delete("/holds/window")
+
+    assert listed(api) == [("window", "releasing", 5)]
+
+
+def test_an_ended_hold_winds_down_while_history_is_arriving(api, service):
+    Marker.objects.create(name=ownership.UNCONVERTED, value="g")
+    hold(api, host="orders", release_per_second=1)
+    api.delete("/holds/window")
+    service.plan()
+    service.clock.advance("2s")
+
+    assert len(gather(api, service, 5)) == 5
+
+
+@pytest.mark.parametrize("host", ["broker", "broker:8000"])
+def test_a_host_may_be_named_like_a_kind_of_destination(api, service, host):
+    hold(api, host=host)
+
+    assert gather(api, service, 1, target={"url": "http://broker:8000/"}) == []

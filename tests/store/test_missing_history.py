@@ -68,3 +68,11 @@ def test_a_move_takes_along_what_has_ended_ahead_of_a_cursor(api, clock, service
     assert app_rows._live_execution_ids(api.app.pk, clock.now)[PastExecution] == [backfilled.id]
     api.post("/timers/paused/resume")
     assert app_rows._live_execution_ids(api.app.pk, clock.now)[PastExecution] == [backfilled.id]
+
+
+def test_a_move_first_brings_a_failure_whose_deadline_is_not_yet_judged(api, clock, service):
+    api.set("settle", {"after": 0}, succeed_within="1h", retry={"max_attempts": 1})
+    service.plan()
+    service.record(failed := service.claim(), ERROR)
+
+    assert app_rows._live_execution_ids(api.app.pk, clock.now + 1)[PastExecution] == [failed[0].id]

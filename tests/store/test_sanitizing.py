@@ -10,10 +10,10 @@ from django.db import connection
 from monitoring.models import Address, Notice
 from tests.console.support import Person, everything
 from tests.stepping import URL
-from timers.models import App, Broker, Endpoint, Hold
+from timers.models import App, Broker, Endpoint, Hold, Home, Miss, Stay
 from timers.models.fields import Sealed
 from timers.sealing import seal, unseal
-from timers.store import heartbeats
+from timers.store import databases, heartbeats
 from timers.store.accounts import apps, brokers
 from timers.store.editing import holds
 from timers.store.moving import sanitizing, tables
@@ -91,3 +91,13 @@ def test_a_run_that_fails_changes_nothing(copy, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         sanitizing.sanitize("a test")
     assert everything() == before
+
+
+def test_an_app_that_was_dumped_amid_a_move_is_held_too(copy, monkeypatch):
+    monkeypatch.setattr(databases, "SEVERAL", True)
+    Home(copy.app.pk, Stay.READY, "east", "token").save()
+    Miss.objects.create(app=copy.app, noted_at=0, count=1, timer="t", due=0, state="failed", reason="")
+
+    sanitizing.sanitize("a test")
+
+    assert (Hold.objects.count(), Miss.objects.count()) == (1, 0)

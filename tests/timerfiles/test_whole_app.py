@@ -174,3 +174,11 @@ def test_a_read_only_key_checks_a_file_without_its_secrets(xtimer, api, read_onl
     ]
     assert "Add --dry-run" in xtimer("apply", file=file).err
     assert everything(api) == before
+
+
+def test_a_read_only_key_checks_an_export_whose_endpoint_has_moved(xtimer, api, read_only_key, monkeypatch):
+    xtimer("apply", file=APP)
+    moved = xtimer("export").out.replace("127.0.0.1:9/api", "127.0.0.1:10/api")
+    monkeypatch.setenv("XTIMER_API_KEY", read_only_key)
+
+    assert xtimer(*CHECK, file=moved).status == 3

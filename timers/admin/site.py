@@ -95,6 +95,7 @@ class Console(UnfoldAdminSite):
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         if request.method == "POST":
             request.session.clear_expired()  # nothing else would
+            request.session.set_expiry(None)  # a sign-on that was only begun has shortened it
         return super().login(request, extra_context)
 
     def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:

@@ -115,6 +115,8 @@ def start(request: HttpRequest) -> HttpResponse:
     except provider.Failed as failure:
         return _back_to_the_login(request, failure)
     request.session[NEXT] = request.GET.get("next", "")
+    if auth.SESSION_KEY not in request.session:  # anyone can begin one, so it is not kept for long
+        request.session.set_expiry(3600)
     return response
 
 
@@ -127,6 +129,7 @@ def finish(request: HttpRequest) -> HttpResponse:
         return _back_to_the_login(request, failure)
     request.session.cycle_key()  # Django would keep it for the same person, and so revive a stolen cookie
     auth.login(request, user, f"{__name__}.Backend")
+    request.session.set_expiry(None)
     _note(request, answer, asked_at)
     return redirect(
         url if url.startswith("/") and url_has_allowed_host_and_scheme(url, None) else "admin:index"

@@ -68,7 +68,7 @@ class TimerForm(Form):
             for key, value in definitions.open_target(timer).items():
                 if value != timer.target.get(key):
                     name = f"target-{timer.target['type']}-{key}"
-                    self.unshown[name if name in self.fields else f"{name}s"] = value
+                    self.unshown[name if name in self.fields else f"{name}s"] = (timer.pk, value)
 
     def _add(self, group: str, entries: list[Entry], stored: dict[str, Any]) -> None:
         self.groups[group] = entries, stored

@@ -63,7 +63,8 @@ class EndpointForm(named.NamedForm):
         if row:
             stored = _as_fields(endpoints.settings_of(row))
             for name in ("url", *SECRETS):
-                self.unshown[name] = stored.get(name)
+                # With the row, or a digest could be compared with that of a guess in another app.
+                self.unshown[name] = (row.pk, stored.get(name))
 
     def written(self, row: Endpoint) -> dict[str, Any]:
         return _as_fields(row.masked)

@@ -62,7 +62,7 @@ class HoldForm(Form):
                 label=_("Apps"), choices=choices, coerce=int, widget=forms.CheckboxSelectMultiple
             )
             self.fields["name"] = text(_("Name"), _("Left empty, it is named after what it holds."))
-            if len(choices) == 1:
+            if len(choices) == 1 and not self.initial["apps"]:
                 self.initial["apps"] = [choices[0][0]]
         self.order_fields(["apps", "host", "all", "from", "until", "release_per_second", "reason", "name"])
 

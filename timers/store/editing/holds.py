@@ -40,7 +40,8 @@ def _check(app: App, wanted: Hold, now: int) -> None:
             _("This time has passed.") if passed else _("A hold must end after it begins."), "until"
         )
     host = wanted.host or ""
-    name = host.partition(":")[2]
+    if (name := host.partition(":")[2]).isdigit():  # a port
+        return
     if host.startswith(ENDPOINT_HOST) and not Endpoint.objects.filter(app=app, name=name).exists():
         raise Invalid(_("There is no endpoint named '{}'.").format(name), "host")
     if host.startswith("broker:") and not app.brokers.filter(name=name).exists():
@@ -96,9 +97,13 @@ def put(actor: Actor, name: str, given: dict[str, Any]) -> tuple[Hold, bool]:
     if sum(each is not old and each.state(now) != "releasing" for each in own) >= MOST_HOLDS:
         raise Conflict(_("An app may have at most {} holds.").format(MOST_HOLDS))
     before = holds.as_given(old) if old and holds.is_listed(old, now) else None
-    if old and old.host == hold.host and hold.state(now) in ("holding", old.state(now)):
+    # Its former time may come before this commits, and calls would then join a line that stays shut.
+    is_postponed = old and hold.state(now) == "planned" and (hold.starts_at or 0) > (old.starts_at or 0)
+    if old and old.host == hold.host and hold.state(now) in ("holding", old.state(now)) and not is_postponed:
         hold.pk = old.pk
     elif old:
+        if hold.state(now) == "holding" and (hold.host is None or is_at(old.host or "", hold.host)):
+            old.per_second = None  # the new one covers all its calls
         _replace(old, now)
     hold.step_at = hold.ends_at
     hold.save()
@@ -138,7 +143,7 @@ def find(without: Collection[int]) -> Found:
     return Found([Item(app_id, pk) for app_id, pk in due if pk not in without])
 
 
-@ownership.settled_step_transaction
+@ownership.step_transaction
 def wind_down(step: Step) -> None:
     """Looks after the holds that have ended. Workers do the releasing."""
     now = clock.now()
@@ -168,6 +173,8 @@ def _look_at(hold: Hold, now: int) -> None:
     heads = holds.heads([hold, *others])
     # What it covered may still wait for another hold.
     oldest = min(heads.values(), default=now)
+    # It is listed for as long as calls wait in the line of one that it has replaced.
+    is_listed = any(each.name == hold.name and each.pk in heads for each in others)
     if hold.pk in heads:
         hold.drained_at = None
         _wake_line(hold, now)
@@ -177,7 +184,9 @@ def _look_at(hold: Hold, now: int) -> None:
         if hold.host and not _renew_each(lined, now):
             return
         hold.drained_at = now
-    elif now > hold.drained_at + KEPT and not (hold.per_second and oldest <= hold.drained_at):
+    elif (
+        now > hold.drained_at + KEPT and not is_listed and not (hold.per_second and oldest <= hold.drained_at)
+    ):
         hold.delete()
         return
     hold.step_at = now + STEP_EVERY

@@ -9,7 +9,7 @@ from timers.definition.timer import Definition
 from timers.errors import Conflict, Invalid, InvalidBatch
 from timers.models import App, Calendar, Endpoint, Throttle
 from timers.store.audit import Actor
-from timers.store.editing import batches, calendars, cursors, endpoints
+from timers.store.editing import batches, calendars, cursors, endpoints, locks
 from timers.store.editing.batches import Result
 from timers.targets import MASK
 
@@ -53,6 +53,8 @@ def plan(
 ) -> list[Result]:
     """If `blind`, no stored secret is read, so that a read-only key cannot try guesses at one."""
     results, report = [], ChangeReport()
+    if named["calendars"]:  # timers before their calendar, as their editors lock
+        locks.hold_named(actor.app, [each["name"] for each in timers])
     for kind, compare in _KINDS.items():
         problems = {}
         for position, (name, given) in enumerate(named[kind]):

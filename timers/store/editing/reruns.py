@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from timers.errors import Conflict
 from timers.messages import Message as _
 from timers.models import FINISHED, Resent, State, Timer
+from timers.models import execution as ids
 from timers.store import audit, clock, ownership, sql
 from timers.store.audit import Actor
 from timers.store.editing import locks
-from timers.store.firing import planning, transitions
+from timers.store.firing import both_tables, planning, transitions
 from timers.store.firing.tickets import Ticket
 from timers.store.firing.transitions import Transitions
 
@@ -36,6 +37,13 @@ def bring_forward(retrying: Sequence[Ticket], at: int) -> None:
     transitions.update(sooner, ready_at=at, wake_at=at, announce_at=at)
 
 
+def _stands_for_all_parts(ticket: Ticket) -> bool:
+    """The record of a pause, or of due times that were dropped, is a first part without the others."""
+    is_untried_first = ticket.state == State.SKIPPED and not (ticket.attempt_count or ticket.part_index)
+    has_others = (ticket.part_count or 1) > 1
+    return is_untried_first and has_others and not both_tables.stored([ids.execution_id(ticket.run, 1)])
+
+
 @sql.transaction
 def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     """With `or_sooner`, one that waits for a retry has it now, and keeps its count of failures."""
@@ -47,6 +55,10 @@ def retry(actor: Actor, execution_id: str, or_sooner: bool = False) -> None:
     if ticket.state in FINISHED:
         if ticket.part_count:  # its follow-up depends on how the other parts ended
             ownership.require_history(timer.app_id)
+            if _stands_for_all_parts(ticket):
+                raise Conflict(
+                    _("This stands for all the parts of the due times that were passed over. Backfill them.")
+                )
         restart([(ticket, now)], Resent.RETRY, now)
     elif or_sooner and waits_for_a_retry:
         if timer.paused:

@@ -30,6 +30,14 @@ def lose(runs: Collection[str], now: int) -> None:
         )
 
 
+def settle(paused: Collection[str], resumed: Collection[str], now: int) -> None:
+    """A deadline that has passed, but is not yet judged, goes by whether its run was paused then."""
+    lose, excuse = "UPDATE timers_deadline SET is_lost = TRUE", "DELETE FROM timers_deadline"
+    for change, runs in ((lose, paused), (excuse, resumed)):
+        for chunk in sql.chunks(sorted(runs)):
+            sql.execute(f"{change} WHERE id IN {sql.ids(chunk)} AND at <= {now:d} AND NOT is_lost")
+
+
 def delete(runs: Collection[str]) -> None:
     sql.delete("timers_deadline", runs)
 

@@ -22,7 +22,7 @@ from timers.targets import target_type
 
 def is_at(destination: str, host: str) -> bool:
     """As the lists' filter: a host without a port has all ports."""
-    if destination.startswith(BY_NAME):
+    if destination.startswith(BY_NAME) and not destination.partition(":")[2].isdigit():
         return destination == host
     return f"{destination.lower()}:".startswith(f"{host}:")
 

@@ -124,9 +124,12 @@ def _live_execution_ids(app_id: int, now: int) -> dict[Table, list[str]]:
         f"SELECT id FROM timers_history {sql.using('history_of_app')} WHERE app_id = %s AND id >= %s",
         [app_id, first_id_at(now)],
     )
+    # A deadline that is about to be judged needs all the parts of its run.
+    judged = sql.column("SELECT id FROM timers_deadline WHERE app_id = %s AND at <= %s", [app_id, now])
+    needed = [*unfinished, *((run, 0, 1, False) for run in judged)]
     return {
         OpenExecution: sorted(row[0] for row in unfinished),
-        PastExecution: sorted({*ahead, *live_history.ids(source, [app_id], unfinished, now)}),
+        PastExecution: sorted({*ahead, *live_history.ids(source, [app_id], needed, now)}),
     }
 
 

@@ -11,10 +11,10 @@ from django.contrib.sessions.models import Session
 
 from timers.definition import endpoints
 from timers.errors import Conflict
-from timers.models import ApiKey, App, Broker, Endpoint, Marker, Receipt
+from timers.models import ApiKey, App, Broker, Endpoint, Home, Marker, Miss, Receipt, Stay
 from timers.models.fields import Sealed, to_json
 from timers.sealing import WrongSecretKey, seal, unseal
-from timers.store import audit, clock, databases, heartbeats, ownership, sql
+from timers.store import audit, clock, databases, heartbeats, sql
 from timers.store.accounts.apps import new_signing_secret
 from timers.store.audit import Actor
 from timers.store.editing import holds
@@ -81,7 +81,7 @@ def _drop_secrets() -> Iterator[None]:
 def _sanitize(by: str) -> Iterator[None]:
     """The database in use, in steps."""
     now, signing_apps = clock.now(), list(_signing_secrets())
-    emptied: list[tables.Table] = [Broker, Receipt, *apps.get_app_config("monitoring").get_models()]
+    emptied: list[tables.Table] = [Broker, Receipt, Miss, *apps.get_app_config("monitoring").get_models()]
     for model in emptied:
         model._default_manager.all().delete()
     yield from _drop_secrets()
@@ -97,7 +97,9 @@ def _sanitize(by: str) -> Iterator[None]:
     for pk in signing_apps:
         App.objects.filter(pk=pk).update(signing_secrets=seal(new_signing_secret()))
         yield
-    for app in ownership.own_apps().filter(removed_at=None):
+    # A copy that a move has left ready, or that is stale, may yet become the app.
+    cannot_fire = Home.objects.filter(state__in=(Stay.GONE, Stay.ARRIVING)).values("pk")
+    for app in App.objects.filter(removed_at=None).exclude(pk__in=cannot_fire):
         holds.put(Actor(app, by), HOLD, _EVERYTHING)
         yield
     if databases.current() == databases.DEFAULT:

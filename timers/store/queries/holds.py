@@ -39,20 +39,33 @@ def heads(some: Sequence[Hold]) -> dict[int, int]:
     return {ids[lane]: at for ((lane, at),) in sql.first_of_each(query, ids, 1).values()}
 
 
+def _with_replaced(some: Sequence[Hold]) -> list[tuple[Hold, Hold]]:
+    """Each with every row of its name. One that it has replaced may still have calls in its line."""
+    named = {(hold.app_id, hold.name): hold for hold in some}
+    rows = Hold.objects.filter(app__in={hold.app_id for hold in some}) if some else []
+    return [(named[row.app_id, row.name], row) for row in rows if (row.app_id, row.name) in named]
+
+
+def _with_lines(some: Sequence[Hold]) -> set[int]:
+    pairs = _with_replaced(some)
+    lined = heads([row for _hold, row in pairs])
+    return {hold.pk for hold, row in pairs if row.pk in lined}
+
+
 def waiting(some: Sequence[Hold]) -> dict[int, Count]:
     """By hold, the calls in its line."""
     query = f"SELECT wake_at AS at {_lines()} AND lane = %s"
-    parts = [Rows(hold.pk, query, [lanes.hold_lane(hold.pk)]) for hold in some]
+    parts = [Rows(hold.pk, query, [lanes.hold_lane(row.pk)]) for hold, row in _with_replaced(some)]
     return {hold.pk: Count() for hold in some} | counting.by_app(parts, counting.MOST_COUNTED)
 
 
 def is_listed(hold: Hold, now: int) -> bool:
-    return hold.state(now) != "releasing" or bool(heads([hold]))
+    return hold.state(now) != "releasing" or bool(_with_lines([hold]))
 
 
 def listed(apps: Collection[int], now: int) -> list[Hold]:
     found = list(Hold.objects.filter(app__in=apps, replaced=0).select_related("app").order_by("name", "app"))
-    lined = heads([hold for hold in found if hold.state(now) == "releasing"])
+    lined = _with_lines([hold for hold in found if hold.state(now) == "releasing"])
     return [hold for hold in found if hold.state(now) != "releasing" or hold.pk in lined]
 
 
