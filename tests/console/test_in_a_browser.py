@@ -102,7 +102,7 @@ def test_a_viewer_changes_nothing_and_sees_no_other_app(log_in, apps, receiver):
 
     links = page.locator("#nav-sidebar-inner a[href^='/admin/timers/']")
     paths = [link.get_attribute("href") for link in links.all()]
-    assert len(paths) == 7
+    assert len(paths) == 9
     for path in ["/admin/", *paths]:
         page.goto(path)
         expect(page.locator("#content")).not_to_contain_text(re.compile("billing|their-invoice"))

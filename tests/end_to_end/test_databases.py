@@ -139,7 +139,7 @@ def test_the_console_shows_and_changes_all_of_them(site, page, receiver):
         assert Counter(app for row in rows for app in HOMES if app in row) == dict.fromkeys(HOMES, 1), path
     expect(page.locator("tr", has_text="billing")).to_contain_text("east")
     page.goto("/admin/")
-    assert page.locator("#now tr", has_text=f"{receiver.host}:{receiver.port}").count() == 3
+    assert page.locator("#troubles tr", has_text=f"{receiver.host}:{receiver.port}").count() == 3
 
     page.goto("/admin/timers/timer/?q=listed")
     for box in page.locator("tbody input[type=checkbox]").all():

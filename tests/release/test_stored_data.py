@@ -70,6 +70,9 @@ def check_schedules_that_are_now_refused(site, shop, requests, folder):
         assert shop.patch(f"/timers/{name}", {"labels": {"a": "b"}}).status_code == 200
     results = shop.post("/batch", {"put": list(before.values())}).json()["results"]
     assert {each["outcome"] for each in results} == {"updated"}
+    # This test's receiver could not be written into an endpoint's sealed copy of its URL.
+    for endpoint in shop.all("/endpoints"):
+        shop.put(f"/endpoints/{endpoint['name']}", {"url": endpoint["url"], "headers": {"X-Token": "new"}})
     site.env |= {"XTIMER_URL": site.url, "XTIMER_API_KEY": shop.key}
     (folder / "timers.yaml").write_text(site.run("export").stdout)
     site.run("apply", str(folder / "timers.yaml"))

@@ -34,7 +34,14 @@ numbers = count()
 
 def ticket(app, host, at, **values):
     usual = {"id": str(next(numbers)), "app_id": app, "lane": f"{app}:{host}", "weight": 1, "retry": RETRY}
-    usual |= {"due_at": at, "ready_at": at, "expires_after": None, "target": "{}", "secrets": ""}
+    usual |= {
+        "due_at": at,
+        "ready_at": at,
+        "expires_after": None,
+        "held_from": NEVER,
+        "target": "{}",
+        "secrets": "",
+    }
     return Ticket(**{**BLANK, "state": "pending", **usual, **values})
 
 
