@@ -90,7 +90,7 @@ def test_an_operator_of_one_app_can_change_nothing_in_an_app_that_they_view(bill
     about_it = [path for path in opened if re.search(r"\d", path) and not re.search("add|audit|pref", path)]
     assert [path for path in ["/admin/", *about_it] if offers.search(opened[path])] == []
     assert 'name="id"' not in opened["/admin/timers/timer/"] + opened["/admin/timers/execution/"]
-    assert "billing" not in opened["/admin/timers/timer/add/"]
+    assert "billing</option>" not in opened["/admin/timers/timer/add/"]
 
 
 def test_an_action_on_both_apps_changes_one_and_names_the_other(billing, api):

@@ -94,7 +94,7 @@ class Simulation:
             row = ticket(app, host, at, depends_on_others=has_rules or bool(per_second))
             self.rows[row.id], self.answers_after[row.lane] = row, answers_after
         if per_second:
-            self.throttles[row.lane] = Allowance(0, interval=1000 / per_second, next_start_at=at)
+            self.throttles[row.lane] = Allowance(interval=1000 / per_second, next_start_at=at)
 
     def lateness(self, app, host=None):
         own = [

@@ -30,10 +30,10 @@ def lose(runs: Collection[str], now: int) -> None:
         )
 
 
-def settle(paused: Collection[str], resumed: Collection[str], now: int) -> None:
-    """A deadline that has passed, but is not yet judged, goes by whether its run was paused then."""
+def settle(free: Collection[str], held: Collection[str], now: int) -> None:
+    """A deadline that has passed, but is not yet judged, goes by whether a pause held all of its run."""
     lose, excuse = "UPDATE timers_deadline SET is_lost = TRUE", "DELETE FROM timers_deadline"
-    for change, runs in ((lose, paused), (excuse, resumed)):
+    for change, runs in ((lose, free), (excuse, held)):
         for chunk in sql.chunks(sorted(runs)):
             sql.execute(f"{change} WHERE id IN {sql.ids(chunk)} AND at <= {now:d} AND NOT is_lost")
 

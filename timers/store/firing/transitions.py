@@ -138,8 +138,9 @@ class Transitions:
         self._to_wake: list[str] = []
         self._endings = Endings(now)
         self._lost_runs: set[str] = set()
-        self._paused_runs: set[str] = set()
-        self._resumed_runs: set[str] = set()
+        # Of timers that are paused or resumed here: the runs that the pause held, and the others.
+        self._held_runs: set[str] = set()
+        self._free_runs: set[str] = set()
         # By attempt number, the long jobs whose wait for a report ends here.
         self._waits_ended: dict[int, list[str]] = defaultdict(list)
         self._tallies = Tallies()
@@ -203,8 +204,9 @@ class Transitions:
     def reroute(self, ticket: Ticket, route: Route, paused: bool, revision: int, queued: bool) -> None:
         """Its timer has changed, so it is judged again, unless it is clear that it must go on waiting."""
         values: dict[str, Any] = {**route._asdict(), "paused": paused, "revision": revision}
-        if bool(paused) != bool(ticket.paused) and ticket.is_on_schedule and ticket.state == State.PENDING:
-            (self._paused_runs if paused else self._resumed_runs).add(ticket.run)
+        if bool(paused) != bool(ticket.paused) and ticket.is_on_schedule and not ticket.stop_reason:
+            was_held = ticket.paused and ticket.state == State.PENDING
+            (self._held_runs if was_held else self._free_runs).add(ticket.run)
         if ticket.failures and ticket.ready_at > self.now + ticket.policy.max_backoff:
             values["ready_at"] = self.now + ticket.policy.max_backoff
         if (paused or queued) and ticket.state == State.PENDING and ticket.ready_at <= self.now:
@@ -356,7 +358,7 @@ class Transitions:
             )
         self._endings.write()
         deadline_notes.lose(self._lost_runs, self.now)
-        deadline_notes.settle(self._paused_runs, self._resumed_runs, self.now)
+        deadline_notes.settle(self._free_runs, self._held_runs, self.now)
         wake(self._to_wake)
         if self._ordered:
             self._wake_next_in_line()
