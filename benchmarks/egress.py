@@ -42,7 +42,8 @@ def through_squid(stage: Stage, runs: int) -> bool:
 
 
 def _count(stage: Stage, *states: str) -> int:
-    query = "SELECT COUNT(*) FROM timers_execution WHERE app_id = %s AND state IN %s"
+    table = "timers_history" if states == ("succeeded",) else "timers_execution"
+    query = f"SELECT COUNT(*) FROM {table} WHERE app_id = %s AND state IN %s"
     return stage.sql(query, stage.app_id(APP), states)[0][0]
 
 
