@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from callbacks.worker import refusals
 from callbacks.worker.database import IDLE_SECONDS
@@ -21,17 +22,19 @@ from timers.store.firing.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
-# Seconds for which results gather, unless another execution may be waiting for one of them.
+# Seconds for which results gather, so that a burst takes few transactions.
 GATHER_SECONDS = 0.08
 # Results that may wait to be written, and that a crash would repeat. An app with half starts no more calls.
 MOST_UNRECORDED = 40_000
 
-# An app, and whether other executions may be waiting for these to end.
-Line = tuple[int, bool]
+
+class Line(NamedTuple):
+    app_id: int
+    is_awaited: bool
 
 
 class Recorder:
-    """`tick`, `tick_backlogs` and `renew` each have a thread. The rest is for the sender's loop."""
+    """`tick`, `tick_awaited` and `renew` each have a thread. The rest is for the sender's loop."""
 
     def __init__(self, name: str, clock: LocalClock, on_recorded: Callable[[Transitions], None]) -> None:
         self.name, self.clock, self.on_recorded = name, clock, on_recorded
@@ -45,25 +48,30 @@ class Recorder:
         self._refused: deque[tuple[float, Result]] = deque()
         self.progress = Progress("recording", probes.record)
         self.renewed_at = 0
-        self._added, self._urgent, self._has_backlog = (threading.Event() for _ in range(3))
+        self._added, self._added_awaited, self._gathered = (threading.Event() for _ in range(3))
 
     def claimed(self, ticket: Ticket) -> None:
         self._held[ticket.id, ticket.claim] = time.monotonic()
 
     def add(self, result: Result) -> None:
-        self._line_up(result)
+        line = self._line_up(result)
         if not self._added.is_set():
             self._added.set()
-        ticket = result.ticket
-        if ticket.depends_on_others or ticket.on_success or ticket.on_failure or ticket.awaited_due:
-            self._urgent.set()
+        if self._is_urgent(line):
+            self._added_awaited.set()
+        elif result.ticket.holds_a_place:  # gathering would slow its throttle down
+            self._gathered.set()
 
-    def _line_up(self, result: Result) -> None:
-        line = result.ticket.app_id, result.ticket.depends_on_others
+    def _line_up(self, result: Result) -> Line:
+        line = Line(result.ticket.app_id, result.ticket.is_awaited)
         with self._lock:
             self._lines[line].append(result)
             self._turns.add(line)
-            self._unrecorded.take(result.ticket.app_id)
+            self._unrecorded.take(line.app_id)
+        return line
+
+    def _is_urgent(self, line: Line) -> bool:
+        return line.is_awaited and len(self._lines.get(line, ())) <= BACKLOG
 
     def is_behind(self, app_id: Hashable) -> bool:
         return self._unrecorded.left_for(app_id) <= 0
@@ -72,31 +80,32 @@ class Recorder:
         return not self._unrecorded.used
 
     def tick(self) -> float:
+        """Writes whatever has gathered."""
         self.progress.probe_if_idle()
         while self._refused and self._refused[0][0] <= time.monotonic():
             self._line_up(self._refused.popleft()[1])
         if self.is_empty() and not self._added.wait(PROBE_EVERY_SECONDS / 10):
             return 0
-        self._urgent.wait(GATHER_SECONDS)
+        self._gathered.wait(GATHER_SECONDS)
         self._added.clear()
-        self._urgent.clear()
-        self._write(self._next_batch(of_backlogs=False))
+        self._gathered.clear()
+        if self._write(batch := self._next_batch(lambda _: True)) and len(batch) >= step.ROWS:
+            self._gathered.set()
         return 0
 
-    def tick_backlogs(self) -> float:
-        if self._has_backlog.wait(IDLE_SECONDS):
-            self._has_backlog.clear()
-            return 0 if self._write(self._next_batch(of_backlogs=True)) else GATHER_SECONDS
-        sql.disconnect()  # or the server might drop it unnoticed
+    def tick_awaited(self) -> float:
+        """Writes at once the few results that other executions may wait for, and no backlog with them."""
+        if self._added_awaited.wait(IDLE_SECONDS):
+            self._added_awaited.clear()
+            self._write(self._next_batch(self._is_urgent))
+        else:
+            sql.disconnect()  # or the server might drop it unnoticed
         return 0
 
-    def _next_batch(self, of_backlogs: bool) -> list[Result]:
+    def _next_batch(self, may_go: Callable[[Line], bool]) -> list[Result]:
         batch: list[Result] = []
         with self._lock:
-            backlogs = {line for line, results in self._lines.items() if len(results) > BACKLOG}
-            while len(batch) < step.ROWS and (
-                line := self._turns.pop(lambda it: (it in backlogs) == of_backlogs)
-            ):
+            while len(batch) < step.ROWS and (line := self._turns.pop(may_go)):
                 results = self._lines[line]
                 batch += (part := [results.popleft() for _ in range(min(len(results), BACKLOG))])
                 self._turns.charge(line, len(part))
@@ -104,8 +113,6 @@ class Recorder:
                     self._turns.add(line)
                 else:
                     del self._lines[line]
-            if any(line in self._lines for line in backlogs):
-                self._has_backlog.set()
         return batch
 
     def _write(self, batch: list[Result]) -> bool:

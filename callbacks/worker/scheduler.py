@@ -219,10 +219,11 @@ class Scheduler:
         def serve(lane: Lane, part: int) -> int:
             if not lane.pull_is_next():
                 return 0
-            part -= part // LEAST_PART  # what falls due in this lane meanwhile must not wait for the pull
+            lane.is_locked = lanes.throttle_of(lane.name) is not None
+            if not lane.is_locked:  # what falls due in this lane meanwhile must not wait for the pull
+                part -= part // LEAST_PART
             pulls.append(Pull(lane, part, lane.rescuing))
             lane.pull_since, lane.rescuing = None, False
-            lane.is_locked = lanes.throttle_of(lane.name) is not None
             return part
 
         self._round(self.to_pull, serve, only_light)

@@ -113,7 +113,7 @@ class Worker:
         ended = threading.Event()
         process.start("The safety net", self._tick_safety_net, stop)
         process.start("Recording", self._recorder.tick, ended)
-        process.start("Recording backlogs", self._recorder.tick_backlogs, ended)
+        process.start("Recording what is awaited", self._recorder.tick_awaited, ended)
         process.start("Renewing claims", self._recorder.renew, ended)
         process.start("Reporting to Flower", self._reporter.tick, ended)
         process.start("Finding xtimer's own servers", self._refresh_guard, ended)

@@ -30,16 +30,19 @@ def test_a_burst_does_not_put_off_recording(api, clock, service):
         make_overdue_calls()
 
     make_overdue_calls()
-    recorder._urgent.wait = while_it_waits
+    recorder._gathered.wait = while_it_waits
     recorder.tick()
-    recorder.tick_backlogs()
 
     assert clock.now - began <= 100
     assert len(api.executions("state=succeeded")) == 200
 
 
-def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api, clock, service, monkeypatch):
-    api.set("many", {"after": 0}, parts=500)
+@pytest.mark.parametrize("apps, overlap", [(1, "allow"), (1, "queue"), (20, "allow")])
+def test_an_awaited_result_neither_shares_the_others_transaction_nor_waits_for_it(
+    clock, service, monkeypatch, apps, overlap
+):
+    for number in range(apps):
+        LocalApi(f"app-{number}").set("many", {"after": 0}, parts=500 // apps, overlap=overlap)
     other = LocalApi("billing")
     for name in ("before", "meanwhile"):
         other.set(name, {"after": 0}, overlap="queue")
@@ -57,7 +60,7 @@ def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api,
         names = Counter(result.ticket.name for result in batch)
         if names == {"many": 500}:
             end_calls("meanwhile")
-            recorder.tick()
+            recorder.tick_awaited()
         transactions.append(names)
         return record(batch, now)
 
@@ -65,8 +68,8 @@ def test_a_few_results_neither_share_a_backlogs_transaction_nor_wait_for_it(api,
     recorder.progress.passed()  # or its probe would be the first transaction
     end_calls("many")
     end_calls("before")
+    recorder.tick_awaited()
     recorder.tick()
-    recorder.tick_backlogs()
 
     assert transactions == [{"before": 1}, {"meanwhile": 1}, {"many": 500}]
     assert len(other.executions("state=succeeded")) == 2
@@ -82,18 +85,44 @@ def recorder_with(tickets, clock):
 
 
 @pytest.mark.parametrize(
-    "fields, gathers", [({}, True), ({"overlap": "queue"}, False), ({"on_failure": "next"}, False)]
+    "fields, is_awaited",
+    [
+        ({}, False),
+        ({"catch_up": "latest"}, False),
+        ({"throttle": "rate"}, False),
+        ({"throttle": "places"}, True),
+        ({"overlap": "queue"}, True),
+        ({"on_failure": "next"}, True),
+    ],
 )
-def test_results_gather_unless_another_execution_may_wait_for_one(api, clock, service, fields, gathers):
+def test_results_gather_unless_another_execution_may_wait_for_one(
+    api, clock, service, monkeypatch, fields, is_awaited
+):
+    api.put("/throttles/rate", {"per_second": 10})
+    api.put("/throttles/places", {"max_in_flight": 10})
     api.set("next", {"manual": True})
     api.set("one", {"after": 0}, **fields)
     service.plan()
+    recorder = recorder_with(service.claim(), clock)
+    monkeypatch.setattr(recorder_module, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(recorder_module.sql, "disconnect", lambda: None)
+
+    recorder.tick_awaited()
+
+    assert api.states() == ["succeeded" if is_awaited else "running"]
+
+
+@pytest.mark.parametrize("limits, gathers", [({"per_second": 10_000}, True), ({"max_in_flight": 100}, False)])
+def test_a_backlog_gathers_unless_it_holds_a_throttles_places(api, clock, service, limits, gathers):
+    api.put("/throttles/bank", limits)
+    api.set("many", {"after": 0}, parts=100, throttle="bank")
+    service.plan()
     recorder, waits = recorder_with(service.claim(), clock), []
-    recorder._urgent.wait = lambda seconds: waits.append(seconds > 0 and not recorder._urgent.is_set())
+    recorder._gathered.wait = lambda _: waits.append(not recorder._gathered.is_set())
 
     recorder.tick()
 
-    assert (waits, api.states()) == ([gathers], ["succeeded"])
+    assert (waits, api.states()) == ([gathers], ["succeeded"] * 100)
 
 
 def test_an_app_is_behind_until_its_results_are_written(api, clock, service, monkeypatch):
@@ -115,6 +144,6 @@ def test_backlogs_share_a_bounded_transaction_equally(api, clock, service, monke
     recorder = recorder_with(sorted(service.claim(), key=lambda ticket: ticket.app_id), clock)
 
     recorder.tick()
-    recorder.tick_backlogs()
 
     assert [len(app.executions("state=succeeded")) for app in (api, other)] == [80, 80]
+    assert recorder._gathered.is_set(), "The rest would gather once more"

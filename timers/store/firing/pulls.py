@@ -3,6 +3,7 @@
 One transaction serves many lanes with the same few statements, so their number costs no round trips.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -78,7 +79,8 @@ def _choose(
         elif ticket.id not in opened:
             changes.hold(ticket, _("Held: a worker's XTIMER_SECRET_KEY cannot decrypt its secrets."), 2000)
         elif allowance is None or allowance.count(lead):
-            ticket.delay = allowance.spend() if allowance else 0
+            if allowance:
+                ticket.delay, ticket.holds_a_place = allowance.spend(), allowance.places < math.inf
             if is_in_line and moves.has_throttle(ticket):
                 moves.hand_back(ticket, had_its_turn=True)
             else:

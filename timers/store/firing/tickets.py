@@ -97,6 +97,8 @@ class Ticket:
     held_from: float = math.inf
     # Those of its several destinations that are held.
     passed_over: tuple[str, ...] = ()
+    # Its call counts against a throttle's `max_in_flight`.
+    holds_a_place: bool = False
 
     @property
     def run(self) -> str:
@@ -106,6 +108,16 @@ class Ticket:
     def is_on_schedule(self) -> bool:
         """As `ON_SCHEDULE`."""
         return self.origin == Origin.SCHEDULE and not self.resent
+
+    @property
+    def is_followed(self) -> bool:
+        """By a follow-up, or by its timer's next fixed delay."""
+        return bool(self.on_success or self.on_failure or self.awaited_due)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Another execution may be waiting for it to end."""
+        return self.holds_a_place or self.overlap != "allow" or self.is_followed
 
     @property
     def sent_revision(self) -> int | None:

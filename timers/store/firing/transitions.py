@@ -87,13 +87,11 @@ def _update_each(rows: Sequence[tuple[str, Values]]) -> None:
     """One statement for rows that set the same columns to different values."""
     ids, assignments = [pk for pk, _ in rows], {}
     for column in zip(*(values for _field, values in rows), strict=True):
-        field, value = column[0]
-        if len(set(column)) == 1:
-            expression, given = "%s", [value]
-        else:
-            expression = f"CASE id {'WHEN %s THEN %s ' * len(ids)}END"
-            given = [each for pk, (_, value) in zip(ids, column, strict=True) for each in (pk, value)]
-        assignments[field] = expression, given
+        alike = defaultdict(list)
+        for pk, (_field, value) in zip(ids, column, strict=True):
+            alike[value].append(pk)
+        cases = " ".join(f"WHEN id IN {sql.ids(some)} THEN %s" for some in alike.values())
+        assignments[column[0][0]] = "%s" if len(alike) == 1 else f"CASE {cases} END", list(alike)
     _set_columns(ids, assignments)
 
 
@@ -171,7 +169,7 @@ class Transitions:
         ending = str(state), dump_reason(reason) if reason else None, dismissal, self.now
         self._ended[ticket.id] = ticket, ending, attempt
         self._make_way(ticket)
-        if ticket.on_success or ticket.on_failure or ticket.awaited_due:
+        if ticket.is_followed:
             self._endings.add(ticket, state)
 
     def finish(
