@@ -133,6 +133,8 @@ class _History:
             **dict.fromkeys(("tombstone", "revision", "schedule_revision" if self.is_1_1 else "series"), 0),
             **dict.fromkeys(("secrets", "plan_error"), "''"),
         }
+        if not self.is_1_1:
+            columns |= {"repeats": f"IF({cron}, TRUE, NULL)", "zone_given": "FALSE"}
         return _insert("timer", columns, f"FROM (SELECT n, {due} AS due FROM {_numbers(self.timers)} s) t")
 
     def label_rows(self) -> str:
@@ -189,6 +191,8 @@ class _History:
             "error": f"IF({ok}, '', {ERROR})",
             "response": f"IF({ok}, 'ok', 'Service Unavailable')",
         }
+        if not self.is_1_1:
+            columns |= {"revision": "0", "may_have_acted": "FALSE"}
         source = (
             f"FROM {self.executions} STRAIGHT_JOIN "
             "(SELECT 1 AS number UNION ALL SELECT 2 UNION ALL SELECT 3) a "

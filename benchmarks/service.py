@@ -25,7 +25,7 @@ def missed_month(stage: Stage) -> Figures:
             f"plan_at = next_due - {MONTH_MS}, next_due = next_due - {MONTH_MS}"
         )
         stage.await_calls(CAUGHT_UP_CALLS, began)
-        overdue = "SELECT 1 FROM timers_execution WHERE wake_at IS NOT NULL AND due_at <= %s LIMIT 1"
+        overdue = "SELECT 1 FROM timers_execution WHERE due_at <= %s LIMIT 1"
         wait_for(lambda: not stage.sql(overdue, time.time() * 1000))
     stage.send("DELETE", "/timers/behind")
     calls = stage.collect(0, began)
