@@ -58,6 +58,7 @@ def _stage_an_outage(url: str, retries: int) -> None:
     )
     query(url, f"DELETE {latest} LIMIT {retries}")
     selection = {"apps": [1], "state": "failed", "retrying": False, "host": "elsewhere", "besides": []}
+    selection |= {"timer": None, "as_of": 0}
     query(
         url,
         "INSERT INTO timers_replay (app_id, started_by, selection, per_second, total, sent, done_through, "

@@ -79,16 +79,19 @@ def shop(stage: Stage) -> Figures:
 
 
 def storage(stage: Stage) -> Figures:
-    """By the pages that hold rows and index entries. A small table's reserve of empty pages is left out."""
+    """By the pages that hold rows and index entries, without each index's first."""
     count, till = stage.scaled(STORED_ORDERS, 1000), orders.own_till(stage)
     load.send(till.port, _requests(till, count, 500), orders.CONNECTIONS, None)
     calls = stage.collect(fired := -(-count // FIRES_ONE_IN), time.time() + DUE_AFTER)
     stage.cluster.run("shell", "-c", "from timers import tasks; tasks.apply_retention()")
     time.sleep(5)  # for the server to drop what was deleted from the indexes
-    stage.sql(f"ANALYZE TABLE {', '.join(name for (name,) in stage.sql('SHOW TABLES'))}")
-    pages = "SELECT table_name, SUM(stat_value - 1) * @@innodb_page_size FROM mysql.innodb_index_stats"
-    found = stage.sql(f"{pages} WHERE database_name = %s AND stat_name = 'n_leaf_pages' GROUP BY 1", NAME)
-    sizes = {name.removeprefix("timers_"): float(size) / count for name, size in found if size}
+    # All pages are still in memory. MariaDB's statistics miss those of small indexes.
+    found = stage.sql(
+        "SELECT table_name, (COUNT(*) - COUNT(DISTINCT index_name)) * @@innodb_page_size "
+        "FROM information_schema.innodb_buffer_page "
+        f"WHERE page_type = 'INDEX' AND number_records > 0 AND table_name LIKE '`{NAME}`.%' GROUP BY 1"
+    )
+    sizes = {name.split("`")[3].removeprefix("timers_"): float(size) / count for name, size in found if size}
     audit = sizes.get("auditentry", 0)
     rest = sum(sizes.values()) - audit
     return {
