@@ -159,6 +159,15 @@ def test_nor_is_it_an_all_clear_while_a_retry_waits(api, service, watch):
     assert watch.during("80m", lambda: service.fire(OK), every="5m") == [NOTHING_WAITS]
 
 
+def test_nor_while_retries_wait_for_a_hold(api, service, watch):
+    api.set("t", NOW, retry={"max_backoff": "8s"})
+    assert len(watch.during("1m", lambda: service.fire(ERROR))) == 1
+    api.put("/holds/outage", {"host": "orders"})
+    watch.during("1m", lambda: service.fire(ERROR))
+
+    assert watch.during("4h", every="10m") == ["Still being retried: calls of shop to orders:8000"]
+
+
 def test_another_apps_failures_neither_hold_back_a_recovery_nor_hide_a_failure(
     api, service, watch, monkeypatch
 ):

@@ -56,7 +56,7 @@ def _landmarks(database: str, state: State, minute: int) -> list[str]:
     return found[1:]
 
 
-def _owners(apps: Collection[int]) -> dict[str, int]:
+def paced_lanes(apps: Collection[int]) -> dict[str, int]:
     """By lane of a throttle or a hold, its app."""
     own = f"WHERE app_id IN {sql.numbers(apps)}"
     rows = sql.fetch(
@@ -88,7 +88,7 @@ def _heads(state: State, now: int, owners: Mapping[str, int], until: int = 1 << 
 
 def pending_lanes(apps: Collection[int], now: int) -> Iterator[tuple[int, Sequence[str]]]:
     """Each app that has pending executions, with their lanes, in lists that fit a query."""
-    wanted, owners = set(apps), _owners(apps)
+    wanted, owners = set(apps), paced_lanes(apps)
     for app, own in _heads(State.PENDING, now, owners).items():
         if app in wanted:
             yield from ((app, names) for names in sql.chunks(list(own), LANES_IN_A_LIST))
@@ -127,7 +127,7 @@ def overdue(before: int, most: int = MOST_OVERDUE) -> dict[int, Count]:
 def by_app(apps: Collection[int], now: int) -> dict[int, Backlog]:
     """Leaves out the apps that have none."""
     wanted, most = set(apps), counting.MOST_COUNTED
-    owners = _owners(wanted)
+    owners = paced_lanes(wanted)
     pending, running, waiting = (
         {app: own for app, own in _heads(state, now, owners).items() if app in wanted} for state in UNFINISHED
     )

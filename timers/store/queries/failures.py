@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from timers.models import UNFINISHED, State, Throttle
+from timers.models import UNFINISHED, State
 from timers.models.reasons import load_reason
 from timers.store import ownership, sql
 from timers.store.firing import lanes
+from timers.store.queries import backlog
 from timers.store.queries.counting import MOST_COUNTED, Count
 from timers.store.queries.tallies import Destination
 
@@ -51,13 +52,12 @@ def failure_reasons(destinations: Collection[Destination]) -> dict[Destination, 
 
 
 def _lanes_of(destinations: Collection[Destination]) -> dict[str, set[Destination]]:
-    """The lanes in which their executions may be, each with those that it may hold."""
+    """The lanes in which their executions may be, each with the destinations that it may have."""
     of_app = defaultdict[int, set[Destination]](set)
     for destination in destinations:
         of_app[destination[0]].add(destination)
-    throttles = Throttle.objects.filter(app__in=list(of_app)).values_list("pk", "app")
-    throttled = {lanes.throttle_lane(pk): of_app[app_id] for pk, app_id in throttles}
-    return {lanes.lane_of(*each, None): {each} for each in destinations} | throttled
+    paced = {lane: of_app[app_id] for lane, app_id in backlog.paced_lanes(of_app).items()} if of_app else {}
+    return {lanes.lane_of(*each, None): {each} for each in destinations} | paced
 
 
 def _retries(state: State, names: Sequence[str], order: str, most: int) -> tuple[dict[Destination, str], str]:
@@ -76,15 +76,15 @@ def _retries(state: State, names: Sequence[str], order: str, most: int) -> tuple
 
 def retry_reasons(destinations: Collection[Destination]) -> dict[Destination, str]:
     """Why an execution for each destination is being retried. Leaves out those where none is found."""
-    holds, found = _lanes_of(destinations), dict[Destination, str]()
+    in_lane, found = _lanes_of(destinations), dict[Destination, str]()
     for state in UNFINISHED:
-        left = sorted((lane for lane, own in holds.items() if not own <= found.keys()), reverse=True)
+        left = sorted((lane for lane, own in in_lane.items() if not own <= found.keys()), reverse=True)
         while asked := left[:LANES_AT_A_GLANCE]:
             reasons, stopped_in = _retries(state, asked, "DESC", ROWS_AT_A_GLANCE)
             found |= reasons
             # In a long lane, retries are at either end: overdue, or after what is planned.
             for order in ("DESC", "ASC"):
-                if stopped_in and not holds[stopped_in] <= found.keys():
+                if stopped_in and not in_lane[stopped_in] <= found.keys():
                     found |= _retries(state, [stopped_in], order, SEARCHED_FOR_A_REASON)[0]
             left = left[asked.index(stopped_in or asked[-1]) + 1 :]
     return {each: found[each] for each in destinations if each in found}
