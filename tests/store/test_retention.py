@@ -5,6 +5,7 @@ from tests.executions import Execution
 from tests.stepping import ERROR, LocalApi
 from timers import tasks
 from timers.models import Attempt, AuditEntry, Label, Timer
+from timers.store.housekeeping import chores
 
 
 def test_history_is_kept_for_its_retention_and_failures_four_times_as_long(api, clock, service):
@@ -41,6 +42,27 @@ def test_a_finished_timer_that_is_run_again_is_active_until_that_ends(api, clock
     assert (listed("active"), listed("finished")) == (1, 0)
     service.fire()
     assert (listed("active"), listed("finished")) == (0, 1)
+
+
+def test_an_app_that_arrives_during_a_purge_keeps_its_history(api, clock, service, monkeypatch):
+    work_off, patient = chores.work_off, []
+
+    def after_an_arrival(name, *work):
+        if name == "history":
+            patient.append(LocalApi("patient"))
+            call_command("app", "retention", "patient", "90d")
+            clock.now = began
+            patient[0].set("fine", {"after": 0})
+            service.fire()
+            clock.advance("30d")
+        work_off(name, *work)
+
+    began = clock.now
+    clock.advance("30d")
+    monkeypatch.setattr(chores, "work_off", after_an_arrival)
+    tasks.apply_retention()
+
+    assert patient[0].states() == ["succeeded"]
 
 
 def test_an_app_may_keep_its_history_shorter_or_longer_than_the_others(api, clock, service):

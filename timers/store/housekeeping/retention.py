@@ -14,10 +14,10 @@ from timers.store.editing import follow_ups
 from timers.store.firing import both_tables, end_notes, shared_events, tickets
 from timers.store.housekeeping import chores
 from timers.store.queries.pages import Condition, Scan, among
+from timers.timing.durations import DAY
 
 FAILED_ARE_KEPT_LONGER = 4
 NOT_FAILED = [state for state in FINISHED if state != State.FAILED]
-DAY = 24 * 3600 * 1000
 AUDIT_KEPT_AT_LEAST = 90 * DAY
 NODES_KEPT = 600_000
 # Longer than any long job may be silent.
@@ -138,8 +138,10 @@ def _purge_executions(step: Step, now: int, kept: dict[int, int], counts: Counte
         f"SELECT id, attempt_count, app_id, state, finished_at, origin FROM timers_history {sql.using()} "
         f"WHERE id IN {sql.ids(step.ids)} {sql.for_update(skip_locked=True)}"
     )
-    # Checked again under the locks: one may have been retried meanwhile.
-    attempts = {pk: n for pk, n, app, state, at, _ in rows if at < _cutoff(now, kept.get(app, 0), state)}
+    # Checked again under the locks: one may have been retried meanwhile, or its app may have just arrived.
+    attempts = {
+        pk: n for pk, n, app, state, at, _ in rows if app in kept and at < _cutoff(now, kept[app], state)
+    }
     followers = [row[0] for row in rows if row[-1] == Origin.FOLLOW_UP]
     free = set(end_notes.no_longer_needed(list(attempts))) - shared_events.kept_for_others(followers)
     for item in step.in_turns(item for item in step.items if item.id in free):
