@@ -145,3 +145,10 @@ def test_a_burst_is_planned_in_batches_of_adjacent_rows_and_none_is_left_out(api
     while items := due.nearest(()).items:
         planning.plan(Step(items), sight.now, sight.horizon)
     assert list(Execution.objects.order_by("pk").values_list("timer_id", flat=True)) == own
+
+
+def test_an_id_in_other_letters_finds_no_execution(api):
+    path = "/executions/订单1"
+    answers = api.get(path), api.post(f"{path}/cancel"), api.post(f"{path}/heartbeat", {"attempt": 1})
+
+    assert [each.status_code for each in answers] == [404] * 3

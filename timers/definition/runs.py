@@ -22,9 +22,8 @@ class RunSerializer(serializers.Serializer):
 def clean_body(target: Target, given: Target) -> Target:
     """Raises DRF's ValidationError."""
     # As in a target, only `json` can be null and still be a body.
-    if not (
-        given := {k: v for k, v in given.items() if v is not None or k not in ("body", "args", "kwargs")}
-    ):
+    given = {k: v for k, v in given.items() if v is not None or k not in ("body", "args", "kwargs")}
+    if not given:
         return {}
     kind = target_type(target["type"])
     for key in given:

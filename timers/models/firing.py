@@ -41,7 +41,7 @@ class DeferredEdit(models.Model):
 
 
 class Fence(models.Model):
-    """Counts an app's deferred edits. A claim holds this row, and fails if it read a lower number."""
+    """Goes up when what workers have read ahead of an app is outdated. A claim of a lower number fails."""
 
     # While the app moves its number is at least this, and no claim is tried.
     CLOSED = 1 << 40

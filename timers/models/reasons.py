@@ -36,9 +36,8 @@ def dump_reason(text: str, room: int = REASON_COLUMN_LENGTH) -> str:
 def load_reason(stored: str) -> str:
     """For what reads a `Reason` column with SQL of its own."""
     if stored.startswith(_MESSAGE_MARK):
-        with suppress(
-            ValueError, LookupError, TypeError, AttributeError
-        ):  # a receiver's text of an earlier release
+        # An earlier release may have stored a receiver's text that begins so.
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
             return shortened(_message(json.loads(stored[1:])), REASON_LENGTH)
     return stored
 

@@ -1,8 +1,8 @@
 """Every read and write that matters, as named functions. Only this package knows SQL.
 
-    moving         taking an app, or everything, to another database
+    moving         taking an app, or everything, to another database, and sanitizing a copy
     housekeeping   retention, and what else is done now and then
-    editing        what users change: timers, calendars, throttles, and executions by hand
+    editing        what users change: timers, endpoints, calendars, throttles, holds, and executions by hand
     queries        what users and operators read
     firing         planning, claiming and recording
     accounts       apps, keys, brokers and people

@@ -102,10 +102,6 @@ def is_converting() -> bool:
     return Marker.objects.filter(name=UNCONVERTED).exclude(value="").exists()
 
 
-def awaits_history(app_id: int) -> bool:
-    return app_id in _in([Stay.FILLING])
-
-
 def lacking_history(app_ids: Collection[int]) -> set[int]:
     """Those of these apps whose ended executions are not all here yet."""
     return set(app_ids) if is_converting() else set(app_ids).intersection(_in([Stay.FILLING]))
@@ -113,7 +109,7 @@ def lacking_history(app_ids: Collection[int]) -> set[int]:
 
 def require_history(app_id: int) -> None:
     """For what would be wrong if some of the app's ended executions were missing."""
-    if awaits_history(app_id):
+    if app_id in _in([Stay.FILLING]):
         raise Moving(FILLING)
     if is_converting():
         raise Moving(CONVERTING)

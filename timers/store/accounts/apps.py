@@ -130,9 +130,8 @@ def add_key(actor: Actor, label: str = "", read_only: bool = False, key: str | N
 @sql.transaction
 def revoke_key(actor: Actor, key_or_prefix: str) -> None:
     now, prefix = clock.now(), key_or_prefix.strip()[:PREFIX_LENGTH]
-    if not prefix.isascii() or not actor.app.keys.filter(prefix=prefix, revoked_at=None).update(
-        revoked_at=now
-    ):
+    live = actor.app.keys.filter(prefix=prefix, revoked_at=None)
+    if not (prefix.isascii() and live.update(revoked_at=now)):
         raise NotFound(_("'{}' has no key that starts with {}.").format(actor.app.name, prefix))
     audit.log(actor, now, "key.revoke", prefix)
 

@@ -18,27 +18,21 @@ def check() -> None:
         unseal(sealed)
 
 
+def sealed_columns() -> list[tuple[Any, str]]:
+    """Each with its model. They are found by type, so that a new one is not missed."""
+    # Apps go last: if resealing is cut short, `check` still notices that the old key is needed.
+    models = sorted(apps.get_models(), key=lambda model: model is App)
+    return [(m, field.name) for m in models for field in m._meta.concrete_fields if isinstance(field, Sealed)]
+
+
 def reseal_all() -> int:
     """Encrypt every secret with the current key, while xtimer runs. Returns how many there are."""
     count = 0
-    # Apps go last: if this is cut short, `check` still notices that the old key is needed.
-    for model in sorted(apps.get_models(), key=lambda model: model is App):
-        for field in model._meta.concrete_fields:
-            last = 0
-            while isinstance(field, Sealed) and (done := _reseal_batch(model, field.name, last)):
-                count, last = count + len(done), done[-1]
+    for model, name in sealed_columns():
+        for ids in sql.id_batches(model.objects.exclude(**{name: ""}), BATCH):
+            _reseal(model, name, ids)
+            count += len(ids)
     return count
-
-
-def _reseal_batch(model: Any, name: str, after: int) -> list[int]:
-    ids = list(
-        model.objects.filter(pk__gt=after)
-        .exclude(**{name: ""})
-        .order_by("pk")
-        .values_list("pk", flat=True)[:BATCH]
-    )
-    _reseal(model, name, ids)
-    return ids
 
 
 @sql.transaction

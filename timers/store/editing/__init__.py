@@ -1,1 +1,1 @@
-"""What users change: timers, calendars, throttles, and executions by hand."""
+"""What users change: timers, endpoints, calendars, throttles, holds, and executions by hand."""

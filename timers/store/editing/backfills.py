@@ -55,21 +55,13 @@ def _past_due_times(timer: Timer, start: int, end: int) -> list[int]:
     due = schedule.next_after(start - 1)
     while due is not None and due <= end:
         if len(times) == MAX_BACKFILL_TIMES:
-            raise Invalid(
-                _("A backfill takes at most {} due times. Shorten the span.").format(
-                    f"{MAX_BACKFILL_TIMES:,}"
-                ),
-                "start",
-            )
+            most = f"{MAX_BACKFILL_TIMES:,}"
+            raise Invalid(_("A backfill takes at most {} due times. Shorten the span.").format(most), "start")
         times.append(due)
         due = schedule.next_after(due)
     if len(times) * len(planning.parts_of(timer.parts)) > MAX_BACKFILL_EXECUTIONS:
-        raise Invalid(
-            _("With its parts, a backfill takes at most {} executions.").format(
-                f"{MAX_BACKFILL_EXECUTIONS:,}"
-            ),
-            "start",
-        )
+        most = f"{MAX_BACKFILL_EXECUTIONS:,}"
+        raise Invalid(_("With its parts, a backfill takes at most {} executions.").format(most), "start")
     return times
 
 

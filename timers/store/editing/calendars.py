@@ -42,11 +42,8 @@ def require_fit(app: App, name: str, days: dict[str, Any]) -> None:
     if calendar is None or calendar.days == days:
         return
     for each in ambiguous.made_by(calendar, timing.Calendar.load(days), clock.now()):
-        raise Conflict(
-            _("Change the timer '{}' first, which uses this calendar. {}").format(
-                each.timer.name, each.advice
-            )
-        )
+        words = _("Change the timer '{}' first, which uses this calendar. {}")
+        raise Conflict(words.format(each.timer.name, each.advice))
 
 
 def _by_urgency(app: App, name: str) -> QuerySet[Timer, int]:

@@ -33,9 +33,8 @@ def put(actor: Actor, name: str, given: Settings) -> tuple[Endpoint, bool]:
     """Returns the endpoint, and whether it is new."""
     # Locked by id, so as not to wait for editors of timers, who hold their locks in the index of names.
     ids = list(Endpoint.objects.filter(app=actor.app, name=name).values_list("pk", flat=True))
-    row = Endpoint.objects.select_for_update().filter(pk__in=ids).first() or Endpoint(
-        app=actor.app, name=name
-    )
+    row = Endpoint.objects.select_for_update().filter(pk__in=ids).first()
+    row = row or Endpoint(app=actor.app, name=name)
     stored = settings_of(row) if row.pk else None
     wanted = endpoints.unmask(given, stored, actor.app)
     if wanted != stored:

@@ -144,11 +144,8 @@ def release(app: App, deleted: Sequence[Timer], saved_next: Sequence[Definition]
 
 
 def _in_use(name: str, field: str, user: str) -> Conflict:
-    return Conflict(
-        _("The timer '{}' is the {} of '{}', and maybe of others. Change or delete them first.").format(
-            name, _(field), user
-        )
-    )
+    words = _("The timer '{}' is the {} of '{}', and maybe of others. Change or delete them first.")
+    return Conflict(words.format(name, _(field), user))
 
 
 def any_in_use(app: App, where: Sequence[Condition]) -> bool:

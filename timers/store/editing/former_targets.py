@@ -17,7 +17,7 @@ def keep(replaced: Sequence[tuple[Timer, Target]], now: int) -> None:
     used = {pk for (pk,) in both_tables.fetch(query, [[timer.pk] for timer, _ in replaced], "of_timer")}
     # The others have sent nothing, unless their history has yet to arrive.
     if apps := {timer.app_id for timer, _ in replaced if timer.pk not in used}:
-        waiting = apps if ownership.is_converting() else set(filter(ownership.awaits_history, apps))
+        waiting = ownership.lacking_history(apps)
         used.update(timer.pk for timer, _ in replaced if timer.app_id in waiting)
     rows = [
         (timer.app_id, timer.pk, timer.revision, now, abbreviate(to_json(target)))

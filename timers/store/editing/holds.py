@@ -108,13 +108,9 @@ def put(actor: Actor, name: str, given: dict[str, Any]) -> tuple[Hold, bool]:
     hold.step_at = hold.ends_at
     hold.save()
     if before != (after := holds.as_given(hold)):
-        stated = {key: value for key, value in after.items() if value}
-        audit.log(actor, now, "hold.set", name, audit.changes(before, after) if before else _listed(stated))
+        stated = ", ".join(f"{key}: {value}" for key, value in after.items() if value)
+        audit.log(actor, now, "hold.set", name, audit.changes(before, after) if before else stated)
     return hold, before is None
-
-
-def _listed(fields: dict[str, Any]) -> str:
-    return ", ".join(f"{key}: {value}" for key, value in fields.items())
 
 
 @sql.transaction
@@ -161,11 +157,12 @@ def _free(pk: int, **conditions: Any) -> Hold | None:
 def _renew_each(some: list[Hold], now: int) -> bool:
     """False if one is locked."""
     locked = [hold for each in some if (hold := _free(each.pk))]
-    if len(locked) == len(some):
-        for hold in locked:
-            if hold.state(now) == "holding":
-                _renew(hold, now)
-    return len(locked) == len(some)
+    if len(locked) < len(some):
+        return False
+    for hold in locked:
+        if hold.state(now) == "holding":
+            _renew(hold, now)
+    return True
 
 
 def _look_at(hold: Hold, now: int) -> None:

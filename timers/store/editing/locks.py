@@ -108,7 +108,7 @@ def hold_executions(asked: Sequence[tuple[App, str]], may_wait: bool) -> dict[Na
     """`lock_execution` for many. Unless it may wait, it omits the locked, large, deleted and unknown."""
     if may_wait:
         return {(app.pk, pk): lock_execution(app, pk) for app, pk in asked}
-    wanted = {(app.pk, pk) for app, pk in asked if pk.isascii()}
+    wanted = {(app.pk, pk) for app, pk in asked}
     seen = [each for each in tickets.load(list({pk for _, pk in wanted})) if (each.app_id, each.id) in wanted]
     small = f"id IN {sql.numbers([each.timer_id for each in seen])} AND NOT {IS_LARGE}"
     lock = sql.for_update(skip_locked=True)

@@ -25,10 +25,7 @@ def get(model: type[Named], app: App, name: str, lock: bool = False) -> Named:
 def delete(model: type[Calendar] | type[Throttle], actor: Actor, name: str) -> None:
     row: Any = get(model, actor.app, name, lock=True)
     if users := list(row.timers.values_list("name", flat=True)[:3]):
-        raise Conflict(
-            _("Timers still use this {}, such as: {}.").format(
-                _(str(model._meta.verbose_name)), ", ".join(users)
-            )
-        )
+        kind = _(str(model._meta.verbose_name))
+        raise Conflict(_("Timers still use this {}, such as: {}.").format(kind, ", ".join(users)))
     row.delete()
     audit.log(actor, clock.now(), f"{model._meta.model_name}.delete", name)

@@ -44,9 +44,6 @@ def make_room(app: App, armed: Sequence[Timer | None]) -> None:
         return
     used = timers.count_unfinished(app.pk)
     if used + count > app.max_timers:
-        raise Conflict(
-            _("This app may have at most {} unfinished timers, and has {}.").format(
-                f"{app.max_timers:,}", f"{used:,}"
-            )
-        )
+        words = _("This app may have at most {} unfinished timers, and has {}.")
+        raise Conflict(words.format(f"{app.max_timers:,}", f"{used:,}"))
     App.objects.filter(pk=app.pk).update(timers_at_most=used + count)

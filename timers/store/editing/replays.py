@@ -86,13 +86,8 @@ def stop(actor: Actor, replay_id: int) -> Replay:
     if replay.state == "running":
         replay.step_at, replay.ended_at, replay.stopped_by = None, clock.now(), actor.name[:200]
         replay.save()
-        audit.log(
-            actor,
-            replay.ended_at,
-            "replay.stop",
-            str(replay),
-            _("{} of {} sent").format(replay.sent, replay.total),
-        )
+        detail = _("{} of {} sent").format(replay.sent, replay.total)
+        audit.log(actor, replay.ended_at, "replay.stop", str(replay), detail)
     return replay
 
 

@@ -35,15 +35,11 @@ def _replan(timers: QuerySet[Timer], until: float = math.inf) -> int:
     local = timers.filter(by_the_clock | Q(calendar__isnull=False))
     count = 0
     is_busy = Exists(OpenExecution.objects.filter(timer=OuterRef("pk")))
-    for ids in sql.id_batches(
-        local.filter(Q(phase=Phase.SCHEDULED) | Q(is_busy, phase=Phase.FINISHED)), BATCH
-    ):
-        own = (
-            Timer.objects.filter(pk__in=ids)
-            .exclude(app__in=ownership.elsewhere())
-            .values_list("pk", flat=True)
-        )
-        cursors.transaction(cursors.replan)(list(own))
+    unfinished = local.filter(Q(phase=Phase.SCHEDULED) | Q(is_busy, phase=Phase.FINISHED))
+    for ids in sql.id_batches(unfinished, BATCH):
+        rows = Timer.objects.filter(pk__in=ids).exclude(app__in=ownership.elsewhere())
+        own = list(rows.values_list("pk", flat=True))
+        cursors.transaction(cursors.replan)(own)
         count += len(own)
         if time.monotonic() >= until:
             break

@@ -1,1 +1,1 @@
-"""Taking an app, or a whole installation, to another database."""
+"""Taking an app, or a whole installation, to another database, and sanitizing a copy."""

@@ -16,10 +16,6 @@ def _has_table(table: tables.Table) -> bool:
     return table._meta.db_table in sql.connection().introspection.table_names()
 
 
-def _one_database(*names: str) -> Conflict:
-    return Conflict(f"'{names[0]}' and '{names[1]}' are one database: give each name a database of its own.")
-
-
 def _check_name(known: Identity | None) -> None:
     if known and known.name != (name := databases.current()):
         if known.name in databases.NAMES and databases.SEVERAL:
@@ -65,7 +61,8 @@ def _check_all_differ() -> None:
                 "SELECT CONNECTION_ID(), GET_LOCK(%s, 0), IS_USED_LOCK(%s)", [lock, lock]
             )
         if not is_first:
-            raise _one_database(holders[holder][-1], name)
+            other = holders[holder][-1]
+            raise Conflict(f"'{other}' and '{name}' are one database: give each name a database of its own.")
         holders.setdefault(own, []).append(name)
 
 
@@ -80,12 +77,9 @@ def check_before_migrating() -> None:
     installations = {}
     for name in databases.NAMES:
         with databases.use(name):
-            _check_name(known := strides.read() if _has_table(Marker) else None)
-            if known:
-                _check_none_is_left_out()
+            installations[name] = known = check() if _has_table(Marker) else None
             if not known and name != DEFAULT and _has_table(App) and App.objects.exists():
                 raise Conflict(f"The database '{name}' holds the apps of another installation.")
-            installations[name] = known and known.installation
     check_one_installation(installations)
     joined = [name for name, each in installations.items() if each]
     # A backup of the default database from before it had others is known by its apps.

@@ -71,9 +71,8 @@ def _survey(names: Collection[str]) -> Survey:
     """Of those that answer, and belong with the database in use."""
     survey = Survey([], defaultdict(dict))
     if own := strides.read():
-        for name, rows in availability.ask_each(
-            lambda: _rows(own.installation), names, always=True
-        ).given.items():
+        answers = availability.ask_each(lambda: _rows(own.installation), names, always=True)
+        for name, rows in answers.given.items():
             if rows is not None:
                 survey.answered.append(name)
                 for app_id, created_at, *word in rows:

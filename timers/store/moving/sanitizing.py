@@ -12,9 +12,10 @@ from django.contrib.sessions.models import Session
 from timers.definition import endpoints
 from timers.errors import Conflict
 from timers.models import ApiKey, App, Broker, Endpoint, Home, Marker, Miss, Receipt, Stay
-from timers.models.fields import Sealed, to_json
+from timers.models.fields import to_json
 from timers.sealing import WrongSecretKey, seal, unseal
 from timers.store import audit, clock, databases, heartbeats, sql
+from timers.store.accounts import secret_key
 from timers.store.accounts.apps import new_signing_secret
 from timers.store.audit import Actor
 from timers.store.editing import holds
@@ -68,14 +69,11 @@ def _needs_sanitizing() -> bool:
 
 
 def _drop_secrets() -> Iterator[None]:
-    """Those of timers then read as their mask. Columns are found by type, so that a new one is not missed."""
-    for model in apps.get_models():
-        for field in model._meta.concrete_fields:
-            if isinstance(field, Sealed):
-                for ids in sql.id_batches(model._default_manager.all(), BATCH):
-                    rows = model._default_manager.filter(pk__in=ids)
-                    rows.exclude(**{field.name: ""}).update(**{field.name: ""})
-                    yield
+    """Those of timers then read as their mask."""
+    for model, name in secret_key.sealed_columns():
+        for ids in sql.id_batches(model.objects.all(), BATCH):
+            model.objects.filter(pk__in=ids).exclude(**{name: ""}).update(**{name: ""})
+            yield
 
 
 def _sanitize(by: str) -> Iterator[None]:

@@ -38,8 +38,7 @@ def start_above_the_others(names: Iterable[str] = databases.NAMES) -> None:
     for name in names:
         with databases.use(name):
             for table in counted:
-                highest[table] = max(
-                    highest[table], table._default_manager.aggregate(id=Max("pk"))["id"] or 0
-                )
+                last = table._default_manager.aggregate(id=Max("pk"))["id"]
+                highest[table] = max(highest[table], last or 0)
     for table in counted:
         sql.execute(f"ALTER TABLE {table._meta.db_table} AUTO_INCREMENT = {highest[table] + 1:d}")

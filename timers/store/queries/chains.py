@@ -23,11 +23,8 @@ def caused_by(some: Sequence[Execution]) -> dict[str, str]:
 def followed_by(some: Sequence[Execution]) -> dict[str, list[str]]:
     found = defaultdict[str, list[str]](list)
     if ids := [each.pk for each in some if each.followed]:
-        causes = dict(
-            sql.fetch(
-                f"SELECT run, execution_id FROM timers_followuprun WHERE execution_id IN {sql.ids(ids)}"
-            )
-        )
+        query = f"SELECT run, execution_id FROM timers_followuprun WHERE execution_id IN {sql.ids(ids)}"
+        causes = dict(sql.fetch(query))
         spans = [(run, end_of(run)) for run in causes]
         for (pk,) in sorted(both_tables.fetch("SELECT id FROM {table} WHERE id > %s AND id < %s", spans)):
             found[causes[run_of(pk)]].append(pk)

@@ -23,7 +23,7 @@ class _Asked(NamedTuple):
 
 
 def _load(ids: Collection[str]) -> dict[str, Execution]:
-    return {each.pk: each for each in executions.load([pk for pk in ids if pk.isascii()])}
+    return {each.pk: each for each in executions.load(list(ids))}
 
 
 def shown(asked: Mapping[int, tuple[App, str]], turn: Turn) -> dict[int, dict[str, Any]]:

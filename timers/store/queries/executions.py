@@ -92,7 +92,7 @@ def _all_of(conditions: Iterable[Condition], text: str = "({})") -> Condition:
 class ExecutionSelection:
     """Some executions of these apps. A filter is a field here and a clause in `_conditions`, and no more.
 
-    Only the filters that an index can serve are in `latest_first` instead.
+    Only the filters that an index can serve are in `_span` or `_scan_of` instead.
     """
 
     apps: Sequence[int]
@@ -222,15 +222,13 @@ class ExecutionSelection:
     def among(self, ids: Sequence[str]) -> set[str]:
         if self.ids:
             ids = [pk for pk in ids if pk in self.ids]
-        return (
-            {pk for (pk,) in replace(self, ids=ids, timer=None)._scan().everything("t.id")} if ids else set()
-        )
+        rows = replace(self, ids=ids, timer=None)._scan().everything("t.id") if ids else []
+        return {pk for (pk,) in rows}
 
     def extent(self) -> Extent | None:
         """Exact, so it reads every row that the index cannot rule out. So does `kinds`."""
-        if not (
-            found := [row for row in self._scan().everything("COUNT(*), MIN(t.id), MAX(t.id)") if row[0]]
-        ):
+        found = [row for row in self._scan().everything("COUNT(*), MIN(t.id), MAX(t.id)") if row[0]]
+        if not found:
             return None
         counts, firsts, lasts = zip(*found, strict=True)
         return Extent(sum(counts), due_of(min(firsts)), due_of(max(lasts)))
@@ -263,16 +261,13 @@ def lateness(some: Sequence[Execution]) -> dict[str, int]:
     }
     tried = [e.pk for e in some if e.attempt_count > 1 or (e.attempt_count and e.lateness_ms is None)]
     if tried:
-        known.update(
-            Attempt.objects.filter(execution_id__in=tried, number=1).values_list(
-                "execution_id", "lateness_ms"
-            )
-        )
+        firsts = Attempt.objects.filter(execution_id__in=tried, number=1)
+        known.update(firsts.values_list("execution_id", "lateness_ms"))
     return known
 
 
 def reasons(some: Sequence[Execution]) -> dict[str, str]:
-    """Why each is where it is. A throttle's backlog is too large to write that into every row."""
+    """Why each is where it is. The backlog of a throttle or hold is too large to write that in each row."""
     throttled = [e for e in some if e.state == State.PENDING and not e.held and lanes.throttle_of(e.lane)]
     now = clock.now() if throttled else 0
     overdue = [each for each in throttled if each.ready_at < now]

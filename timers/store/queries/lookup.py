@@ -45,8 +45,7 @@ def last_logged(timer: Timer, action: str) -> int | None:
 
 
 def execution(app: App, execution_id: str) -> Execution:
-    if execution_id.isascii():  # MySQL refuses to compare other text with an id
-        for found in executions.load([execution_id], [app.pk]):
-            return found
+    for found in executions.load([execution_id], [app.pk]):
+        return found
     ownership.require_history(app.pk)
     raise NotFound(_("There is no execution with the id '{}'.").format(execution_id[:50]))

@@ -13,8 +13,8 @@ from timers.store.queries.pages import WINDOW, Condition, Scan, among, contains,
 
 LAST_CHARACTER = "\U0010ffff"
 HAS_UNFINISHED = "EXISTS (SELECT 1 FROM timers_execution e WHERE e.timer_id = t.id)"
+_GOES_ON = f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
 HAS_LABEL = "t.id IN (SELECT timer_id FROM timers_label WHERE `key` = %s AND value = %s)"
-# How a destination starts that is a name and not a host.
 
 
 class _Stored(NamedTuple):
@@ -26,12 +26,8 @@ class _Stored(NamedTuple):
 
 
 STATES = {
-    "active": _Stored(
-        (Phase.SCHEDULED, Phase.FINISHED), [False], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
-    ),
-    "paused": _Stored(
-        (Phase.SCHEDULED, Phase.FINISHED), [True], f"(t.phase = 'scheduled' OR {HAS_UNFINISHED})"
-    ),
+    "active": _Stored((Phase.SCHEDULED, Phase.FINISHED), [False], _GOES_ON),
+    "paused": _Stored((Phase.SCHEDULED, Phase.FINISHED), [True], _GOES_ON),
     "finished": _Stored((Phase.FINISHED,), [False, True], f"NOT {HAS_UNFINISHED}"),
     "deleted": _Stored((Phase.DELETED,), [False, True], "TRUE"),
 }

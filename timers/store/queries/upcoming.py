@@ -12,12 +12,13 @@ from timers.store import ownership, sql
 from timers.store.firing import planning
 from timers.store.queries import counting
 from timers.store.queries.counting import Count, Rows
+from timers.timing.durations import DAY
 
 # Up to this many timers of all apps are read in one go. With more, each app is asked by itself.
 FEW = 2000
 MOST_UNPLANNABLE = 100_000
 SAMPLED_FOR_A_CALENDAR = 5000
-CALENDAR_NOTICE = 30 * 24 * 3600 * 1000
+CALENDAR_NOTICE = 30 * DAY
 
 
 def _soonest(until: int) -> list[tuple[int, int, int]] | None:

@@ -64,7 +64,7 @@ def numbers(values: Collection[int]) -> str:
 
 
 def ids(values: Collection[str]) -> str:
-    """Of executions, ready for `IN`. They have only letters and digits, so any other text is none."""
-    if not "".join(values).isalnum():
-        values = list(filter(str.isalnum, values))
+    """Of executions, ready for `IN`. They have only ASCII letters and digits, so other text is none."""
+    if not ((joined := "".join(values)).isascii() and joined.isalnum()):
+        values = [each for each in values if each.isascii() and each.isalnum()]
     return "('" + "','".join(values) + "')" if values else "(NULL)"
