@@ -79,4 +79,5 @@ class RefusalsAsPages:
             cause = json.loads(response.content)["errors"][0]["detail"] if response.status_code == 503 else ""
             response.content = render_to_string("console/refused.html", {"cause": cause})
             response["Content-Type"] = "text/html; charset=utf-8"
+            response["Content-Length"] = len(response.content)
         return response
