@@ -87,6 +87,7 @@ def test_arguments_that_do_not_fit_set_no_timer(timers, given, named):
         ({"schedule": {"after": 1}}, lambda: None, "recurs"),
         ({"schedule": {"every": 1}}, lambda user: None, "user"),
         ({}, lambda *ids: None, "by name"),
+        ({}, lambda: (yield), "yield"),
     ],
 )
 def test_a_wrong_declaration_is_refused(timers, options, function, named):

@@ -33,6 +33,8 @@ class Handler(Generic[P]):
             raise XtimerError(f"A handler's name is not empty, and has no ':' or '/': {name!r}.")
         if unknown := options.keys() - HandlerOptions.__annotations__.keys():
             raise XtimerError(f"{name}: there is no option {min(unknown)!r}.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise XtimerError(f"{name}: a handler cannot yield, as calling it would run none of its body.")
         update_wrapper(self, function)
         self.owner, self.endpoint, self.name = owner, endpoint, name
         self.function, self.options, self._signature = function, options, inspect.signature(function)
