@@ -145,6 +145,8 @@ def test_executions_are_found_and_replayed_by_label_and_prefix(api, service):
     assert found("prefix=pay") == ["pay-1", "pay-2"]
     assert found("prefix=pay&label=team:b") == ["pay-2"]
     assert refusal(api.get("/executions?label=team"))[0] == "label"
+    for field, unset in [("prefix", ""), ("label", [])]:  # or every failure would be sent again
+        assert refusal(api.post("/executions/replay", {field: unset}))[0] == field
     assert api.post("/executions/replay", {"label": ["team:a"]}).json() == {"count": 1}
     assert [each.name for each in service.fire()] == ["pay-1"]
 

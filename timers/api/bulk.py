@@ -8,11 +8,10 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
 from timers.api.base import Reply, Route
-from timers.api.executions import CountSerializer
-from timers.api.timers import TimerFilters
+from timers.api.executions import CountSerializer, refuse_empty
+from timers.api.timers import TimerFilters, selection_of
 from timers.definition.fields import Word
 from timers.store.editing import bulk
-from timers.store.queries.timers import TimerSelection
 
 
 class BulkSerializer(TimerFilters):
@@ -22,9 +21,7 @@ class BulkSerializer(TimerFilters):
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         filters = {key: value for key, value in attrs.items() if key not in ("action", "all", "dry_run")}
-        for key, value in filters.items():
-            if not value:  # most likely a variable that was not set
-                raise ValidationError({key: ["Is empty, so it would match every timer."]}, "blank")
+        refuse_empty(filters)
         if not filters and not attrs["all"]:
             raise ValidationError({"all": ['Give a filter, or "all": true for every timer.']}, "required")
         return {**attrs, "filters": filters}
@@ -36,6 +33,5 @@ class Bulk(Route):
     def post(self, request: Request) -> Reply:
         """Pause, resume or delete the timers that the filters find, in steps. Counts those that change."""
         asked = BulkSerializer().run_validation(self.body)
-        filters = asked["filters"]
-        chosen = TimerSelection([self.actor.app.pk], labels=filters.pop("label", []), **filters)
+        chosen = selection_of(self.actor.app, asked["filters"])
         return Reply({"count": bulk.apply(self.actor, asked["action"], chosen, asked["dry_run"])})

@@ -27,11 +27,10 @@ def details(error: errors.Refusal) -> Any:
     return {error.attr: [error.detail]} if error.attr else [error.detail]
 
 
-def plain_error(status: int, code: str, detail: str) -> JsonResponse:
+def plain_error(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> JsonResponse:
     kind = "server_error" if status >= 500 else "client_error"
-    return JsonResponse(
-        {"type": kind, "errors": [{"code": code, "detail": detail, "attr": None}]}, status=status
-    )
+    body = {"type": kind, "errors": [{"code": code, "detail": detail, "attr": None}]}
+    return JsonResponse(body, status=status, headers=headers)
 
 
 def no_such_route(request: HttpRequest) -> JsonResponse:

@@ -1,6 +1,7 @@
 """The routes under /executions."""
 
 from functools import partial
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -81,6 +82,13 @@ class NameFilters(Strict):
         if not all(":" in label for label in labels):
             raise serializers.ValidationError("Write it as key:value.")
         return [label.split(":", 1) for label in labels]
+
+
+def refuse_empty(filters: dict[str, Any]) -> None:
+    """For a route that acts on what they find. An empty one is most likely a variable that was not set."""
+    for key, value in filters.items():
+        if value in ("", []):
+            raise serializers.ValidationError({key: ["Is empty, so it would match every timer."]}, "blank")
 
 
 class Filters(NameFilters):

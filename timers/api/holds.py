@@ -54,17 +54,17 @@ class HoldDetail(Route):
     takes_query = ("DELETE",)
 
     @extend_schema(operation_id="get_hold", responses=HoldSerializer)
-    def get(self, request: Request, name: str) -> Response:
+    def get(self, request: Request, name: str) -> Reply:
         now = clock.now()
-        return Response(_present([holds.get(self.actor.app, name, now)], now)[0])
+        return Reply(_present([holds.get(self.actor.app, name, now)], now)[0])
 
     @extend_schema(
         operation_id="set_hold", request=HoldSerializer, responses={200: HoldSerializer, 201: HoldSerializer}
     )
-    def put(self, request: Request, name: str) -> Response:
+    def put(self, request: Request, name: str) -> Reply:
         """From a second after the answer, no attempt that the hold covers starts. No timer is changed."""
         hold, created = put(self.actor, clean_name(name), clean_hold(self.body))
-        return Response(_present([hold], clock.now())[0], 201 if created else 200)
+        return Reply(_present([hold], clock.now())[0], 201 if created else 200)
 
     @extend_schema(operation_id="delete_hold", parameters=[ReleaseQuery], responses={204: None})
     def delete(self, request: Request, name: str) -> Response:

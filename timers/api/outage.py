@@ -15,19 +15,16 @@ log = logging.getLogger(__name__)
 
 AWAY = "The {} is not available, so nothing is confirmed. It is safe to send the request again."
 LOCKED = "Others are changing the same things, and this request did not get its turn. Send it again."
+IN_A_MOMENT = {"Retry-After": "1"}
 
 
 def busy(detail: str) -> HttpResponse:
     # Not 409, which tells a program that creates a timer that it exists.
-    response = plain_error(429, "busy", detail)
-    response["Retry-After"] = "1"
-    return response
+    return plain_error(429, "busy", detail, IN_A_MOMENT)
 
 
 def _unavailable(detail: str) -> HttpResponse:
-    response = plain_error(503, "unavailable", detail)
-    response["Retry-After"] = "1"
-    return response
+    return plain_error(503, "unavailable", detail, IN_A_MOMENT)
 
 
 def _away(error: Exception) -> HttpResponse:

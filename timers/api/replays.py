@@ -8,7 +8,7 @@ from rest_framework.request import Request
 
 from timers import timing
 from timers.api.base import Reply, Route
-from timers.api.executions import CountSerializer, Filters
+from timers.api.executions import CountSerializer, Filters, refuse_empty
 from timers.definition.fields import Word
 from timers.errors import NotFound
 from timers.models import Replay
@@ -32,6 +32,7 @@ class ReplaySerializer(Filters):
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        refuse_empty(given)
         if given["retrying"] and "state" in given:
             problem = "Executions that wait for a retry are not failed. Leave out 'state' or 'retrying'."
             raise serializers.ValidationError({"state": [problem]})

@@ -21,7 +21,7 @@ from timers.definition.timer import (
     clean_backfill,
     clean_timer,
 )
-from timers.models import Timer
+from timers.models import App, Timer
 from timers.store import clock
 from timers.store.editing import backfills, batches, definitions, runs, timers
 from timers.store.queries import lookup
@@ -73,6 +73,10 @@ class TimerFilters(executions.NameFilters):
         return host
 
 
+def selection_of(app: App, filters: dict[str, Any]) -> TimerSelection:
+    return TimerSelection([app.pk], labels=filters.pop("label", []), **filters)
+
+
 class TimerQuery(PageQuery, TimerFilters):
     pass
 
@@ -86,8 +90,7 @@ class TimerList(Route):
     def get(self, request: Request) -> Reply:
         """The app's timers, by name."""
         query = TimerQuery().run_validation(self.query)
-        filters = filters_of(query)
-        chosen = TimerSelection([self.actor.app.pk], labels=filters.pop("label", []), **filters)
+        chosen = selection_of(self.actor.app, filters_of(query))
         return page(request, query, Timer, chosen.in_name_order(), present)
 
     @extend_schema(

@@ -7,11 +7,10 @@ from rest_framework.request import Request
 from timers import timing
 from timers.api.base import Reply, Route
 from timers.api.pages import filters_of, numbers_of_cursor, page_of, page_reply
-from timers.api.timers import TimerQuery
+from timers.api.timers import TimerQuery, selection_of
 from timers.definition.fields import Instant
 from timers.store import clock
 from timers.store.queries import due_times
-from timers.store.queries.timers import TimerSelection
 
 
 class UpcomingQuery(TimerQuery):
@@ -34,7 +33,7 @@ class Upcoming(Route):
         query = UpcomingQuery().run_validation(self.query)
         filters = filters_of(query)
         since, until = due_times.span(filters.pop("since", None), filters.pop("until", None), clock.now())
-        chosen = TimerSelection([self.actor.app.pk], labels=filters.pop("label", []), **filters)
+        chosen = selection_of(self.actor.app, filters)
         found, last = due_times.page(chosen, since, until, numbers_of_cursor(query, "N,N,N"), query["limit"])
         results = [{"timer": each.name, "scheduled_for": timing.format_instant(each.at)} for each in found]
         return page_reply(request, results, last and ",".join(map(str, last)))
