@@ -5,6 +5,7 @@ from tests.console.support import timer_page, words
 from tests.stepping import URL
 from timers.models import AuditEntry
 from timers.store.accounts import apps, brokers
+from timers.targets import Outcome
 
 LOG = "timers/auditentry/"
 
@@ -82,3 +83,18 @@ def test_the_log_is_searched_by_a_part_of_a_name_and_by_time(api, clock, operato
 
     api.delete("/timers/weekly")
     assert "Deleted before its next call." in words(operator.get(LOG, subject="weekly"))
+
+
+def test_a_delete_after_an_unanswered_call_says_that_the_receiver_may_have_acted(api, service, operator):
+    api.set("refund", {"after": 0})
+    service.fire(Outcome("No answer in time.", may_have_acted=True))
+
+    assert api.delete("/timers/refund").json() == {"outcome": "in_flight"}
+    assert "The receiver may have acted" in words(operator.get(LOG, subject="refund"))
+
+
+def test_an_entry_of_an_endpoint_leads_to_the_endpoints(api, operator):
+    api.put("/endpoints/orders", {"url": URL})
+
+    [row] = operator.get(LOG, action="endpoint.set").context["entries"]
+    assert row.subject_url == "/admin/timers/endpoint/"

@@ -64,9 +64,11 @@ def test_an_operator_handles_an_incident(log_in, site, apps, receiver):
     page.get_by_role("row", name="refund-1042").locator("time").click()
     expect(page.locator("tbody")).to_contain_text("answered 503")
     expect(page.locator("tbody pre")).to_have_text("<b>ledger</b> is locked")
+    page.wait_for_load_state()
+    page.get_by_text("Copy as curl").click()
+    assert page.evaluate("getSelection().toString()").startswith("curl ")
 
     del receiver.handlers["/refund"]
-    page.wait_for_load_state()
     page.go_back()
     page.get_by_label("refund-1042").check()
     page.get_by_role("link", name="Replay failed executions").click()

@@ -77,13 +77,13 @@ def test_a_calendar_takes_places_by_their_names(api, operator, country, part, st
     ("typed", "found"),
     [("team:pay env:prod", "both"), ("team: pay， env：prod", "both"), ("note:see env:prod", "odd")],
 )
-def test_the_filter_takes_several_labels(api, operator, typed, found):
-    api.set("both", {"every": "1h"}, labels={"team": "pay", "env": "prod"})
-    api.set("odd", {"every": "1h"}, labels={"team": "pay", "note": "see env:prod"})
+def test_the_filters_take_several_labels(api, service, operator, typed, found):
+    api.set("both", {"after": 0}, labels={"team": "pay", "env": "prod"})
+    api.set("odd", {"after": 0}, labels={"team": "pay", "note": "see env:prod"})
+    service.fire()
 
-    assert [row["timer"].name for row in operator.get("timers/timer/", label=typed).context["rows"]] == [
-        found
-    ]
+    for page in ("timers/timer/", "timers/execution/"):
+        assert [str(row["timer"]) for row in operator.get(page, label=typed).context["rows"]] == [found]
 
 
 def test_the_audit_log_finds_a_deleted_one_shot_by_a_part_of_its_name(api, operator):
@@ -130,7 +130,7 @@ def test_a_refusal_for_want_of_a_turn_is_a_page(api, operator, monkeypatch):
         answer = operator.client.post(*form)
 
     assert (answer.status_code, answer["Content-Type"]) == (429, "text/html; charset=utf-8")
-    assert "请稍后刷新" in answer.text
+    assert "请稍后刷新" in answer.content[: int(answer["Content-Length"])].decode(errors="ignore")
 
 
 def test_the_apis_page_has_an_entry_for_every_status():

@@ -17,9 +17,10 @@ from timers.admin.access import Access
 from timers.admin.language import translated
 from timers.admin.stale_forms import MergingForm
 from timers.errors import Refusal
-from timers.models import App
+from timers.models import App, Timer
 
 F = TypeVar("F", bound=forms.Field)
+BETWEEN_LABELS = re.compile(r"(?<![:\s])[\s,;，；]+(?=[^\s,;，；:]+\s*:)")
 
 
 def text(label: Any, help_text: Any = "", example: str = "", **options: Any) -> forms.CharField:
@@ -76,13 +77,13 @@ def name_choice(label: Any, model: Any, apps: list[App], help_text: Any = "") ->
     )
 
 
-def app_choices(access: Access) -> list[tuple[Any, Any]]:
-    return [(pk, app.name) for pk, app in access.apps.items()]
+def operated_apps(access: Access) -> list[tuple[Any, Any]]:
+    return [(pk, app.name) for pk, app in access.apps.items() if pk in access.operated]
 
 
 def app_field(access: Access) -> forms.TypedChoiceField:
     """With several apps, none is chosen for the user."""
-    choices = [choice for choice in app_choices(access) if choice[0] in access.operated]
+    choices = operated_apps(access)
     choices = [("", "")] * (len(choices) != 1) + choices
     return forms.TypedChoiceField(label=_("App"), choices=choices, coerce=int)
 
@@ -156,7 +157,21 @@ class Filters(Form):
     def __init__(self, access: Access, data: Any) -> None:
         super().__init__(data)
         self.access = access
-        self.fields["app"].choices = [("", _("All")), *app_choices(access)]  # type: ignore[attr-defined]
+        apps = [(pk, app.name) for pk, app in access.apps.items()]
+        self.fields["app"].choices = [("", _("All")), *apps]  # type: ignore[attr-defined]
+
+    def clean_label(self) -> list[list[str]]:
+        """For the lists that have this filter. Gives each label's key and value."""
+        if not (label := self.cleaned_data["label"]):
+            return []
+        key, _colon, value = (part.strip() for part in label.partition(":"))
+        whole = {"label_rows__key": key, "label_rows__value": value}
+        if any(rows.filter(**whole).exists() for rows in self.access.tables(Timer)):
+            return [[key, value]]  # a value may itself look like two labels
+        several = BETWEEN_LABELS.split(label.replace("：", ":"))
+        if not all(":" in each for each in several):
+            raise forms.ValidationError(_("Write it as key:value."))
+        return [[part.strip() for part in each.split(":", 1)] for each in several]
 
     def apps(self) -> list[int]:
         return self.access.chosen(self.cleaned_data["app"])

@@ -160,6 +160,10 @@ def above(request: HttpRequest) -> HttpResponse:
     return redirect(next(f"{each}/" for each in path.parents if resolve(f"{each}/").url_name))
 
 
-def back(request: HttpRequest, otherwise: str) -> HttpResponse:
-    url = request.POST.get("back", "")
+def redirect_within_site(url: str, otherwise: str) -> HttpResponse:
+    """`url` came with a request, so anyone may have written it."""
     return redirect(url if url.startswith("/") and url_has_allowed_host_and_scheme(url, None) else otherwise)
+
+
+def back(request: HttpRequest, otherwise: str) -> HttpResponse:
+    return redirect_within_site(request.POST.get("back", ""), otherwise)

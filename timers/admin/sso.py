@@ -16,11 +16,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
 from django.utils.functional import SimpleLazyObject
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
-from timers.admin import provider, repeated_forms
+from timers.admin import pages, provider, repeated_forms
 from timers.sealing import WrongSecretKey, seal, unseal
 from timers.store import clock
 from timers.store.accounts import identities, people, receipts
@@ -81,11 +80,8 @@ def _if_confirmed(request: HttpRequest, user: Any) -> Any:
 
 
 def _public(request: HttpRequest, page: str) -> str:
-    return (
-        f"{settings.PUBLIC_URL}{reverse(page)}"
-        if settings.PUBLIC_URL
-        else request.build_absolute_uri(reverse(page))
-    )
+    url = reverse(page)
+    return settings.PUBLIC_URL + url if settings.PUBLIC_URL else request.build_absolute_uri(url)
 
 
 class Confirming:
@@ -131,9 +127,7 @@ def finish(request: HttpRequest) -> HttpResponse:
     auth.login(request, user, f"{__name__}.Backend")
     request.session.set_expiry(None)
     _note(request, answer, asked_at)
-    return redirect(
-        url if url.startswith("/") and url_has_allowed_host_and_scheme(url, None) else "admin:index"
-    )
+    return pages.redirect_within_site(url, "admin:index")
 
 
 urlpatterns = [path("", start, name="sso"), path("callback/", finish, name="sso-callback")]

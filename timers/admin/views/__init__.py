@@ -1,1 +1,1 @@
-"""One module for each entry in the sidebar."""
+"""The console's pages, and what their buttons do. `timers/admin/urls.py` lists them."""

@@ -65,16 +65,11 @@ def _shown_once(request: HttpRequest, app: App, if_missed: Any, *secrets: tuple[
 @for_viewers
 def index(request: HttpRequest, access: Access) -> HttpResponse:
     tables = access.each(lambda own: App.objects.using(databases.current()).filter(pk__in=own))
-    going = (
-        availability.ask_each(lambda: list(removals.unfinished())).given.values()
-        if access.is_superuser
-        else []
-    )
-    shown: dict[str, Any] = {
-        "going": [app for some in going for app in some],
-        "several_databases": databases.SEVERAL,
-    }
-    return pages.show(request, "apps", _("Apps and keys"), **shown, **pages.oldest_first(request, *tables))
+    page = pages.oldest_first(request, *tables)
+    if access.is_superuser:
+        in_each = availability.ask_each(lambda: list(removals.unfinished())).given.values()
+        page["going"] = [app for some in in_each for app in some]
+    return pages.show(request, "apps", _("Apps and keys"), several_databases=databases.SEVERAL, **page)
 
 
 @for_superusers

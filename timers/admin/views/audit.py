@@ -15,7 +15,7 @@ from timers.admin.access import Access, for_viewers
 from timers.admin.forms import Bound, Filters, choice, text
 from timers.models import App, AuditEntry, Timer
 from timers.store import availability, ownership
-from timers.store.queries import one_shots
+from timers.store.queries import one_shots, timers
 from timers.store.queries.audit import AuditSelection, has_subject
 from timers.store.queries.pages import Interleaved, Page, load, quick_page
 
@@ -25,10 +25,11 @@ T = TypeVar("T")
 DELETED = {
     "cancelled": _("Deleted before its next call."),
     "already_fired": _("Deleted after its last call."),
-    "in_flight": _("Deleted while a call was under way."),
+    "in_flight": _("Deleted. The receiver may have acted on a call."),
 }
 # By the first word of an action: the list that has its subject.
 LISTS = {
+    "endpoint": "endpoints",
     "calendar": "calendars",
     "throttle": "throttles",
     "hold": "holds",
@@ -57,9 +58,7 @@ class AuditFilters(Filters):
         return self.access.each(ask, self.apps())
 
     def _is_a_whole_name(self, name: str) -> bool:
-        named = self.access.each(
-            lambda own: Timer.objects.filter(app__in=own, name=name).exists(), self.apps()
-        )
+        named = self.access.each(lambda own: timers.ids_named(own, name), self.apps())
         return any(named) or any(self._each(lambda apps: has_subject(apps, name)))
 
     def selection(self) -> AuditSelection:
@@ -118,11 +117,6 @@ def rows_of(access: Access, page: Page, timer_ids: Sequence[int] = ()) -> list[R
     ]
 
 
-def _is_asked_for(entry: AuditEntry, asked: AuditSelection) -> bool:
-    in_time = (asked.since or 0) <= entry.at and (asked.until is None or entry.at <= asked.until)
-    return in_time and asked.actor.lower() in entry.actor.lower() and asked.action.lower() in entry.action
-
-
 @for_viewers
 def index(request: HttpRequest, access: Access) -> HttpResponse:
     filters, page, rows = AuditFilters(access, request.GET), Page([], None), []
@@ -141,7 +135,7 @@ def index(request: HttpRequest, access: Access) -> HttpResponse:
             logged, named = Page(page.ids[:count], None), page.ids[count:]
         found = availability.ask_each(lambda: rows_of(access, logged, named)).require_one().values()
         rows = sorted(chain.from_iterable(found), key=lambda row: row.entry.at, reverse=True)
-        rows = [row for row in rows if row.entry.pk or _is_asked_for(row.entry, chosen)]
+        rows = [row for row in rows if row.entry.pk or chosen.admits(row.entry)]
     return pages.show(
         request, "audit", _("Audit log"), filters=filters, entries=rows, **pages.paging(request, page)
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from django import forms
-from django.core.exceptions import ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
@@ -48,11 +47,6 @@ class ExecutionFilters(Filters):
     until = Bound(_("Due until"), end=True)
     # What the page says about how it read them.
     note: Any = ""
-
-    def clean_label(self) -> list[list[str]]:
-        if (label := self.cleaned_data["label"]) and ":" not in label:
-            raise ValidationError(_("Write it as key:value."))
-        return [[part.strip() for part in label.split(":", 1)]] if label else []
 
     def clean_missed_deadline(self) -> bool | None:
         return bool(self.cleaned_data["missed_deadline"]) or None

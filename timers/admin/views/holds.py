@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from timers import timing
 from timers.admin import pages
 from timers.admin.access import Access, for_operators, for_viewers
-from timers.admin.forms import Bound, Form, app_field, text
+from timers.admin.forms import Bound, Form, operated_apps, text
 from timers.definition.holds import clean_hold
 from timers.definition.named import clean_name
 from timers.models import Hold
@@ -56,8 +56,7 @@ class HoldForm(Form):
         self.fields["from"].help_text = _("Left empty, it begins now.")
         self.fields["until"].help_text = _("Left empty, it lasts until someone releases it.")
         if not row:
-            offered: Any = app_field(access).choices
-            choices = [each for each in offered if each[0]]
+            choices = operated_apps(access)
             self.fields["apps"] = forms.TypedMultipleChoiceField(
                 label=_("Apps"), choices=choices, coerce=int, widget=forms.CheckboxSelectMultiple
             )

@@ -1,11 +1,9 @@
 """Finding timers, a timer's page, and backfilling it."""
 
 import json
-import re
 from dataclasses import replace
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -37,7 +35,6 @@ HISTORY = 20
 SINCE_OPENED = gettext_noop(
     "Nothing was run, as times in this span were backfilled since you opened the page."
 )
-BETWEEN_LABELS = re.compile(r"(?<![:\s])[\s,;，；]+(?=[^\s,;，；:]+\s*:)")
 
 
 class TimerFilters(Filters):
@@ -48,18 +45,6 @@ class TimerFilters(Filters):
     endpoint = text(_("Endpoint"), max_length=200, strip=False)
     throttle = text(_("Throttle"), max_length=200, strip=False)
     calendar = text(_("Calendar"), max_length=200, strip=False)
-
-    def clean_label(self) -> list[list[str]]:
-        if not (label := self.cleaned_data["label"]):
-            return []
-        key, _colon, value = (part.strip() for part in label.partition(":"))
-        whole = {"label_rows__key": key, "label_rows__value": value}
-        if any(rows.filter(**whole).exists() for rows in self.access.tables(Timer)):
-            return [[key, value]]  # a value may itself look like two labels
-        several = BETWEEN_LABELS.split(label.replace("：", ":"))
-        if not all(":" in each for each in several):
-            raise forms.ValidationError(_("Write it as key:value."))
-        return [[part.strip() for part in each.split(":", 1)] for each in several]
 
     def _name(self, model: Any, typed: str) -> str:
         """Spaces around a name count only if it really has them."""

@@ -164,6 +164,17 @@ function keepDraft(form) {
   keep();
 }
 
+// Only an https page may write to the clipboard, so the command is also selected.
+function copyCommand(event) {
+  const command = event.target.closest("[data-copy]")?.nextElementSibling;
+  if (!command) return;
+  event.preventDefault();
+  command.parentElement.open = true;
+  getSelection().selectAllChildren(command);
+  if (navigator.clipboard) navigator.clipboard.writeText(command.textContent);
+  else document.execCommand("copy");
+}
+
 // The answer to a form becomes an ordinary page, which Back can open again.
 history.replaceState(null, "");
 // A secret may not return with a page that the browser has frozen whole.
@@ -174,6 +185,7 @@ document.addEventListener("DOMContentLoaded", () => {
   all("form[data-keep]").forEach(keepDraft);
   all("#filters").forEach(filters);
   all("[data-select-all]").forEach(selection);
+  all("#sent").forEach((part) => part.addEventListener("click", copyCommand));
   all("#timer-form").forEach(timerForm);
   all(".x-table table").forEach(labelCells);
   all("[data-live]").slice(0, 1).forEach(keepLive);
