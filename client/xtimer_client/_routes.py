@@ -74,6 +74,10 @@ def _outcomes(reply: Json) -> dict[str, str]:
     return {result["name"]: result["outcome"] for result in reply["results"]}
 
 
+def _differences(reply: Json) -> list[Difference]:
+    return list(map(Difference.from_json, reply["results"]))
+
+
 def _nothing(reply: Any) -> None:
     return None
 
@@ -171,7 +175,7 @@ class Routes:
     def compare(self, timers: Iterable[d.TimerDefinition]) -> Exchange[list[Difference]]:
         """What setting up to 1,000 timers would change, field by field. Nothing is changed."""
         body = {"put": list(map(definition, timers)), "dry_run": True}
-        return Exchange("POST", "/batch", lambda reply: [*map(Difference.from_json, reply["results"])], body)
+        return Exchange("POST", "/batch", _differences, body)
 
     @Route
     def plan(
@@ -185,7 +189,7 @@ class Routes:
         """As `compare`, with what the timers name, each with its `name`. A read-only key is enough."""
         lists = {"endpoints": endpoints, "throttles": throttles, "calendars": calendars, "timers": timers}
         body = {kind: list(items) for kind, items in lists.items()}
-        return Exchange("POST", "/plan", lambda reply: [*map(Difference.from_json, reply["results"])], body)
+        return Exchange("POST", "/plan", _differences, body)
 
     @Route
     def timers(self, **filters: Unpack[d.TimerFilters]) -> Listing[Timer]:
@@ -362,9 +366,8 @@ class Routes:
     @Route
     def release_hold(self, name: d.Name, *, at_once: bool = False) -> Exchange[None]:
         """End it. What has gathered starts at the hold's rate, or `at_once`."""
-        return Exchange(
-            "DELETE", _path("holds", name), _nothing, None, {"at_once": "true"} if at_once else {}
-        )
+        query = {"at_once": "true"} if at_once else {}
+        return Exchange("DELETE", _path("holds", name), _nothing, query=query)
 
     @Route
     def request(self, method: str, path: str, body: Any = None) -> Exchange[Any]:

@@ -116,15 +116,18 @@ class UpcomingFilters(TimerFilters, total=False):
     until: Instant
 
 
-class ExecutionFilters(TypedDict, total=False):
+class _ExecutionSearch(TypedDict, total=False):
     timer: Name
-    state: Literal["pending", "running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
     since: Instant
     until: Instant
     host: str
     prefix: str
     label: str | Sequence[str]
     missed_deadline: bool
+
+
+class ExecutionFilters(_ExecutionSearch, total=False):
+    state: Literal["pending", "running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
     limit: int
 
 
@@ -138,15 +141,8 @@ class AuditFilters(TypedDict, total=False):
     limit: int
 
 
-class ReplayOptions(TypedDict, total=False):
-    timer: Name
+class ReplayOptions(_ExecutionSearch, total=False):
     state: Literal["failed"]
-    since: Instant
-    until: Instant
-    host: str
-    prefix: str
-    label: str | Sequence[str]
-    missed_deadline: bool
     retrying: bool
     per_second: int
 

@@ -26,8 +26,8 @@ def given(options: Namespace, names: Iterable[str]) -> Json:
 
 
 def span(client: Client, options: Namespace, ahead: bool = False) -> Json:
-    """`--since` and `--until`. A duration says how long ago, or else how far `ahead`."""
-    bounds = given(options, ("since", "until"))
+    """`--since` or `--from`, and `--until`. A duration says how long ago, or else how far `ahead`."""
+    bounds = given(options, ("since", "from", "until"))
     for key, value in bounds.items():
         if value.strip()[-1:].isalpha() and ":" not in value:  # a duration, then, and no instant
             try:

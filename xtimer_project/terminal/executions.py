@@ -21,7 +21,7 @@ def _filters(client: Client, options: Namespace) -> Json:
 
 
 def _row(execution: Json) -> tuple[object, ...]:
-    took, part = execution.get("duration_ms"), execution["part"] or execution["part_index"]
+    took, part = execution["duration_ms"], execution["part"] or execution["part_index"]
     return (
         execution["id"],
         instant(execution["scheduled_for"]),

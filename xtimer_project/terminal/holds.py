@@ -1,13 +1,10 @@
 """`xtimer holds`."""
 
 from argparse import Namespace
-from datetime import timedelta
 
 from xtimer_client import Client
 
-from timerfiles.errors import CommandError
-from timers.timing import TimingError, parse_duration
-from xtimer_project.terminal.asking import given, listed, path
+from xtimer_project.terminal.asking import given, listed, path, span
 from xtimer_project.terminal.output import Json, instant, say, show, table
 
 HEADINGS = ("NAME", "STATE", "HOLDS", "FROM", "UNTIL", "RELEASE", "WAITING", "REASON")
@@ -15,21 +12,14 @@ HEADINGS = ("NAME", "STATE", "HOLDS", "FROM", "UNTIL", "RELEASE", "WAITING", "RE
 
 def _row(hold: Json) -> tuple[object, ...]:
     rate = hold["release_per_second"]
-    return (
-        *(hold["name"], hold["state"], hold["host"] or "all calls"),
-        *(instant(hold["from"]), instant(hold["until"]), f"{rate:g}/s" if rate else "at once"),
-        *(hold["waiting"], hold["reason"]),
-    )
+    calls, pace = hold["host"] or "all calls", f"{rate:g}/s" if rate else "at once"
+    begins, ends = instant(hold["from"]), instant(hold["until"])
+    return hold["name"], hold["state"], calls, begins, ends, pace, hold["waiting"], hold["reason"]
 
 
 def set_hold(client: Client, options: Namespace) -> None:
-    fields = given(options, ("host", "all", "from", "until", "release_per_second", "reason"))
-    for key, value in given(options, ("from", "until")).items():
-        if value.strip()[-1:].isalpha() and ":" not in value:  # a duration, then, and no instant
-            try:
-                fields[key] = (client.now() + timedelta(milliseconds=parse_duration(value))).isoformat()
-            except TimingError as error:
-                raise CommandError(f"--{key} takes an instant, or how long from now. {error}") from None
+    fields = given(options, ("host", "all", "release_per_second", "reason"))
+    fields |= span(client, options, ahead=True)
     hold = client.request("PUT", path("holds", options.name), fields)
     show(options.json, hold, table([HEADINGS, _row(hold)]))
 

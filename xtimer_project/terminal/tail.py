@@ -22,7 +22,7 @@ OVERLAP = timedelta(seconds=2)
 
 
 def _at(execution: Json, key: str) -> datetime | None:
-    return execution.get(key) and datetime.fromisoformat(execution[key])
+    return execution[key] and datetime.fromisoformat(execution[key])
 
 
 def _has_a_result(execution: Json) -> bool:

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from timers.store import databases, sql
 from timers.store.moving import identity, sanitizing, tables
 from xtimer_project import startup
+from xtimer_project.management.commands.app import BY
 
 DONE = f"""The copy is sanitized. Every app has the hold '{sanitizing.HOLD}', and a new signing secret.
 Keys and logins are revoked. Other secrets, brokers, alert addresses and unsent alerts are gone.
@@ -42,5 +43,5 @@ class Command(startup.Command):
             with databases.use(name):
                 installations[name] = identity.check()
         identity.check_one_installation(installations)
-        sanitizing.sanitize("command line")
+        sanitizing.sanitize(BY)
         return DONE

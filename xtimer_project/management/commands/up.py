@@ -19,6 +19,7 @@ from timers.store import databases
 from timers.store.accounts import apps, callers, secret_key
 from timers.store.moving import whole
 from xtimer_project import startup
+from xtimer_project.management.commands.app import BY
 from xtimer_project.roles import beat, demo_receiver, dispatch, flower, web, work
 from xtimer_project.roles.listening import listen
 
@@ -70,7 +71,7 @@ def _credentials() -> dict[str, str]:
         known["admin_password"] = secrets.token_hex(8)
         User.objects.create_superuser("admin", password=known["admin_password"])
     if not App.objects.exists():
-        _, known["api_key"], known["signing_secret"] = apps.create_app("demo", "command line")
+        _, known["api_key"], known["signing_secret"] = apps.create_app("demo", BY)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
     with open(draft, "w", opener=partial(os.open, mode=0o600)) as file:
