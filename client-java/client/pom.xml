@@ -3,7 +3,7 @@
   <parent>
     <groupId>xtimer</groupId>
     <artifactId>xtimer-parent</artifactId>
-    <version>1.1.0</version>
+    <version>1.2.0</version>
   </parent>
   <artifactId>xtimer-client</artifactId>
 
