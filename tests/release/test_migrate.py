@@ -1,14 +1,13 @@
 """`migrate` beside live processes, and after it was cut short. test_upgrade.py has the whole sequence."""
 
-import json
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from rig.cluster import Cluster, Embedded
+from tests.release.test_stored_data import restore
 
 IMPATIENT_MIGRATE = """
 from django.core.management import execute_from_command_line
@@ -97,10 +96,8 @@ def test_a_table_that_may_be_somebody_elses_is_not_taken_over(site, database_ser
 
 
 def test_what_an_earlier_release_announced_is_announced_again(tmp_path):
-    stored = Path(__file__).parent / "stored/1.0"
-    key = json.loads((stored / "expected.json").read_text())["secret_key"]
+    key = restore("1.0", tmp_path)["secret_key"]
     with closing(sqlite3.connect(tmp_path / "xtimer.sqlite3", isolation_level=None)) as database:
-        database.executescript((stored / "database.sql").read_text())
         database.execute("UPDATE timers_execution SET announce_at = NULL")
         with closing(Embedded(tmp_path, {"XTIMER_SECRET_KEY": key})) as up:
             up.run("migrate")

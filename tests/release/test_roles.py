@@ -3,13 +3,12 @@
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from rig.cluster import Cluster, Embedded
+from tests.release.test_stored_data import restore
 
-RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 # With their groups, as those releases stored them. Each has every app.
 PEOPLE = {"ada": ["operator"], "both": ["operator", "viewer"], "none": [], "root": [], "vera": ["viewer"]}
 STORE = [
@@ -61,13 +60,12 @@ def as_before(*apps):
     return {"ada": operator, "both": operator, "none": {}, "root": operator, "vera": viewer}
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("release", ["1.0", "1.1"])
 def test_stored_people_keep_their_role_in_each_app(release, tmp_path):
+    key = restore(release, tmp_path)["secret_key"]
     with closing(sqlite3.connect(tmp_path / "xtimer.sqlite3")) as database:
-        database.executescript((release / "database.sql").read_text())
         database.executescript(";".join(STORE))
         apps = [name for (name,) in database.execute("SELECT name FROM timers_app WHERE name NOT LIKE '%#%'")]
-    key = json.loads((release / "expected.json").read_text())["secret_key"]
 
     with closing(Embedded(tmp_path, {"XTIMER_SECRET_KEY": key})) as up:
         printed = up.shell(MIGRATE + ACCESS).stdout
