@@ -16,8 +16,10 @@ from rig.receiver import Receiver
 from rig.servers import Database, Redis
 from tests.local_api import LocalApi
 from tests.stepping import Clock, Service
+from tests.tables import with_tables
 from timers.store import groups, sql
 
+gc.set_threshold(50_000)  # as in the `xtimer` command, since collecting took much of the tests' time
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -95,7 +97,7 @@ def cluster_server():
 @pytest.fixture(scope="module")
 def cluster(cluster_server):
     """Two dispatchers, two workers, beat and Flower. It is shared, so a test must leave it running."""
-    url = cluster_server.create("cluster")
+    url = with_tables(cluster_server, "cluster")
     with or_skip(Redis) as redis, Cluster(url, redis.url, beat=True, flower=True) as running:
         yield running
 

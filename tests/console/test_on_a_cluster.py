@@ -19,6 +19,7 @@ from rig.process import HOST, free_port
 from rig.servers import Redis
 from rig.webservers import Nginx
 from tests.conftest import or_skip
+from tests.tables import with_tables
 from tests.targets.test_queues import stream, users_worker
 
 DATABASE = "console"
@@ -36,7 +37,7 @@ def site(chromium, database_server, redis, tmp_path_factory):
     keys, tls_port, port = tmp_path_factory.mktemp("tls"), free_port(), free_port()
     certify([HOST], keys / "ca.pem", keys / "server.pem")
     env = {"XTIMER_PUBLIC_URL": f"https://{HOST}:{tls_port}"}
-    cluster = Cluster(database_server.create(DATABASE), redis.url, dispatchers=1, flower=True, env=env)
+    cluster = Cluster(with_tables(database_server, DATABASE), redis.url, dispatchers=1, flower=True, env=env)
     cluster.public_url, cluster.ca_file = env["XTIMER_PUBLIC_URL"], keys / "ca.pem"
     cluster.web_urls = [cluster.url, f"http://{HOST}:{port}"]
     cluster.add("web", "--port", str(port), "--processes", "1", probe=f"{cluster.web_urls[1]}/healthz")

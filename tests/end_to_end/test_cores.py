@@ -7,6 +7,7 @@ import pytest
 
 from rig.api import wait_for
 from rig.cluster import Cluster
+from tests.tables import with_tables
 from xtimer_project.roles.cores import share_of
 
 
@@ -27,7 +28,7 @@ def test_cores_are_shared_out_only_evenly(cores, shares):
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux lets a process choose its cores")
 def test_a_process_that_replaces_a_dead_one_takes_its_cores(database_server):
     shares = [share_of(sorted(os.sched_getaffinity(0)), number, 2) for number in range(2)]
-    url = database_server.create("cores")
+    url = with_tables(database_server, "cores")
     with Cluster(url, "redis://127.0.0.1:1/0", 0, 0, web_args=("--processes", "2")) as cluster:
 
         def settled(but=None):

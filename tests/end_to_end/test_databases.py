@@ -18,6 +18,7 @@ from rig.api import Api, wait_for
 from rig.cluster import Cluster
 from rig.receiver import Receiver
 from rig.servers import Database, Redis
+from tests.tables import with_tables
 from timers.store.moving import tables
 
 HOMES = {"shop": "default", "billing": "east", "mail": "west"}
@@ -38,7 +39,7 @@ def site():
             shared, own = stack.enter_context(Redis()), stack.enter_context(Redis())
         except Missing as missing:
             pytest.skip(str(missing))
-        urls = {name: server.create(NAME) for name, server in servers.items()}
+        urls = {name: with_tables(server, NAME) for name, server in servers.items()}
         alerts = stack.enter_context(Receiver())
         env = {
             "XTIMER_DATABASES": f"East = {urls['east']},\r\n  west={urls['west']}",

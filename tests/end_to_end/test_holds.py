@@ -12,13 +12,14 @@ from rig.cluster import Cluster
 from rig.receiver import Receiver
 from rig.servers import Redis
 from tests.conftest import or_skip
+from tests.tables import with_tables
 
 CALLS, RATE = 60, 20
 
 
 @pytest.fixture(scope="module")
 def original(cluster_server):
-    url = cluster_server.create("original")
+    url = with_tables(cluster_server, "original")
     with or_skip(Redis) as redis, Cluster(url, redis.url, dispatchers=1, workers=1) as running:
         yield running
 

@@ -8,11 +8,14 @@ import pytest
 
 from rig.api import wait_for
 from rig.cluster import Cluster
+from tests.tables import with_tables
 
 
 @pytest.fixture(scope="module")
 def own_cluster(database_server, redis_server):
-    with Cluster(database_server.create("outages"), f"{redis_server.url.rpartition('/')[0]}/7") as running:
+    with Cluster(
+        with_tables(database_server, "outages"), f"{redis_server.url.rpartition('/')[0]}/7"
+    ) as running:
         yield running
 
 

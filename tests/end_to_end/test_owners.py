@@ -15,6 +15,7 @@ from rig.api import Api, wait_for
 from rig.cluster import Cluster, Embedded
 from rig.servers import Database, Redis
 from tests.end_to_end.test_databases import at_once, problems, put
+from tests.tables import with_tables
 
 NAMES = ("default", "east", "west")
 # Restoring creates many tables. Commits still outlast a server that is killed.
@@ -26,7 +27,7 @@ class Site(Cluster):
 
     def __init__(self, near, far, redis):
         self.servers = {"default": near, "east": near, "west": far}
-        urls = {name: server.create(f"x_{name}") for name, server in self.servers.items()}
+        urls = {name: with_tables(server, f"x_{name}") for name, server in self.servers.items()}
         others = {"XTIMER_DATABASES": f"east={urls['east']} west={urls['west']}"}
         super().__init__(urls["default"], redis.url, dispatchers=0, workers=0, env=others)
         self.firing = {

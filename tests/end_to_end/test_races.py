@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from rig.cluster import Cluster
+from tests.tables import with_tables
 
 CONNECTIONS = 16
 DELETED = ("cancelled", "in_flight", "already_fired")
@@ -17,7 +18,7 @@ DELETED = ("cancelled", "in_flight", "already_fired")
 
 @pytest.fixture(scope="module")
 def web(database_server):
-    url = database_server.create("races")
+    url = with_tables(database_server, "races")
     with Cluster(url, "redis://127.0.0.1:1/0", 0, 0, web_args=("--processes", "2")) as running:
         running.key = running.create_app("shop").key
         yield running

@@ -5,6 +5,7 @@ import pytest
 from rig import Missing
 from rig.cluster import Cluster
 from rig.servers import Database, Redis
+from tests.tables import with_tables
 
 
 @pytest.fixture
@@ -27,4 +28,4 @@ def own_servers(started):
 def new_cluster(own_servers):
     """A cluster on those servers, not yet started."""
     database, redis = own_servers
-    return lambda **options: Cluster(database.create("xtimer"), redis.url, **{"workers": 1, **options})
+    return lambda **options: Cluster(with_tables(database, "xtimer"), redis.url, **{"workers": 1, **options})

@@ -13,6 +13,7 @@ from rig.api import wait_for
 from rig.cluster import Cluster
 from rig.servers import Database, Redis
 from tests.conftest import or_skip
+from tests.tables import with_tables
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def site():
     with (
         or_skip(lambda: Database("64M")) as database,
         or_skip(Redis) as redis,
-        Cluster(database.create("xtimer"), redis.url, dispatchers=3, workers=2) as cluster,
+        Cluster(with_tables(database, "xtimer"), redis.url, dispatchers=3, workers=2) as cluster,
     ):
         yield cluster, database, redis
 

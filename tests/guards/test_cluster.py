@@ -16,6 +16,7 @@ from rig.api import wait_for
 from rig.cluster import Cluster
 from rig.servers import Redis
 from tests.conftest import or_skip
+from tests.tables import with_tables
 
 REDIS_PASSWORD, SENTINEL_PASSWORD = secrets.token_hex(8), secrets.token_hex(8)
 numbers = itertools.count()
@@ -23,7 +24,7 @@ numbers = itertools.count()
 
 @pytest.fixture(scope="module")
 def own(database_server):
-    url = database_server.create("guards")
+    url = with_tables(database_server, "guards")
     with or_skip(lambda: Redis(f"requirepass {REDIS_PASSWORD}")) as redis:
         watching = [
             f"sentinel monitor mymaster 127.0.0.1 {redis.port} 1",

@@ -12,6 +12,7 @@ from rig.api import wait_for
 from rig.cluster import SOURCE, Cluster, Embedded
 from rig.process import HOST, free_port
 from tests.api.support import timer
+from tests.tables import with_tables
 
 MIB = 1 << 20
 # Far below the time for which a stalled body or an idle connection is borne.
@@ -24,7 +25,7 @@ def site(request, tmp_path_factory):
     if request.param == "up":
         deployment = Embedded(tmp_path_factory.mktemp("data"))
     else:
-        database = request.getfixturevalue("database_server").create("hogging")
+        database = with_tables(request.getfixturevalue("database_server"), "hogging")
         deployment = Cluster(database, request.getfixturevalue("redis_server").url, dispatchers=0, workers=0)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (USUAL_DESCRIPTORS, limits[1]))  # for the server to inherit

@@ -19,6 +19,7 @@ from rig.receiver import Receiver
 from rig.servers import Database, Redis, Server
 from tests.conftest import or_skip
 from tests.monitoring.conftest import address, titles
+from tests.tables import with_tables
 
 RULES = SOURCE / "deploy/prometheus-rules.yml"
 
@@ -62,7 +63,7 @@ def servers():
 @pytest.fixture(scope="module")
 def own_cluster(servers, pager):
     env = {"XTIMER_ALERT_URLS": address(pager), "XTIMER_LOG_FORMAT": "json"}
-    with Cluster(servers[0].create("alerts"), servers[1].url, env=env) as running:
+    with Cluster(with_tables(servers[0], "alerts"), servers[1].url, env=env) as running:
         yield running
 
 

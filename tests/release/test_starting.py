@@ -14,6 +14,7 @@ from rig.cluster import SOURCE, Cluster
 from rig.process import HOST, free_port
 from rig.servers import Redis
 from tests.conftest import or_skip
+from tests.tables import with_tables
 
 # Names that xtimer, its libraries or Python itself import.
 DECOYS = [
@@ -54,7 +55,7 @@ def running(database_server, redis, tmp_path_factory):
         (folder / f"{name}.py").write_text("raise SystemExit('a file of the current folder was imported')")
     env = {"PYTHONPATH": os.pathsep.join([str(SOURCE), str(SOURCE / "client")])}
     options = {"beat": True, "flower": True, "web_args": ["--host", "localhost", "--processes", "1"]}
-    url = database_server.create("starting")
+    url = with_tables(database_server, "starting")
     cluster = Cluster(url, redis.tls_url(HOST), 1, 1, env=env, source=folder, **options)
     # The installed script, because `python -m` itself asks for the current folder.
     script = [sys.executable, os.path.join(os.path.dirname(sys.executable), "xtimer")]

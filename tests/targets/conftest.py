@@ -9,6 +9,7 @@ from rig.api import wait_for
 from rig.cluster import SOURCE, Cluster
 from rig.servers import RabbitMQ, Redis
 from tests.conftest import or_skip
+from tests.tables import with_tables
 
 SAMPLES = Path(__file__).parent / "samples"
 PASSWORD = "p@ss;word/77"
@@ -43,7 +44,7 @@ def deployment(database_server, tmp_path_factory):
         "PYTHONPATH": os.pathsep.join(filter(None, [str(plugins), os.environ.get("PYTHONPATH")])),
         "JOURNAL_DIR": str(tmp_path_factory.mktemp("journals")),
     }
-    url = database_server.create("targets")
+    url = with_tables(database_server, "targets")
     with or_skip(Redis) as redis, Cluster(url, redis.url, env=env) as running:
         yield running
 
