@@ -19,7 +19,7 @@ from tests.stepping import Clock, Service
 from tests.tables import with_tables
 from timers.store import groups, sql
 
-gc.set_threshold(50_000)  # as in the `xtimer` command, since collecting took much of the tests' time
+gc.set_threshold(50_000)  # fewer collections, as in the `xtimer` command
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

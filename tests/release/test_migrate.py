@@ -8,7 +8,6 @@ import pytest
 
 from rig.cluster import Cluster, Embedded
 from tests.release.test_stored_data import restore
-from tests.tables import with_tables
 
 IMPATIENT_MIGRATE = """
 from django.core.management import execute_from_command_line
@@ -44,8 +43,7 @@ def name_of(url):
 
 def test_a_process_in_one_database_keeps_all_from_being_changed(site, database_server, database_url):
     default, east = name_of(database_url), f"{name_of(database_url)}_east"
-    with_tables(database_server, default)
-    site.env["XTIMER_DATABASES"] = f"east={with_tables(database_server, east)}"
+    site.env["XTIMER_DATABASES"] = f"east={database_server.create(east)}"
     site.run("migrate", "--database", "east")
     (dispatcher := site.add("dispatch", "--database", "east")).start(wait=False)
     dispatcher.wait_until(lambda: "has yet to join" in dispatcher.log)

@@ -8,7 +8,6 @@ import pytest
 
 from rig.cluster import Cluster, Embedded
 from tests.release.test_stored_data import restore
-from tests.tables import with_tables
 
 # With their groups, as those releases stored them. Each has every app.
 PEOPLE = {"ada": ["operator"], "both": ["operator", "viewer"], "none": [], "root": [], "vera": ["viewer"]}
@@ -74,16 +73,16 @@ def test_stored_people_keep_their_role_in_each_app(release, tmp_path):
     assert apps and json.loads(printed.splitlines()[-1]) == as_before(*apps)
 
 
-def test_also_with_several_databases_and_when_it_is_run_twice(database_server, redis_server):
-    url, east = (with_tables(database_server, name) for name in ("roles", "roles_east"))
-    env = {"XTIMER_DATABASES": f"east={east}"}
+def test_also_with_several_databases_and_when_it_is_run_twice(database_server, database_url, redis_server):
+    default = database_url.rpartition("/")[2]
+    env = {"XTIMER_DATABASES": f"east={database_server.create(f'{default}_east')}"}
     create = (
         "call_command('app', 'create', 'shop')\ncall_command('app', 'create', 'far', '--database', 'east')"
     )
-    with closing(Cluster(url, redis_server.url, dispatchers=0, workers=0, env=env)) as site:
+    with closing(Cluster(database_url, redis_server.url, dispatchers=0, workers=0, env=env)) as site:
         site.shell(MIGRATE + create)
         for statement in ["DROP TABLE timers_app_operators", *STORE]:
-            database_server.query(statement, "roles")
+            database_server.query(statement, default)
 
         printed = site.shell((AGAIN + MIGRATE + ACCESS) * 2).stdout
 
