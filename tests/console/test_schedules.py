@@ -25,7 +25,7 @@ def calendar_page(name):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_form_sets_a_schedule_as_the_api_does_and_opens_it_again(api, clock, operator, name):
-    schedule = EXAMPLES[name]["schedule"]
+    schedule = EXAMPLES[name]
     if calendar := schedule.get("calendar"):
         api.put(f"/calendars/{calendar}", json.loads(CALENDARS[calendar]))
 
