@@ -1,4 +1,4 @@
-"""The shop of docs/handlers.md in each language, built as its users would and outside the clone."""
+"""The shop of docs/recipes.md and handlers.md in each language, built as users would, outside the clone."""
 
 import os
 import re
@@ -14,10 +14,31 @@ from rig.cluster import SOURCE
 from rig.installing import install, search_path
 from rig.process import HOST, Process, find_program, free_port
 
-MANUAL = (SOURCE / "docs/handlers.md").read_text()
-FILES = {name: code for code, name in re.findall(r"```\w+\n((?:#|//) (\w+\.\w+)\n.*?)```", MANUAL, re.DOTALL)}
+MANUAL = "".join((SOURCE / "docs" / page).read_text() for page in ("recipes.md", "handlers.md"))
 QUICK_START = "-XX:TieredStopAtLevel=1"
 CLASSPATH = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def _files():
+    """A block that begins with a file's name is that file. Any other is a further part of the shop."""
+    files, parts = {}, {"python": "", "java": "", "ts": ""}
+    for language in parts:
+        for code in blocks(MANUAL, language):
+            if named := re.match(r"(?:#|//) (\w+\.\w+)\n", code):
+                files[named[1]] = code
+            else:
+                parts[language] += code
+    files["shop.py"] += parts["python"]
+    files["shop.ts"] += "const mail = { remind(user: number, key: string) {} };\n" + parts["ts"]
+    around = (Path(__file__).parent / "java/Recipes.java").read_text()
+    return files | {"Recipes.java": around.replace("// the manual's methods", parts["java"])}
+
+
+FILES = _files()
 
 
 class Service(Process):
@@ -82,7 +103,7 @@ def spring(service):
     mvn, java = find_program("mvn", install="maven"), find_program("java", install="default-jdk-headless")
     service.write("java", ".java")
     pom, around = service.directory / "pom.xml", service.copy("client-java").parent
-    [dependency] = re.findall(r"```xml\n(.*?)```", MANUAL, re.DOTALL)
+    [dependency] = blocks(MANUAL, "xml")
     pom.write_text(re.sub("<!--.*-->", dependency, pom.read_text()))
     # One build of both, which leaves nothing of the clone in the local repository.
     (around / "pom.xml").write_text(

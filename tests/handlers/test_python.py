@@ -15,8 +15,6 @@ from xtimer_client import XtimerError
 from xtimer_client.handlers import GiveUp, Handlers, current_call
 from xtimer_client.testing import FakeXtimer, sign
 
-from tests.handlers.services import FILES
-
 urlpatterns = []
 
 
@@ -40,11 +38,6 @@ def timers(fake):
 def signed(timers, handler, **args):
     body = json.dumps({"handler": handler, "args": args}).encode()
     return body, sign(body, timers.signing_secret)
-
-
-def test_the_manuals_reminder_keeps_its_hour_across_a_change_of_the_clocks():
-    exec(FILES["test_reminder.py"], page := {})
-    page["test_a_reminder_stays_at_nine_when_the_clocks_change"]()
 
 
 def test_arguments_arrive_as_their_types(timers, fake):

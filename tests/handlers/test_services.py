@@ -1,11 +1,14 @@
 """One suite for the three clients: a small service in each language, against the real xtimer."""
 
 import json
+import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from uuid import UUID, uuid4
 
 import httpx
@@ -17,7 +20,7 @@ from xtimer_client.testing import sign
 from rig import Missing
 from rig.api import wait_for
 from rig.process import free_port
-from tests.handlers.services import RECIPES, Service
+from tests.handlers.services import MANUAL, RECIPES, Service, blocks
 
 LANGUAGES = ["django", "spring", "express"]
 ORDER = str(UUID(int=7, version=4))
@@ -101,6 +104,42 @@ def test_the_manuals_order_is_set_cancelled_in_time_and_fired(service, timers):
     succeeded(timers, timer.name)
     assert f"Cancelling, unless it is paid: {unpaid}" in service.log and paid not in service.log
     assert service.ask("pay", unpaid) == "already_fired"
+
+
+def test_the_recipes_reminder_is_the_same_in_each_language(language, timers):
+    assert language.ask("remind", str(language.port), "Asia/Tokyo") == "done"
+    timer = timers.get(f"remind:{language.port}")
+
+    assert (timer.next_run_at.hour, timer.expires_after) == (0, 7200)
+    assert timer.target["json"]["args"] == {"user_id": language.port}
+    timers.run(timer.name)
+    succeeded(timers, timer.name)
+
+
+def test_the_recipes_series_is_the_same_in_java(started, timers):
+    for key, name in [("1", "django"), ("2", "spring")]:
+        assert started(name).ask("bill", key, "Asia/Tokyo") == "done"
+
+    assert timers.get("chase:1").schedule == timers.get("chase:2").schedule
+
+
+@pytest.mark.parametrize(
+    ("action", "timer"), [("give", f"refund:{ORDER}"), ("bill", "chase:3"), ("edit", "reindex:3")]
+)
+def test_the_other_recipes_are_set_and_called(started, timers, action, timer):
+    assert started("fastapi").ask(action, timer.partition(":")[2], "Asia/Tokyo") == "done"
+    timers.run(timer)
+    succeeded(timers, timer)
+
+
+def test_the_recipe_for_a_laptop(started, timers, api):
+    shop, [script] = started("fastapi"), [each for each in blocks(MANUAL, "sh") if each.startswith("curl")]
+    script = script.replace("localhost:8000", api.url).replace("http://127.0.0.1:8080", shop.url)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    shop.build("env", f"PATH={path}", "sh", "-ec", script.replace("endpoints/shop", "endpoints/fastapi"))
+
+    succeeded(timers, "remind:7")
+    assert timers.get("remind:7").state == "active"
 
 
 def test_a_timer_that_one_language_sets_runs_the_handler_of_another(language, service, timers):

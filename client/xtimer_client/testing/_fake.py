@@ -28,7 +28,10 @@ class FakeXtimer:
     `receiver` is given each call and returns its status; without one, every call succeeds. While `down` is
     true, the clients raise Unreachable.
 
-    A field or route that it does not imitate raises NotImitated. xtimer's docs/testing.md lists what it does.
+    A field or route that it does not imitate raises NotImitated. Beyond that, it refuses only the commonest
+    mistakes, and words errors and reasons differently. It adds no jitter, and nothing random to a backoff. It
+    lists an execution only once it is due, and attempts have no `request`. It passes on no trace context, and
+    stores `succeed_within` without judging it, so `missed_deadline` is then None.
     """
 
     def __init__(self, receiver: Callable[[Call], int] | None = None, *, now: Instant | None = None) -> None:

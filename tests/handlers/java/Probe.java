@@ -5,6 +5,8 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.math.BigDecimal;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.LocalDate;
+import java.time.ZoneId;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,6 +35,7 @@ public class Probe {
     static final Instant AT = Instant.parse("2030-01-02T03:04:05.678Z");
 
     @Autowired Shop shop;
+    @Autowired Recipes recipes;
     @Autowired Handlers timers;
     @Autowired Client client;
 
@@ -67,6 +70,9 @@ public class Probe {
             case "pay" -> {
                 return shop.pay(UUID.fromString(key)).name().toLowerCase();
             }
+            case "remind" -> recipes.setReminder(Long.parseLong(key), ZoneId.of(at));
+            case "bill" -> timers.remote("spring", "chase").key(key).set(
+                    recipes.series(LocalDate.of(2130, 1, 2), ZoneId.of(at)), Map.of());
             case "echo" -> timers.remote(at, "echo", Map.of("parts", List.of("东 +"))).key(key).after(
                     Duration.ZERO, new Values(new UUID(0, 1), new BigDecimal("0.10"), AT, (1L << 53) + 1, "订单"));
             case "export" -> timers.handler("export").key(key).after(Duration.ZERO, Map.of());

@@ -3,11 +3,11 @@
 import json
 import os
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
-from shop import cancel_order, pay, place, timers
+from shop import bill, cancel_order, edited, give, pay, place, set_reminder, timers
 from xtimer_client import ApiError, Client, NotFound, Unreachable, XtimerError
 from xtimer_client.handlers import GiveUp, current_call
 from xtimer_client.testing import sign
@@ -44,6 +44,14 @@ def act(action, key="", at=""):
             place(UUID(key))
         case "pay":
             return pay(UUID(key))
+        case "remind":
+            set_reminder(int(key), at)
+        case "bill":
+            bill(int(key), date(2130, 1, 2), at)
+        case "give":
+            give(UUID(key))
+        case "edit":
+            edited(int(key))
         case "echo":
             values = {"amount": Decimal("0.10"), "at": AT, "count": 2**53 + 1, "text": "订单"}
             timers.remote(at, "echo", parts=["东 +"]).key(key).after(0, id=UUID(int=1), **values)

@@ -3,7 +3,7 @@
 import { ApiError, Client, GiveUp, type Schedule, sign, Unreachable, XtimerError } from "xtimer-client";
 import { z } from "zod";
 import { app } from "./app.js";
-import { pay, place, timers } from "./shop.js";
+import { pay, place, setReminder, timers } from "./shop.js";
 
 const AT = new Date("2030-01-02T03:04:05.678Z");
 const values = { id: z.guid(), amount: z.string(), at: z.coerce.date(), count: z.bigint(), text: z.string() };
@@ -49,6 +49,8 @@ async function act({ action, key = "", at = "" }: Record<string, string>): Promi
       return place(key);
     case "pay":
       return pay(key);
+    case "remind":
+      return setReminder(Number(key), at);
     case "echo":
       return timers.remote(at, "echo", { parts: ["东 +"] }).key(key).after(0, args);
     case "export":
