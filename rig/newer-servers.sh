@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The store's tests and a short fault run on MySQL 9.6 and MariaDB 11.8, which are fetched into a folder once.
 # Run it as `make newer-servers`. It needs micromamba, debootstrap, and root for debootstrap and chroot.
+# It also needs redis-server. The folder is .servers, or SERVERS=FOLDER, and the servers' logs stay in its `logs`.
 set -euo pipefail
 mkdir -p "$1"
 folder=$(realpath "$1")

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Tries xtimer on XXL-JOB's executors, in its own image, and against Kubernetes' API server.
 # Run it as `make trials`, as root on Debian with micromamba. What it fetches is kept in a folder.
+# That is .servers, or SERVERS=FOLDER. ARGS=image, chart or xxl_job picks one. It installs the packages that it lacks.
 set -euo pipefail
 mkdir -p "$1"
 export TRIALS=$(realpath "$1")

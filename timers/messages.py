@@ -1,6 +1,14 @@
 """Refusals, warnings, descriptions and reasons, which are made in English and shown in any language.
 
 Import `Message as _`, which is the name that `makemessages` looks for, and write `_("No {}.").format(name)`.
+An f-string, `+` or a slice would leave only the English, so use a message as a value of another, or call
+`sentences` or `shortened`. A serializer raises one as a `Problem`. The Chinese numbers the values, as `{0}`.
+
+After changing a text, run these in `timers/`, `callbacks/` and `monitoring/`, translate in between, and
+commit the `.po` and `.mo` files. They need GNU gettext.
+
+    ../.venv/bin/django-admin makemessages -l zh_Hans --no-location --no-wrap --no-obsolete
+    ../.venv/bin/django-admin compilemessages
 """
 
 from collections.abc import Callable, Iterable

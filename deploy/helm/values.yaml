@@ -1,4 +1,4 @@
-# See docs/kubernetes.md.
+# See docs/deploying.md.
 
 image:
   # Both are required. Build the image from xtimer's Dockerfile, and push it to your own registry.

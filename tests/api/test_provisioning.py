@@ -75,6 +75,18 @@ def test_the_manuals_script_changes_nothing_the_second_time(files):
     )
 
 
+def test_the_manuals_commands_replace_a_key_and_set_caps(files):
+    xtimer("app create shop --key-file shop.key")
+    for heading in ("API keys", "Caps"):
+        script = re.search(f"## {heading}.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
+        for line in script.replace("xt_1a2b3c4d", KEY[:11]).splitlines():
+            xtimer(line.removeprefix("xtimer ").partition("#")[0])
+
+    refusal(ask(KEY, "GET", "time"), 401)
+    assert ApiKey.objects.filter(label="2027").exists()
+    assert App.objects.values_list("max_timers", "max_requests_per_second").get() == (100_000, 200)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

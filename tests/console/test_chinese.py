@@ -50,7 +50,7 @@ def test_every_message_has_its_chinese_with_its_values():
     ids = english.message_ids()
 
     assert len(ids) > 400
-    assert not [each for each in ids if chinese.gettext(each) == each], "See docs/console.md."
+    assert not [each for each in ids if chinese.gettext(each) == each], "See timers/messages.py."
     for each in (each for each in ids if "{}" in each):
         assert set(fields(each)) == {""}, each
         values = set(range(len(fields(each)))) - LEFT_OUT.get(each, set())

@@ -261,7 +261,7 @@ def test_its_commands_make_a_cluster_that_is_ready_and_fires(render, database_ur
 
 
 def test_the_page_says_which_ranges_of_services_need_a_setting():
-    page = (ROOT / "docs/kubernetes.md").read_text()
+    page = (ROOT / "docs/deploying.md").read_text()
     [advised] = re.findall(r"XTIMER_CALLBACK_NETWORKS: (.+)", page)
     kubeadms, of_kops = real_address("10.96.0.10"), real_address("100.71.255.254")
 
