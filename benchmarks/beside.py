@@ -1,4 +1,8 @@
-"""Another commit of xtimer, to measure in turns with this one."""
+"""Another commit of xtimer, to measure in turns with this one.
+
+It gets its own database server, Redis and roles, and idles while the other is measured. This tree's benchmark
+drives both. Its figures go to `beside.json`, and never into the tables or the exit status.
+"""
 
 import subprocess
 from collections.abc import Iterator
@@ -8,9 +12,10 @@ from pathlib import Path
 from benchmarks.report import UNPRINTED
 from benchmarks.results import Results
 from benchmarks.stage import scratch
-from benchmarks.table import markdown, number
+from benchmarks.table import number
 from rig import Missing
 from rig.cluster import SOURCE
+from rig.tables import markdown
 
 
 @contextmanager

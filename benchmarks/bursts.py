@@ -1,4 +1,8 @@
-"""Many timers due at one instant."""
+"""Many timers due at one instant.
+
+They are copies of a row that the API stored, in place about 12 s before the instant. So they are planned and
+loaded ahead, as in production. The rate ends with the last recorded result.
+"""
 
 import json
 import secrets
@@ -91,7 +95,7 @@ def cron(stage: Stage) -> Figures:
 
 
 def rrule(stage: Stage) -> Figures:
-    """Each timer has a rule of its own, so planning can share no answer among them."""
+    """Each timer has a rule of its own, so planning can share no answer among them. A fifth have a COUNT."""
     count = stage.scaled(BURST)
     due = stage.burst_instant(count) + 2
     rules = json.dumps([json.dumps(stored_rule(due, number)) for number in range(count)])
@@ -117,10 +121,12 @@ def large(stage: Stage) -> Figures:
 
 
 def over_https(stage: Stage) -> Figures:
+    """`large`, to one destination over TLS."""
     return _fire(stage, stage.scaled(LARGE), url=f"{stage.receiver.destinations[0]}/fast")
 
 
 def slow_receiver(stage: Stage) -> Figures:
+    """A burst to a receiver that answers after 100 ms."""
     return _fire(stage, stage.scaled(BURST), url=f"{stage.receiver.url}/slow")
 
 

@@ -177,6 +177,10 @@ def time_purge(cluster: Cluster, url: str, api: Api, page: Page) -> bool:
 
 
 def measure(cluster: Cluster, url: str, api: Api) -> bool:
+    """Fails if a page takes over 1 s, or if the timer misses a run or is over 250 ms late in the purge.
+
+    Each page is opened three times, as a superuser and as an operator of one of three apps.
+    """
     shared, own = paths(url)
     with browser.chromium() as chromium:
         admin = browser.log_in(chromium, cluster.url, "admin")
@@ -196,7 +200,10 @@ def _served(page: Page, path: str) -> float:
 
 
 def compare(cluster: Cluster, url: str, source: Path) -> bool:
-    """The same pages from another checkout's web process and from ours, on the same data, in turns."""
+    """The same pages from another checkout's web process and from ours, on the same data, in turns.
+
+    Fails if our slowest page is over 10% slower than the other's.
+    """
     same = {name: cluster.env[name] for name in ("XTIMER_SECRET_KEY", "XTIMER_BROKER_URL")}
     other = Cluster(url, same["XTIMER_BROKER_URL"], dispatchers=0, workers=0, env=same, source=source)
     with closing(other), browser.chromium() as chromium:

@@ -23,6 +23,7 @@ LEAD_SECONDS = 5
 
 
 def through_squid(stage: Stage, runs: int) -> bool:
+    """An HTTPS burst, in turns directly and through Squid with a login."""
     rates: dict[bool, list[float]] = {False: [], True: []}
     faults = 0
     with Squid() as squid:
@@ -48,6 +49,11 @@ def _count(stage: Stage, *states: str) -> int:
 
 
 def _burst(stage: Stage, server: TopicServer, topic: str) -> Figures:
+    """Timed until the last message is recorded, while another app rings 20 times a second.
+
+    The maker's consumer then checks each message's key, headers and body. For the topic `killed`, the broker
+    is killed after a fifth. It is one node, and RocketMQ writes every message to disk before it answers.
+    """
     count = stage.scaled(bursts.BURST)
     stage.clear()
     due = round(time.time()) + LEAD_SECONDS

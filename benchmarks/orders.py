@@ -74,6 +74,11 @@ def own_till(stage: Stage) -> Till:
 
 
 def orders(stage: Stage) -> Figures:
+    """After a warm-up, single creates and then their deletes, from 32 connections.
+
+    The rate counts the time of both, and the p99 is the worse of the two. Then come lone requests from one
+    connection, which count by their median, and batches.
+    """
     till, first_id = own_till(stage), stage.sql("SELECT COALESCE(MAX(id), 0) + 1 FROM timers_timer")[0][0]
     till.warm_up()
     meter, warm = stage.meter(), till.deleted

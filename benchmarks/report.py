@@ -7,14 +7,12 @@ from pathlib import Path
 from benchmarks import charts
 from benchmarks.receiver import Figures
 from benchmarks.results import Results
-from benchmarks.table import BESIDE_A_BYSTANDER, WHOLE_CLUSTER, neighbour_tables, number, tables
+from benchmarks.table import ABOUT_NEIGHBOURS, neighbour_tables, number, tables
 from benchmarks.wide.rows import PREFIX
-from benchmarks.wide.table import wide_table
-from rig.cluster import SOURCE
+from benchmarks.wide.table import wide_summary, wide_table, write_csv
+from rig.tables import PERFORMANCE, PROMISES, put_between_markers
 
 CHARTS = {"throughput.png": charts.throughput, "lateness.png": charts.lateness}
-PAGE = SOURCE / "docs" / "performance.md"
-PROMISES = SOURCE / "docs" / "promises.md"
 UNPRINTED = {"details", "p10", "p25", "p75", "p95"}
 
 
@@ -34,7 +32,7 @@ def one_run(title: str, figures: Figures) -> str:
 def _measured(results: Results) -> tuple[bool, bool, bool]:
     """Whether there are figures for the main tables, for those about neighbours, and for the wide one."""
     names = set(results.measurements)
-    about_neighbours = names & {*BESIDE_A_BYSTANDER, *WHOLE_CLUSTER}
+    about_neighbours = names.intersection(ABOUT_NEIGHBOURS)
     wide = {name for name in names if name.startswith(PREFIX)}
     return bool(names - about_neighbours - wide), bool(about_neighbours), bool(wide)
 
@@ -53,24 +51,20 @@ def write(results: Results, folder: Path) -> str:
     return "\n".join(compress(texts.values(), _measured(results)))
 
 
-def _replace(page: Path, marker: str, text: str) -> None:
-    begin, end = f"<!-- {marker}: begin -->", f"<!-- {marker}: end -->"
-    before, _, rest = page.read_text(encoding="utf-8").partition(begin)
-    _, after = rest.split(end)
-    page.write_text(f"{before}{begin}\n{text}{end}{after}", encoding="utf-8")
-
-
 def publish(results: Results, folder: Path) -> None:
     """A page for which nothing was measured stays as it is."""
     main, neighbours, wide = _measured(results)
+    (files := PERFORMANCE.with_suffix("")).mkdir(exist_ok=True)
     if main:
-        pictures = PAGE.with_suffix("")
-        pictures.mkdir(exist_ok=True)
         for name in CHARTS:
-            shutil.copy(folder / name, pictures)
-        links = "".join(f"\n![Chart of {Path(name).stem}]({pictures.name}/{name})\n" for name in CHARTS)
-        _replace(PAGE, "generated", tables(results) + links)
+            shutil.copy(folder / name, files)
+        links = "".join(f"\n![Chart of {Path(name).stem}]({files.name}/{name})\n" for name in CHARTS)
+        put_between_markers(PERFORMANCE, "generated", tables(results) + links)
     if neighbours:
-        _replace(PROMISES, "neighbours", neighbour_tables(results))
+        put_between_markers(PROMISES, "neighbours", neighbour_tables(results))
     if wide:
-        _replace(PAGE, "wide", wide_table(results))
+        write_csv(results, files / "wide.csv")
+        link = (
+            f"\n[The whole table]({files.name}/wide.csv) describes each row, and adds each role's CPU time.\n"
+        )
+        put_between_markers(PERFORMANCE, "wide", wide_summary(results) + link)

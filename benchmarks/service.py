@@ -16,7 +16,10 @@ IDLE_SECONDS = 10
 
 
 def missed_month(stage: Stage) -> Figures:
-    """The timer's row is put into the state that a month's outage would leave."""
+    """The timer's row is put into the state that a month's outage would leave.
+
+    It has caught up when its newest 1,000 missed calls have arrived.
+    """
     stage.put([timer("behind", {"every": 1}, stage.fast, paused=True)])
     with stage.meter() as meter:
         began = time.time()
@@ -40,6 +43,7 @@ def missed_month(stage: Stage) -> Figures:
 
 
 def idle(stage: Stage) -> Figures:
+    """The CPU time of the cluster's busiest role, without any timer."""
     time.sleep(1)
     meter, seconds = stage.meter(), stage.scaled(IDLE_SECONDS, least=2)
     before = meter.cpu()
@@ -62,6 +66,7 @@ def embedded(stage: Stage) -> Figures:
 
 
 def store_history(stage: Stage, timers: int = 1_000_000) -> None:
+    """The tables fit in the buffer pool. Scenarios on them take turns with a second, empty cluster."""
     stage.has_history = False
     stage.clear()
     for name in ("shop", "billing"):
@@ -74,6 +79,7 @@ def store_history(stage: Stage, timers: int = 1_000_000) -> None:
 
 
 def outgrow_memory(stage: Stage) -> None:
+    """The tables no longer fit in the buffer pool. The empty cluster beside them keeps the usual pool."""
     store_history(stage, 3_000_000)
     stage.restart_database(buffer_pool="256M")
 

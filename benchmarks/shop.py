@@ -42,6 +42,11 @@ def _growth(samples: list[tuple[float, float]], half: float, end: float) -> floa
 
 
 def shop(stage: Stage) -> Figures:
+    """Orders at half the rate that `orders` has just measured, with beat running retention.
+
+    The growth of rows leaves out the counts by minute. That of memory compares the peak with the peak at half
+    time.
+    """
     rate, seconds = orders.orders(stage)["rate"] / 2, stage.scaled(OPEN_SECONDS, least=240)
     stage.clear()
     stage.cluster.run("app", "retention", APP, f"{stage.scaled(RETENTION_SECONDS, least=60)}s")

@@ -23,12 +23,17 @@ def _put_steady(stage: Stage, start: float) -> tuple[int, float]:
 
 
 def steady(stage: Stage) -> Figures:
+    """One-shots, 50 ms apart."""
     count, end = _put_steady(stage, time.time() + LEAD)
     sleep_until(end)
     return summary(stage.collect(count, end), count)
 
 
 def beside_hung_calls(stage: Stage) -> Figures:
+    """`steady`, just after calls fell due for a receiver that does not answer.
+
+    Workers open as many as XTIMER_LANE_CALLS allows, and the rest wait in SQL.
+    """
     hung, due = stage.scaled(5000), time.time() + LEAD + 1
     original = timer("hung", at(due), f"{stage.other.url}/hang")
     original["target"]["timeout"] = "2m"
@@ -60,6 +65,7 @@ def beside_a_backlog(stage: Stage) -> Figures:
 
 
 def short_notice(stage: Stage) -> Figures:
+    """Each timer is due 100 ms after its request is sent."""
     count, chance = stage.scaled(150, least=20), random.Random(1)
     for n in range(count):
         time.sleep(chance.uniform(0, 0.1))  # so that they meet every phase of the polling loops
@@ -68,7 +74,11 @@ def short_notice(stage: Stage) -> Figures:
 
 
 def sustained(stage: Stage) -> Figures:
-    """One-second timers, spread evenly over the second."""
+    """One-second timers, spread evenly over the second.
+
+    The growth of lateness compares the last quarter with the first, and that of memory the peak with the peak
+    at half time.
+    """
     rate, seconds = stage.scaled(2000), stage.scaled(120, least=8)
     start, count = time.time() + BURST_LEAD, rate * seconds
     schedules = [{"every": 1, "start": instant(start + n / rate), "max_runs": seconds} for n in range(rate)]

@@ -1,10 +1,13 @@
 """The rows of the result tables, each with its target."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from statistics import mode
 from typing import NamedTuple
 
 from benchmarks.results import Results, Unmeasured
+from rig.tables import markdown
 
 COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 
@@ -28,6 +31,10 @@ class Figure(NamedTuple):
         pick: Callable[[str, str], float] = results.worst if self.name.endswith("_mb") else results.median
         value = pick(self.measurement, self.name)
         return value / pick(self.over, self.name) if self.over else value
+
+    @property
+    def bound(self) -> str:
+        return f"{self.comparison} {number(self.target)}"
 
 
 def _p99(name: str, most: float) -> Figure:
@@ -69,8 +76,11 @@ TARGETS = {
         ),
         Figure("and writes {} of its rows", "two databases", "rows_written", "≤", 0.6, over="one database"),
     ],
-    "10,000 one-shots due at one instant": _against_peers("burst"),
-    "10,000 cron timers due at one instant": _against_peers("cron"),
+    "10,000 one-shots at one instant": _against_peers("burst"),
+    "10,000 cron timers at one instant": [
+        *_against_peers("cron"),
+        Figure("planned in {} s", "cron", "planning_seconds", "≤", 1),
+    ],
     "20 a second": [Figure("p50 {} ms", "steady", "p50"), _p99("steady", 20)],
     "2,000 a second for two minutes": [
         _p99("sustained", 100),
@@ -131,7 +141,6 @@ TARGETS = {
         Figure("{} rows read a second", "retries", "rows_read"),
         Figure("{} times as many as with 100", "retries", "growth", "≤", 1.2),
     ],
-    "planning 10,000 cron timers": [Figure("{} s", "cron", "planning_seconds", "≤", 1)],
     "planning 10,000 `rrule` timers in 50 zones": [Figure("{} s", "rrule", "planning_seconds", "≤", 2)],
     "a one-second timer that missed a month": [
         Figure("caught up in {} s", "month", "seconds", "≤", 5),
@@ -167,32 +176,28 @@ def _own(text: str, name: str, comparison: str = "", target: float = 0) -> Figur
 
 
 def _none(text: str, name: str) -> Figure:
+    """A count that must be zero, and is shown only if it is not."""
     return _own(text, name, "≤", 0)
 
 
-BYSTANDER = {
-    "the bystander's p99, ms": _own("{}", "p99", "≤", 250),
-    "its worst call, ms": _own("{}", "p100", "≤", 1000),
-    "its failed attempts": _none("{}", "failed"),
-    "its missing calls": _none("{}", "missing"),
+BYSTANDER = {"the bystander's p99": _own("{}", "p99", "≤", 250), "its worst": _own("{}", "p100", "≤", 1000)}
+ITS_CHAINS = {
+    "its `fixed_delay`": _own("{}", "delay_ms", "≤", 1000),
+    "its follow-up": _own("{}", "follow_up_ms", "≤", 1000),
+    "its requests": _own("{}", "request_ms", "≤", 1000),
 }
-EVERY_ROW = {
-    "refused requests": _none("{}", "refused"),
-    "largest process, MB": _own("{}", "peak_mb", "≤", 400),
-}
+NONE_FAILED = _none("{} of the bystander's attempts failed", "failed")
+NONE_REFUSED = _none("{} requests refused", "refused")
+MEMORY = _memory("", 400)
 DRAINING = [_own("{} calls a second", "neighbour_rate", "≥", 500)]
 ALL_ARRIVE = _none("{} of its calls missing", "neighbour_missing")
 ALL_TRIED = _none("{} destinations not tried", "untried")
 ATTEMPTS = _own("{} attempts ended", "neighbour_attempts", "≥", 1)
 FIFTY = _own("`per_second: 50` delivers {}", "delivered_rate", "≥", 45)
 BESIDE_HUNG = [
-    _own("a healthy app's burst makes {} calls a second", "beside_rate"),
+    _own("a third app's burst: {} a second", "beside_rate"),
     _own("{} of its rate alone", "share_kept", "≥", 0.5),
     ALL_TRIED,
-]
-IN_THE_BACKGROUND = [
-    _own(f"the bystander's {what} is at most {{}} ms late", name, "≤", 1000)
-    for what, name in (("`fixed_delay`", "delay_ms"), ("follow-up", "follow_up_ms"), ("answer", "request_ms"))
 ]
 BESIDE_A_BYSTANDER = {
     "catch-up": ("20,000 one-minute timers catch up on an hour", DRAINING),
@@ -203,7 +208,7 @@ BESIDE_A_BYSTANDER = {
             _own("all followed up in {} s", "followed_seconds"),
             ALL_ARRIVE,
             _none("{} repeated", "neighbour_repeated"),
-            _own("the bystander's own follow-up comes after {} ms", "follow_up_ms", "≤", 1000),
+            _own("the bystander's follow-up {} ms", "follow_up_ms", "≤", 1000),
         ],
     ),
     "https": (
@@ -220,14 +225,14 @@ BESIDE_A_BYSTANDER = {
     "hung-one": (
         "5,000 calls to one hung destination, past their `timeout`",
         [
-            _own("its other destination has a p99 of {} ms", "sibling_p99", "≤", 250),
+            _own("its other destination's p99 {} ms", "sibling_p99", "≤", 250),
             _none("{} calls missing there", "sibling_missing"),
             ATTEMPTS,
         ],
     ),
     "lookups": (
         "300 host names whose lookup fails after 10 s",
-        [_own("calls to a healthy name have a p99 of {} ms", "named_p99", "≤", 250), ATTEMPTS],
+        [_own("a healthy name's p99 {} ms", "named_p99", "≤", 250), ATTEMPTS],
     ),
     "descriptors": (
         "five hung destinations, with 1,024 descriptors for a worker",
@@ -238,10 +243,10 @@ BESIDE_A_BYSTANDER = {
         ],
     ),
     "paused": (
-        "200 and then 2,000 paused throttles, each with a due execution",
+        "200 and then 2,000 paused throttles with due calls",
         [
-            _own("{} statements a second with 200", "few_statements_a_second"),
-            _own("{} with 2,000", "all_statements_a_second"),
+            _own("{} statements a second", "few_statements_a_second"),
+            _own("then {}", "all_statements_a_second"),
             _none("{} calls while paused", "leaked"),
             _own("a resumed one calls in {} ms", "resumed_ms", "≤", 1000),
         ],
@@ -256,31 +261,33 @@ BESIDE_A_BYSTANDER = {
     ),
     "locked": ("one of its rows stays locked for 3.5 s", [ALL_ARRIVE]),
     "edit": (
-        "a label edit, a pause and a delete of a timer with 200,000 executions waiting",
+        "changes to a timer with a backlog",
         [
-            _own("{} were waiting", "waiting", "≥", 200_000),
+            _own("{} executions waiting", "waiting", "≥", 200_000),
             *(_own(f"{name} {{}} ms", f"{name}_ms", "≤", 1000) for name in ("edit", "pause", "delete")),
-            _own("{} cancelled when the window closed", "cleared", "≥", 1),
+            _own("{} cancelled meanwhile", "cleared", "≥", 1),
         ],
     ),
+}
+IN_THE_BACKGROUND = {
     "small-apps": (
         "100 apps with one `fixed_delay` each, 15 ms from the database",
-        [*IN_THE_BACKGROUND, _own("their own worst call {} ms", "neighbour_p100", "≤", 1000)],
+        [_own("their worst call {} ms", "neighbour_p100", "≤", 1000)],
     ),
-    "slow-apps": ("250 apps whose receivers take 2 to 9 s", IN_THE_BACKGROUND),
+    "slow-apps": ("250 apps whose receivers take 2 to 9 s", []),
     "dear-plans": (
         "150 timers that are dear to plan",
-        [*IN_THE_BACKGROUND, _own("{} planned", "neighbour_planned", "≥", 1)],
+        [_own("{} planned", "neighbour_planned", "≥", 1)],
     ),
     "long-histories": (
         "100 timers with 100 long URLs and 30 failed attempts succeed, each with a follow-up",
-        [*IN_THE_BACKGROUND, ALL_ARRIVE],
+        [ALL_ARRIVE],
     ),
     "long-retention": (
         "retention meets 500 executions with 5,000 attempts each",
-        [*IN_THE_BACKGROUND, _own("{} attempts deleted", "deleted", "≥", 1)],
+        [_own("{} attempts deleted", "deleted", "≥", 1)],
     ),
-    "wide-follow-ups": ("ten failures whose follow-up has 1,000 parts", [*IN_THE_BACKGROUND, ALL_ARRIVE]),
+    "wide-follow-ups": ("ten failures whose follow-up has 1,000 parts", [ALL_ARRIVE]),
 }
 WHOLE_CLUSTER = {
     "waiting": (
@@ -300,6 +307,7 @@ WHOLE_CLUSTER = {
         ],
     ),
 }
+ABOUT_NEIGHBOURS = [*BESIDE_A_BYSTANDER, *IN_THE_BACKGROUND, *WHOLE_CLUSTER]
 CONTESTANTS = {
     "the limit": ("limit", "limit steady"),
     "xtimer": ("burst", "steady"),
@@ -323,8 +331,8 @@ COSTS = {
     "rows_written": "rows written",
     "database_us": "database CPU, µs",
     "log_bytes": "redo log, bytes",
-    "stored_bytes": "stored with its attempt and indexes, bytes",
-    "timer_bytes": "its timer, stored with indexes, bytes",
+    "stored_bytes": "stored, bytes",
+    "timer_bytes": "its timer, bytes",
     "redis_commands": "Redis commands",
     "redis_bytes": "sent to Redis, bytes",
     "redis_us": "Redis CPU, µs",
@@ -333,38 +341,60 @@ COSTS = {
 }
 
 
-def markdown(head: list[str], rows: list[list[str]]) -> str:
-    lines = [head, ["---"] * len(head), *rows]
-    return "".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |\n" for line in lines)
+def _joined(texts: Iterable[str]) -> str:
+    return "; ".join(filter(None, texts))
 
 
-def _target_row(work: str, figures: list[Figure], results: Results) -> list[str]:
-    shown, met, gaps = [], [], []
-    for figure in figures:
+def shown(figures: list[Figure], results: Results, with_targets: bool = True) -> str:
+    """Each with its target, or with both if it is listed twice. One that misses is bold, and says so."""
+    texts = []
+    for figure, alike in groupby(figures, lambda each: each._replace(comparison="", target=0)):
         try:
             value = figure.value(results)
-        except Unmeasured as reason:
-            gaps.append(str(reason))
+        except Unmeasured:
             continue
-        text = figure.text.format(number(value))
-        if figure.comparison:
-            met.append(COMPARISONS[figure.comparison](value, figure.target))
-        shown.append(f"**{text}**" if figure.comparison and not met[-1] else text)
-    own = list(dict.fromkeys(figure.measurement for figure in figures))
-    if faults := [fault for name in own for fault in results.faults(name)]:
-        verdict = f"**failed**: {', '.join(faults)}"
-    elif not all(met):
-        verdict = "**missed**"
-    elif gaps:
-        verdict = f"open: {gaps[0]}"
-    else:
-        verdict = "met" if met else "no target"
-    used = [results.measurements.get(name, {}) for name in own + [figure.over for figure in figures]]
-    if conditions := sorted({condition for each in used for condition in each.get("conditions", [])}):
-        verdict += f" (with {', '.join(conditions)})"
-    targets = [f.text.format(f"{f.comparison} {number(f.target)}") for f in figures if f.comparison]
-    runs = " or ".join(sorted({str(len(results.runs(name))) for name in own}))
-    return [work, "; ".join(dict.fromkeys(shown)), "; ".join(targets), runs, verdict]
+        targets = [each for each in alike if each.comparison]
+        text, bounds = figure.text.format(number(value)), ", ".join(each.bound for each in targets)
+        if not all(COMPARISONS[each.comparison](value, each.target) for each in targets):
+            texts.append(f"**{text} ({bounds}, missed)**")
+        elif not targets or not with_targets:
+            texts.append(text)
+        elif any(each.target for each in targets):
+            texts.append(f"{text} ({bounds})")
+    return _joined(texts)
+
+
+def remarks(figures: list[Figure], results: Results) -> str:
+    """What went wrong or was not measured, and how the runs differed from the standard one."""
+    own, gaps = dict.fromkeys(figure.measurement for figure in figures), []
+    for figure in figures:
+        try:
+            figure.value(results)
+        except Unmeasured as reason:
+            gaps.append(f"open: {reason}")
+    faults = ", ".join(fault for name in own for fault in results.faults(name))
+    used = [results.measurements.get(name, {}) for name in [*own, *(figure.over for figure in figures)]]
+    conditions = ", ".join(sorted({condition for each in used for condition in each.get("conditions", [])}))
+    return _joined(
+        [f"**failed**: {faults}" if faults else _joined(gaps[:1]), conditions and f"with {conditions}"]
+    )
+
+
+class Runs:
+    """The usual number of runs is said once, and only a row that differs has its own."""
+
+    def __init__(self, results: Results, names: Iterable[str]) -> None:
+        self.results = results
+        self.usual = mode([len(runs) for name in names if (runs := results.runs(name))] or [1])
+
+    def __str__(self) -> str:
+        return "one run" if self.usual == 1 else f"the median of {self.usual} runs"
+
+    def noted(self, work: str, *names: str) -> str:
+        counts = sorted({len(self.results.runs(name)) for name in names} - {0})
+        if counts in ([], [self.usual]):
+            return work
+        return f"{work} ({' or '.join(map(str, counts))} run{'s' * (counts != [1])})"
 
 
 def cell(results: Results, name: str, figure: str) -> str:
@@ -383,20 +413,27 @@ def _contestant_row(label: str, burst: str, steady: str, results: Results) -> li
 
 
 def tables(results: Results) -> str:
-    targets = [_target_row(work, figures, results) for work, figures in TARGETS.items()]
+    runs = Runs(results, (figures[0].measurement for figures in TARGETS.values()))
+    targets = [
+        [
+            runs.noted(work, *(figure.measurement for figure in figures)),
+            _joined([shown(figures, results), remarks(figures, results)]),
+        ]
+        for work, figures in TARGETS.items()
+    ]
     contestants = [_contestant_row(label, *names, results) for label, names in CONTESTANTS.items()]
     costs = [[text, cell(results, "large", n), cell(results, "sustained", n)] for n, text in COSTS.items()]
     queues = [
         [text, *(cell(results, prefix + name, figure) for prefix in QUEUES.values())]
         for text, (name, figure) in QUEUE_FIGURES.items()
     ]
-    lateness = ["burst: p99, ms", "20 a second: p50, ms", "20 a second: p99, ms"]
+    lateness = ["their p99, ms", "p50 at 20 a second", "p99"]
     return "\n".join(
         [
-            f"Measured on {results.machine or 'no machine yet'}.\n",
-            markdown(["work", "measured", "target", "runs", "result"], targets),
+            f"Measured on {results.machine or 'no machine yet'}. Each row is {runs}.\n",
+            markdown(["work", "measured (target)"], targets),
             markdown(["with every commit on disk", *QUEUES], queues),
-            markdown(["contestant", "burst: calls", "burst: a second", *lateness, "notes"], contestants),
+            markdown(["contestant", "calls at once", "a second", *lateness, "notes"], contestants),
             markdown(["for one execution", "100,000 at one instant", "2,000 a second"], costs),
         ]
     )
@@ -405,33 +442,39 @@ def tables(results: Results) -> str:
 def _neighbour_row(
     name: str, load: str, columns: list[Figure], own: list[Figure], results: Results
 ) -> list[str]:
-    def judge(*figures: Figure) -> list[str]:
-        return _target_row(load, [figure._replace(measurement=name) for figure in figures], results)
+    def of_it(*figures: Figure) -> list[Figure]:
+        return [figure._replace(measurement=name) for figure in figures]
 
-    described = [
-        f"{shown} ({figure.comparison} {number(figure.target)})" if figure.target else shown
-        for figure in own
-        if (shown := judge(figure)[1])
+    own = [*own, NONE_REFUSED, *[NONE_FAILED] * bool(columns)]
+    memory = shown(of_it(MEMORY), results)
+    others = [shown(of_it(*own), results), memory * memory.startswith("**")]
+    return [
+        load,
+        *(shown(of_it(figure), results, with_targets=False) or "–" for figure in columns),
+        _joined([*others, remarks(of_it(*columns, *own, MEMORY), results)]),
     ]
-    return [load, *(judge(figure)[1] for figure in columns), "; ".join(described), judge(*columns, *own)[-1]]
 
 
 def neighbour_tables(results: Results) -> str:
-    texts = [f"Measured on {results.machine or 'no machine yet'}.\n"]
-    for title, last, columns, rows in (
-        (
-            "the neighbour's load",
-            "the neighbour's progress, and other figures",
-            BYSTANDER | EVERY_ROW,
-            BESIDE_A_BYSTANDER,
-        ),
-        ("the cluster's load", "measured", EVERY_ROW, WHOLE_CLUSTER),
+    runs = Runs(results, ABOUT_NEIGHBOURS)
+    peak = max((run.get("peak_mb", 0) for name in ABOUT_NEIGHBOURS for run in results.runs(name)), default=0)
+    texts = [
+        f"Measured on {results.machine or 'no machine yet'}. Each row is {runs}, with targets in brackets. "
+        "Unless it says otherwise, no request was refused, no call failed unexpectedly, went missing or "
+        "was made during a pause, and every destination was tried. "
+        f"The largest process took {number(peak)} MB ({MEMORY.bound}).\n"
+    ]
+    headed: set[str] = set()
+    for title, columns, rows in (
+        ("the neighbour's load", BYSTANDER, BESIDE_A_BYSTANDER),
+        ("the neighbour's load", BYSTANDER | ITS_CHAINS, IN_THE_BACKGROUND),
+        ("a load without a bystander", {}, WHOLE_CLUSTER),
     ):
-        heads = [
-            f"{head} (≤ {number(figure.target)})" if figure.target else head
-            for head, figure in columns.items()
+        heads = [head if head in headed else f"{head} ({each.bound} ms)" for head, each in columns.items()]
+        headed |= set(columns)
+        lines = [
+            _neighbour_row(name, runs.noted(load, name), list(columns.values()), own, results)
+            for name, (load, own) in rows.items()
         ]
-        figures = list(columns.values())
-        lines = [_neighbour_row(name, load, figures, own, results) for name, (load, own) in rows.items()]
-        texts.append(markdown([title, *heads, last, "result"], lines))
+        texts.append(markdown([title, *heads, "other figures" if columns else "measured"], lines))
     return "\n".join(texts)

@@ -14,11 +14,11 @@ from typing import Any
 
 from benchmarks import beside, bursts
 from benchmarks.stage import BATCH, timer
-from benchmarks.table import markdown
 from rig.api import wait_for
 from rig.cluster import SOURCE, Cluster
 from rig.receiver import Receiver
 from rig.servers import Database, Redis
+from rig.tables import markdown
 
 NAME = "written"
 LOGGING = ("--log-bin=binlog", "--server-id=1", "--binlog-format=ROW", "--binlog-row-image=FULL")

@@ -6,13 +6,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from faults import moves, sabotage, table
+from faults import moves, results, sabotage, table
 from faults.injections import FAULTS
 from faults.judge import repeats
 from faults.trial import Trial, random_faults, run_trial
 from rig import Missing
 from rig.process import Process
-from rig.servers import database_program
+from rig.tables import PROMISES, put_between_markers
 
 EXAMPLES = 5
 
@@ -33,15 +33,26 @@ def report(trial: Trial) -> bool:
     return not violations
 
 
-def run_table(options: argparse.Namespace) -> bool:
+def measure_table(options: argparse.Namespace) -> bool:
     faults = [FAULTS[name] for name in options.only]
-    if "MariaDB" not in database_program()[1]:
+    if table.server() == "MySQL":
         for fault in [fault for fault in faults if fault.needs == "galera"]:
             print(f"Left out on MySQL: {fault.description}", file=sys.stderr)
             faults.remove(fault)
     rows, trials = table.measure(faults, options.repeats, options.seed, options.rate, options.logs)
-    print(table.HEAD, *rows, "", sep="\n")
-    return all([*map(report, trials), *(row.holds for row in rows)])
+    results.keep(options.output, table.server(), rows)
+    print(results.tables({table.server(): rows}))
+    return all([*map(report, trials), *(not row.misses for row in rows)])
+
+
+def run_table(options: argparse.Namespace) -> bool:
+    has_held = measure_table(options) if options.repeats else True
+    kept = results.kept(options.output)
+    if not options.repeats:
+        print(results.tables(kept))
+    if options.publish and kept:
+        put_between_markers(PROMISES, "faults", results.tables(kept))
+    return has_held
 
 
 def run_moves(options: argparse.Namespace) -> bool:
@@ -87,7 +98,14 @@ def main() -> None:
         return sub
 
     each = mode("table", "each fault by itself: the worst lateness against its bound", rate=100)
-    each.add_argument("--repeats", type=int, default=1, help="how often to inject each fault")
+    each.add_argument("--repeats", type=int, default=1, help="how often to inject each fault; 0 only redraws")
+    each.add_argument(
+        "--output",
+        type=Path,
+        default=Path(__file__).with_name("results"),
+        help="a folder that keeps each fault's last figures, for MariaDB and for MySQL",
+    )
+    each.add_argument("--publish", action="store_true", help="put all the kept figures into the manual")
     each.add_argument(
         "--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT", help="%(choices)s"
     )

@@ -1,4 +1,7 @@
-"""Faults of databases as companies run them."""
+"""Faults of databases as companies run them.
+
+A replica is semi-synchronous and stands behind HAProxy, and Galera is set up as in docs/deploying.md.
+"""
 
 import sys
 import time
@@ -54,7 +57,11 @@ def kill_galera_writer(stage: Stage, random: Random, seconds: float) -> None:
 
 
 def fill_disk(stage: Stage, random: Random, seconds: float) -> float:
-    """The tables have room left in their files, so the fault bites only some time after the disk is full."""
+    """The tables have room left in their files, so the fault bites only some time after the disk is full.
+
+    The disk is a tmpfs that is really filled, and `seconds` count from when the server first says so. The
+    binary log is off. The faults of Sentinel and the clocks run on this server too.
+    """
     database = stage.database
     assert isinstance(database, OnSmallDisk)
     known = len(database.log)
@@ -118,7 +125,12 @@ def exhaust_connections(stage: Stage, random: Random, seconds: float) -> None:
 
 
 def step_database_clock(stage: Stage, random: Random, seconds: float) -> None:
-    """Back and then forward, so that the receiver's clock can still tell what is early."""
+    """Back and then forward, so that the receiver's clock can still tell what is early.
+
+    Meanwhile two throttles work off backlogs, and must keep their pace and their cap. Edits rest, because
+    what they promise is reckoned by the judge's clock. Follow-ups that start during the step bear the
+    database's time, and are checked but not timed.
+    """
     assert stage.database_clock
     stage.database_clock.set(-CLOCK_STEP)
     time.sleep(seconds)

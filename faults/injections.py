@@ -32,6 +32,7 @@ def kill_worker(stage: Stage, random: Random, seconds: float) -> None:
 
 
 def kill_web(stage: Stage, random: Random, seconds: float) -> None:
+    """Meanwhile more connections create and delete orders, so that the kills meet shared commits."""
     for _ in range(3):
         time.sleep(seconds * random.uniform(0.5, 1))
         _kill([stage.cluster.web], 0)
@@ -95,6 +96,8 @@ def cut_connections(stage: Stage, random: Random, seconds: float) -> None:
 
 
 def move_clock(*offsets: int) -> Callable[[Stage, Random, float], None]:
+    """With libfaketime, for one node: a dispatcher, a worker and the web server."""
+
     def inject(stage: Stage, random: Random, seconds: float) -> None:
         assert stage.clock
         for offset in offsets:

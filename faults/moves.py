@@ -1,4 +1,9 @@
-"""An app that moves back and forth under load, with the move killed at each of its steps."""
+"""An app that moves back and forth under load, with the move killed at each of its steps.
+
+Each of two servers has a dispatcher and a worker. The app and one other bring the fault table's load, and one
+more client creates and deletes timers. Calls are paused for as long as the app's worst lateness, and writes
+for the longest time in which none was accepted.
+"""
 
 import sys
 import threading

@@ -1,9 +1,16 @@
-"""Each fault by itself, with the worst lateness that it caused."""
+"""Each fault by itself, with the worst lateness that it caused. The cluster catches up before the next.
+
+The figures are those of the well-behaved apps, and of two databases only those of the one that is spared.
+Lateness runs from the due time to the first call that was not cut off. Timers that wait their turn behind a
+throttle or an overlap rule are held to the invariants, but not timed.
+"""
 
 import math
+import os
+import re
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -14,6 +21,7 @@ from faults.injections import Fault
 from faults.ledger import Ledger, Outage
 from faults.trial import Trial, run_trial
 from faults.watch import HEALTH_BOUND, Watch
+from rig.servers import database_program
 
 LEAD_SECONDS = 2  # calls that are in flight when a fault strikes fell due this long before it
 REFUSAL_BOUND = 5  # a hung database costs a read timeout of 4 s
@@ -22,13 +30,15 @@ REFUSAL_BOUND = 5  # a hung database costs a read timeout of 4 s
 @dataclass
 class Row:
     fault: Fault
+    setting: str = ""  # the machine, the server and the load
     injections: int = 0
     worst: float = 0
-    executions: int = 0
+    executions: int = 0  # due from just before the fault until the cluster had caught up
     repeats: int = 0
     slowest_refusal: float = 0
     silence: float = 0  # the longest time without any call
-    red_after: float | None = None
+    red_after: float | None = None  # from the start of that time until /statusz failed, and went on failing
+    broken: list[str] = field(default_factory=list)  # invariants, in the trial that it was part of
 
     def add(self, trial: Trial, outage: Outage, until: float) -> Self:
         self.injections += 1
@@ -61,35 +71,29 @@ class Row:
             self.red_after = math.inf
 
     @property
-    def holds(self) -> bool:
-        return (
-            self.executions > 0
-            and self.worst <= self.fault.bound
-            and self.slowest_refusal <= (0 if self.fault.strikes else REFUSAL_BOUND)
-            and (self.red_after or 0) <= HEALTH_BOUND
-        )
+    def misses(self) -> list[str]:
+        missed = {
+            "nothing ran": not self.executions,
+            "lateness": self.worst > self.fault.bound,
+            "503": self.slowest_refusal > (0 if self.fault.strikes else REFUSAL_BOUND),
+            "health": (self.red_after or 0) > HEALTH_BOUND,
+        }
+        return [name for name, is_missed in missed.items() if is_missed]
 
     def __str__(self) -> str:
-        red_after = "never" if self.red_after == math.inf else f"{self.red_after or 0:.1f} s"
-        cells = [
-            self.fault.description,
-            f"{self.fault.bound} s" + (" after it is back" if self.fault.from_recovery else ""),
-            f"{self.worst:.2f} s",
-            f"{self.silence:.1f} s" if self.silence > LEAD_SECONDS else "",
-            "" if self.red_after is None else red_after,
-            self.injections,
-            f"{self.executions:,}",
-            self.repeats,
-            f"{self.slowest_refusal:.2f} s" if self.slowest_refusal else "",
-            "yes" if self.holds else "**no**",
-        ]
-        return f"| {' | '.join(map(str, cells))} |"
+        return (
+            f"{self.fault.name}: {self.executions:,} executions, at worst {self.worst:.2f} s late, "
+            f"{self.repeats} repeated, {f'MISSED {self.misses}' if self.misses else 'holds'}"
+        )
 
 
-HEAD = (
-    "| fault | bound | worst lateness | firing stopped for | health red after | injections | executions "
-    "| repeated calls | slowest 503 | holds |\n|---|---|--:|--:|--:|--:|--:|--:|--:|---|"
-)
+def server() -> str:
+    return "MariaDB" if "MariaDB" in database_program()[1] else "MySQL"
+
+
+def _setting(rate: int) -> str:
+    version = "".join(re.findall(r"Ver( \d+\.\d+)", database_program()[1]))
+    return f"{server()}{version} ({os.cpu_count()} cores, `--rate {rate}`)"
 
 
 def _stage_of(fault: Fault) -> str:
@@ -100,7 +104,7 @@ def _stage_of(fault: Fault) -> str:
 def measure(
     faults: list[Fault], repeats: int, seed: int, rate: int, logs: Path | None
 ) -> tuple[list[Row], list[Trial]]:
-    rows = {fault.name: Row(fault) for fault in faults}
+    rows = {fault.name: Row(fault, _setting(rate)) for fault in faults}
     trials = []
     for stage, members in groupby(sorted(faults, key=_stage_of), key=_stage_of):
         group = list(members)
@@ -119,5 +123,8 @@ def measure(
                 time.sleep(LEAD_SECONDS)
         for outage, until in spans:
             rows[outage.fault].add(trial, outage, until)
+        broken = sorted({violation.invariant for violation in trial.violations()})
+        for fault in group:
+            rows[fault.name].broken = broken
         trials.append(trial)
     return list(rows.values()), trials

@@ -1,4 +1,8 @@
-"""A well-behaved app: timers that fire every second, batches of one-shots, and stories."""
+"""A well-behaved app: timers that fire every second, batches of one-shots, and stories.
+
+Together they use edits, pauses, holds, deletes, slow and failing receivers, a throttle, both kinds of
+overlap, parts, several URLs with one down, long jobs, `fixed_delay` and follow-ups.
+"""
 
 import contextlib
 import itertools

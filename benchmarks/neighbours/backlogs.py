@@ -33,6 +33,7 @@ def _watch_draining(scene: Scene, receiver: Receiver, owed: int) -> Figures:
 
 
 def catch_up(stage: Stage) -> Figures:
+    """One-minute timers, whose rows are set back an hour."""
     count = stage.scaled(20_000)
     with Receiver("neighbour") as receiver, fresh_scene(stage) as scene:
         scene.watch()
@@ -42,6 +43,7 @@ def catch_up(stage: Stage) -> Figures:
 
 
 def parts(stage: Stage) -> Figures:
+    """One batch of one-shots with 1,000 parts each, all due at once."""
     count = stage.scaled(1000)
     with Receiver("neighbour") as receiver, fresh_scene(stage) as scene:
         scene.watch()
@@ -96,7 +98,11 @@ def locked_row(stage: Stage) -> Figures:
 
 
 def edit(stage: Stage) -> Figures:
-    """The dispatcher plans the backlog, which waits behind a paused throttle."""
+    """A label edit, a pause and a delete, 2 s apart, of a timer with 200 due times of 1,000 parts.
+
+    The dispatcher plans the backlog, which waits behind a paused throttle. Those that have ended are counted
+    11 s after the delete.
+    """
     due_times = stage.scaled(200)
     with fresh_scene(stage) as scene:
         scene.ask("PUT", "/throttles/closed", {"per_second": 50, "paused": True})

@@ -58,6 +58,7 @@ def waiting(stage: Stage) -> Figures:
 
 
 def distant_burst(stage: Stage) -> Figures:
+    """A burst on new roles, first without and then with a round trip to the database."""
     count = stage.scaled(BURST)
     figures: Figures = {}
     for name in ("near", "far"):

@@ -34,7 +34,10 @@ def _hung_progress(scene: Scene, receiver: Receiver) -> Figures:
 
 
 def https(stage: Stage) -> Figures:
-    """The same calls twice: to one destination, and then to a hundred others."""
+    """The same calls twice: to one destination, and then to a hundred others.
+
+    The certificate has an elliptic key, and comes from a throwaway CA.
+    """
     count, spread = stage.scaled(5000), stage.scaled(100, least=2)
     with (
         Receiver("neighbour", 1 + spread, tls=True) as receiver,
@@ -75,6 +78,7 @@ def hung_destinations(stage: Stage, destinations: int) -> Figures:
 
 
 def one_hung_destination(stage: Stage) -> Figures:
+    """The neighbour also has timers like the bystander's, to another destination, which are timed too."""
     with Receiver("neighbour") as receiver, fresh_scene(stage) as scene:
         own = scene.tick(NEIGHBOUR, stage.other)
         opened = scene.watch()
@@ -90,7 +94,10 @@ def one_hung_destination(stage: Stage) -> Figures:
 
 
 def slow_lookups(stage: Stage) -> Figures:
-    """The bystander calls an address. A third app calls a name, and so needs lookups of its own."""
+    """The bystander calls an address. A third app calls a name, and so needs lookups of its own.
+
+    `slow_names` replaces the roles' `socket.getaddrinfo` for these names, so no query is sent.
+    """
     port = stage.other.port
     with fresh_scene(stage, {"PYTHONPATH": str(Path(__file__).with_name("slow_names"))}) as scene:
         named = scene.tick(HEALTHY, stage.other, f"http://healthy.invalid:{port}/fast")

@@ -1,4 +1,10 @@
-"""What the scenarios about neighbours share: fresh roles, the bystander, and the neighbour's requests."""
+"""What the scenarios about neighbours share: fresh roles, the bystander, and the neighbour's requests.
+
+The bystander is a `Ticker` with a receiver of its own. It is judged from just before the load is created, and
+for longer than is planned ahead wherever the load could stall planning. Its failed attempts are those
+recorded with an error. Destinations are loopback addresses of one receiver process. A round trip to the
+database is made by a proxy that holds data back for half of it in each direction.
+"""
 
 import math
 import time

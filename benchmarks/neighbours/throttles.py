@@ -19,6 +19,7 @@ def _one_on_each(scene: Scene, prefix: str, count: int, due: float, url: str) ->
 
 
 def _delivered_rate(stage: Stage, since: float) -> float:
+    """Counted at the receiver, while calls are waiting."""
     sleep_until(since + RATE_SECONDS)
     return sum(since <= call.at < since + RATE_SECONDS for call in stage.other.take()) / RATE_SECONDS
 

@@ -1,4 +1,8 @@
-"""Timers of one kind that are due at one instant."""
+"""Timers of one kind that are due at one instant.
+
+They are stored through the API a few seconds ahead, and the rate ends with the last arrival. The database's
+CPU time is counted from the instant, so it leaves out planning.
+"""
 
 import math
 import time

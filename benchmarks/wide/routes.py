@@ -1,4 +1,7 @@
-"""Requests to one route, from 32 connections."""
+"""Requests to one route, from 32 connections, each for another timer or execution.
+
+Batches and lists count their items.
+"""
 
 import secrets
 import time

@@ -1,4 +1,8 @@
-"""Measures a row, and its baseline close in time."""
+"""Measures a row, and its baseline close in time. Of several runs, the table has the median share.
+
+The rows use only the API and the receiver, and the tables are not emptied between them. CPU time is for one
+operation, and moves less than a rate on a busy machine. Embedded, `web` is the whole process.
+"""
 
 import time
 from contextlib import closing
