@@ -22,6 +22,7 @@ STAGES = [
     ("edits", "dispatcher", all, _("Edits are stuck: some waiting executions do not follow their timers.")),
     ("replays", "dispatcher", all, _("Replays are stuck: some release nothing.")),
     ("holds", "dispatcher", all, _("Holds are stuck: some that have ended still slow calls down.")),
+    ("deadlines", "dispatcher", all, _("Deadlines are stuck: some that are missed are not reported.")),
 ]
 HOUSEKEEPING_IS_STUCK = _("Housekeeping is stuck: some old rows or removed apps are not deleted.")
 

@@ -42,6 +42,7 @@ def problems(clock, **stuck):
         ({"worker_1": "claiming recording"}, ["Claiming is stuck"]),
         ({"worker_2": "claiming"}, []),
         ({"worker_2": "recording"}, ["Recording is stuck"]),
+        ({"dispatcher_1": "deadlines"}, ["Deadlines are stuck"]),
     ],
 )
 def test_the_first_stage_that_nobody_makes_up_for_is_named(db, clock, stuck, said):
