@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import redis
 
+from rig.certificates import certify
 from rig.process import HOST, Missing, Process, Throwaway, find_program, free_port
 
 
@@ -202,12 +203,17 @@ class RabbitMQ(Server):
         super().__init__("rabbitmq")
         self.command = [program]
         self.url = f"amqp://guest:guest@{HOST}:{self.port}//"
+        self.tls_url = f"amqps://guest:guest@{HOST}:{(tls_port := free_port())}//"
         # Erlang would otherwise start a name server that stays behind.
         epmd_port = str(free_port())
         self._epmd = Process("epmd", [epmd, "-address", HOST, "-port", epmd_port], self.directory)
         (self.directory / "plugins").write_text("[].\n")
+        self.ca_file, certificate = self.directory / "ca.pem", self.directory / "server.pem"
+        certify([HOST], self.ca_file, certificate)
         (self.directory / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = {HOST}:{self.port}\ndistribution.listener.interface = {HOST}\n"
+            f"listeners.ssl.default = {HOST}:{tls_port}\n"
+            f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate}\n"
         )
         self.env |= {
             "HOME": str(self.directory),

@@ -4,7 +4,7 @@ import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import amqp.exceptions
@@ -13,6 +13,7 @@ from django.conf import settings
 from kombu import Connection, Producer
 
 from callbacks.shortage import is_shortage
+from callbacks.trust import trusted_file
 from timers.definition.brokers import BrokerAddress
 from timers.messages import Message as _
 from timers.targets import MASK, Shortage
@@ -69,20 +70,24 @@ class BrokerClient:
         else:
             timeouts, options = ("read_timeout", "write_timeout"), {"confirm_publish": True}
             tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": host}
-            tls["ca_certs"] = settings.CALLBACK_CA_FILE or None
-        self._connection = Connection(
-            transport="redis" if self.is_redis else "pyamqp",
-            hostname=f"[{host}]" if ":" in host and not self.is_redis else host,
-            port=port,
-            userid=address.user or None,
-            password=address.password or None,
-            virtual_host=address.space,
-            ssl=address.uses_tls and tls,
-            connect_timeout=TIMEOUT_SECONDS,
-            transport_options={**options, **dict.fromkeys(timeouts, TIMEOUT_SECONDS), "max_retries": 0},
-        )
+        options |= {**dict.fromkeys(timeouts, TIMEOUT_SECONDS), "max_retries": 0}
+        with ExitStack() as connecting:
+            if address.uses_tls and settings.CALLBACK_CA_FILE and not self.is_redis:
+                tls["ca_certs"] = connecting.enter_context(trusted_file())  # it replaces the system's CAs
+            self._connection = Connection(
+                transport="redis" if self.is_redis else "pyamqp",
+                hostname=f"[{host}]" if ":" in host and not self.is_redis else host,
+                port=port,
+                userid=address.user or None,
+                password=address.password or None,
+                virtual_host=address.space,
+                ssl=address.uses_tls and tls,
+                connect_timeout=TIMEOUT_SECONDS,
+                transport_options=options,
+            )
+            channel = self._connection.default_channel
         self._producer = Producer(
-            self._connection.default_channel,
+            channel,
             auto_declare=False,
             on_return=None if self.is_redis else lambda *returned: self._returned.append(returned),
         )

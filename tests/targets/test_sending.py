@@ -13,6 +13,7 @@ from kombu import Connection
 from callbacks.targets import broker_connections
 from callbacks.targets.celery import CeleryTarget
 from callbacks.targets.queue import QueueTarget
+from rig.certificates import certify
 from rig.process import HOST, free_port
 from tests.guards.support import call_to
 from tests.targets.test_queues import declare, stream
@@ -63,6 +64,22 @@ def test_tracestate_goes_beside_traceparent(sending, users_redis, rabbitmq):
         message, task = connection.default_channel.basic_get("traced"), client.lpop("traced-tasks")
     for headers in (*stream(users_redis, "traced"), message.headers, json.loads(task)["headers"]):
         assert (headers["traceparent"], headers.get("tracestate")) == ("00-ours", "shop=1")
+
+
+def test_rabbitmq_is_trusted_by_the_systems_cas_and_by_the_operators(
+    sending, rabbitmq, settings, monkeypatch, tmp_path
+):
+    def error(systems, operators):
+        monkeypatch.setenv("SSL_CERT_FILE", str(systems))
+        settings.CALLBACK_CA_FILE = str(operators)
+        return sending(rabbitmq.tls_url, once, queue="secure").error
+
+    declare(rabbitmq, "secure")
+    certify([HOST], other := tmp_path / "ca.pem", tmp_path / "unused.pem")
+
+    assert [error(rabbitmq.ca_file, ""), error(other, rabbitmq.ca_file)] == ["", ""]
+    assert error(rabbitmq.ca_file, other) == ""
+    assert "check its certificate" in error(other, other)
 
 
 @pytest.mark.parametrize(("each_answer", "in_all"), [(1, 15), (5, 1)])
