@@ -196,6 +196,27 @@ def test_without_a_refresh_token_a_login_ends_after_15_minutes(site, provider, n
     assert visitor.sees() == {"billing"} and visitor.cookies["sessionid"] != old_cookie
 
 
+def test_a_sign_on_that_is_only_begun_is_kept_for_an_hour_and_then_deleted(site, provider, name, visitor):
+    def change(statement, key):
+        with closing(sqlite3.connect(site.database, timeout=20)) as database, database:
+            return database.execute(f"{statement} WHERE session_key = ?", [key]).fetchall()
+
+    def hours_left(key):
+        left = "SELECT ROUND((julianday(expire_date) - julianday('now')) * 24) FROM django_session"
+        return [hours for (hours,) in change(left, key)]
+
+    provider.set_person(name, ["xtimer:shop:viewer"])
+    with Visitor(site) as passer_by:
+        abandoned = passer_by.get("/admin/sso/", follow_redirects=False).cookies["sessionid"]
+    assert hours_left(abandoned) == [1]
+    change("UPDATE django_session SET expire_date = datetime('now', '-1 minute')", abandoned)
+
+    visitor.sign_on(name)
+    assert hours_left(abandoned) == []
+    visitor.get("/admin/sso/", follow_redirects=False)  # beginning again shortens no login
+    assert hours_left(visitor.cookies["sessionid"]) == [settings.SESSION_COOKIE_AGE / 3600]
+
+
 @pytest.mark.parametrize("how", [{"without": "id_token"}, {"claims": {"groups": None}}], ids=str)
 def test_groups_that_no_id_token_gives_are_asked_for(site, toolkit, name, visitor, how):
     toolkit.set_person(name, ["xtimer:shop:viewer"])

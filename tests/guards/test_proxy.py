@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 import time
 from ipaddress import ip_network
 
@@ -151,6 +152,21 @@ def test_a_lookup_that_hangs_is_left_to_the_proxy(squid, receiver, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: time.sleep(30))
 
     assert send(partner(receiver), timeout="20s").status_code == 200
+
+
+def test_so_is_the_lookup_of_an_apps_alert_address(squid, receiver, monkeypatch):
+    resolve, sent, answered = socket.getaddrinfo, threading.Event(), threading.Event()
+
+    def hang_for_the_partner(host, *arguments, **options):
+        if host == "partner.test":
+            sent.wait(20)
+            answered.set()
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", hang_for_the_partner)
+
+    assert channels.send(partner(receiver, "json"), ALERT, Guard()) and not answered.is_set()
+    sent.set()
 
 
 def test_a_host_of_no_proxy_is_reached_directly(settings, receiver):

@@ -134,6 +134,23 @@ class TestEdits:
         assert rival.result.status_code == 200
         assert service.fire_at("2027-01-05T00:00:00Z") == []
 
+    def test_a_plan_locks_timers_before_their_calendar_as_applying_does(self, api):
+        api.put("/calendars/open", {"off": ["2027-06-01"]})
+        api.set("report", schedule := {"cron": "0 9 * * *", "calendar": "open"})
+        file = {
+            "calendars": [{"name": "open", "off": ["2027-06-02"]}],
+            "timers": [{"name": "report", "schedule": schedule, "target": {"url": URL}}],
+        }
+
+        with uncommitted() as rival:
+            for n in range(10):  # so that the plan would be the loser of a deadlock
+                api.set(f"ballast-{n}", {"every": "1m"})
+            api.patch("/timers/report", {"overlap": "skip"})
+            rival.start(lambda: api.post("/plan", file))
+            assert api.put("/calendars/open", {"off": ["2027-06-03"]}).status_code == 200
+
+        assert (rival.errors, rival.result.status_code) == ([], 200)
+
 
 @pytest.mark.parametrize("same_app", [True, False])
 def test_a_pull_does_not_hold_the_execution_that_comes_after_those_it_takes(api, clock, service, same_app):
