@@ -1,6 +1,8 @@
 """RocketMQ 5, through rocketmq-python-client."""
 
-from concurrent.futures import Future
+import time
+from collections import deque
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
 
@@ -17,23 +19,38 @@ from rocketmq.grpc_protocol import Code, QueryRouteRequest
 from rocketmq.v5.exception import ClientException
 from rocketmq.v5.util import MessagingResultChecker
 
+# Each message is a request made in Python. Hundreds at once keep the interpreter from the worker's loop, and
+# their answers reach it in a lump. So few are out at a time, not counting those that the broker is slow with.
+WINDOW, SLOW_SECONDS = 16, 0.25
+
+
+class Producer(rocketmq.Producer):
+    def _submit_callback(self, answer: Any) -> None:
+        """At once. The client would pass it to a pool with a thread for each core."""
+        (answer.future.set_result if answer.is_success else answer.future.set_exception)(answer.result)
+
 
 class Client:
     def __init__(self, address: BrokerAddress) -> None:
         self._address = address
+        self._latest: deque[tuple[Future[Any], float]] = deque()  # each with when it counts as slow
         login = rocketmq.Credentials(address.user, address.password)
         options = rocketmq.ClientConfiguration(address.servers, login, address.space, brokers.TIMEOUT_SECONDS)
-        self._producer = rocketmq.Producer(options, tls_enable=address.uses_tls)
+        self._producer = Producer(options, tls_enable=address.uses_tls)
         self._producer.startup()
         self.close = self._producer.shutdown
 
     def send(self, record: Record, acknowledged: Future[None]) -> None:
+        if len(self._latest) >= WINDOW:
+            oldest, slow_at = self._latest.popleft()
+            wait([oldest], slow_at - time.monotonic())
         try:
             if record.topic not in self._producer.topics:
                 self._find(record.topic)
             sent = self._producer.send_async(_message(record))
         except (ClientException, grpc.RpcError) as error:
             raise Undelivered(self._words(error, record.topic)) from None
+        self._latest.append((sent, time.monotonic() + SLOW_SECONDS))
         sent.add_done_callback(partial(self._report, record.topic, acknowledged))
 
     def _find(self, topic: str) -> None:

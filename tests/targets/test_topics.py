@@ -100,6 +100,37 @@ def test_a_message_that_is_not_acknowledged_is_no_success(send, server, impatien
     assert {("did not answer" in each.error, each.may_have_acted) for each in outcomes} == {(True, True)}
 
 
+@pytest.mark.skipif(not IS_ROCKETMQ, reason="Kafka's client does its work outside the interpreter")
+def test_few_requests_are_out_at_a_time_unless_the_broker_hangs(send, server, monkeypatch):
+    from callbacks.targets import rocketmq
+
+    send_async, sent, unanswered = rocketmq.Producer.send_async, [], []
+
+    def counted(producer, message):
+        sent.append(send_async(producer, message))
+        unanswered.append(sum(not each.done() for each in sent))
+        return sent[-1]
+
+    async def burst(attempt):
+        return {each.error for each in await asyncio.gather(*(attempt() for _ in range(100)))}
+
+    async def burst_into_a_hang(attempt):
+        await attempt()
+        server.freeze()
+        try:
+            ended = asyncio.create_task(burst(attempt))
+            await asyncio.to_thread(wait_for, lambda: unanswered[-1] == 100)
+        finally:
+            server.thaw()
+        return await ended
+
+    monkeypatch.setattr(rocketmq.Producer, "send_async", counted)
+    monkeypatch.setattr(rocketmq, "SLOW_SECONDS", 10)
+    assert send(server.url, burst, queue="burst") == {""} and max(unanswered) <= 16
+    monkeypatch.setattr(rocketmq, "SLOW_SECONDS", 0.01)
+    assert send(server.url, burst_into_a_hang, queue="burst") == {""}
+
+
 def test_a_kill_in_mid_burst_loses_nothing_and_stops_no_other_app(server, receiver, tmp_path):
     with Embedded(
         tmp_path, {"XTIMER_CALLBACK_CA_FILE": str(server.ca_file), "XTIMER_LOG_LEVEL": "debug"}
