@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import partial
+from threading import Event
 from typing import Any
 
 from callbacks.targets import broker_connections as brokers
@@ -20,8 +21,9 @@ from rocketmq.v5.exception import ClientException
 from rocketmq.v5.util import MessagingResultChecker
 
 # Each message is a request made in Python. Hundreds at once keep the interpreter from the worker's loop, and
-# their answers reach it in a lump. So few are out at a time, not counting those that the broker is slow with.
-WINDOW, SLOW_SECONDS = 16, 0.25
+# their answers reach it in a lump. So few are out at a time. Each has its place until the broker answers, or
+# for this long: a broker that is down fails them at once, and that would be the same flood.
+WINDOW, PLACE_SECONDS = 16, 0.25
 
 
 class Producer(rocketmq.Producer):
@@ -33,7 +35,7 @@ class Producer(rocketmq.Producer):
 class Client:
     def __init__(self, address: BrokerAddress) -> None:
         self._address = address
-        self._latest: deque[tuple[Future[Any], float]] = deque()  # each with when it counts as slow
+        self._places: deque[tuple[Event, float]] = deque()
         login = rocketmq.Credentials(address.user, address.password)
         options = rocketmq.ClientConfiguration(address.servers, login, address.space, brokers.TIMEOUT_SECONDS)
         self._producer = Producer(options, tls_enable=address.uses_tls)
@@ -41,17 +43,17 @@ class Client:
         self.close = self._producer.shutdown
 
     def send(self, record: Record, acknowledged: Future[None]) -> None:
-        if len(self._latest) >= WINDOW:
-            oldest, slow_at = self._latest.popleft()
-            wait([oldest], slow_at - time.monotonic())
+        if len(self._places) >= WINDOW:
+            oldest, until = self._places.popleft()
+            oldest.wait(until - time.monotonic())
         try:
             if record.topic not in self._producer.topics:
                 self._find(record.topic)
             sent = self._producer.send_async(_message(record))
         except (ClientException, grpc.RpcError) as error:
             raise Undelivered(self._words(error, record.topic)) from None
-        self._latest.append((sent, time.monotonic() + SLOW_SECONDS))
-        sent.add_done_callback(partial(self._report, record.topic, acknowledged))
+        self._places.append((answered := Event(), time.monotonic() + PLACE_SECONDS))
+        sent.add_done_callback(partial(self._report, record.topic, acknowledged, answered))
 
     def _find(self, topic: str) -> None:
         """The producer asks this too, but does not tell why it failed."""
@@ -65,8 +67,10 @@ class Client:
         )
         MessagingResultChecker.check(answer.result().status)
 
-    def _report(self, topic: str, acknowledged: Future[None], sent: Future[Any]) -> None:
-        if error := sent.exception():  # that of the last of three tries, so an earlier one may have arrived
+    def _report(self, topic: str, acknowledged: Future[None], answered: Event, sent: Future[Any]) -> None:
+        if not isinstance(error := sent.exception(), grpc.RpcError):
+            answered.set()
+        if error:  # that of the last of three tries, so an earlier one may have arrived
             acknowledged.set_exception(Undelivered(self._words(error, topic), is_unconfirmed=True))
         else:
             acknowledged.set_result(None)

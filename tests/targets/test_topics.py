@@ -125,10 +125,30 @@ def test_few_requests_are_out_at_a_time_unless_the_broker_hangs(send, server, mo
         return await ended
 
     monkeypatch.setattr(rocketmq.Producer, "send_async", counted)
-    monkeypatch.setattr(rocketmq, "SLOW_SECONDS", 10)
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 10)
     assert send(server.url, burst, queue="burst") == {""} and max(unanswered) <= 16
-    monkeypatch.setattr(rocketmq, "SLOW_SECONDS", 0.01)
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 0.01)
     assert send(server.url, burst_into_a_hang, queue="burst") == {""}
+
+
+@pytest.mark.skipif(not IS_ROCKETMQ, reason="Kafka's client waits for a broker that is down")
+def test_a_broker_that_is_down_causes_no_flood_of_failures(send, server, monkeypatch):
+    from callbacks.targets import rocketmq
+
+    async def three_windows_after_a_kill(attempt):
+        await attempt()
+        server.kill()
+        began = time.monotonic()
+        outcomes = await asyncio.gather(*(attempt() for _ in range(48)))
+        return {each.error for each in outcomes}, time.monotonic() - began
+
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 1)
+    try:
+        errors, seconds = send(server.url, three_windows_after_a_kill, queue="burst")
+    finally:
+        server.start()
+
+    assert errors == {"The broker 'jobs' could not be reached."} and seconds >= 2
 
 
 def test_a_kill_in_mid_burst_loses_nothing_and_stops_no_other_app(server, receiver, tmp_path):
