@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from rig import jars
+from rig.api import wait_for
 from rig.certificates import certify
 from rig.process import HOST, Missing, Process, find_program, free_port
 from rig.servers import Server
@@ -245,6 +246,7 @@ class RocketMQ(TopicServer):
         consumer = client.SimpleConsumer(options, group, {topic: client.FilterExpression()}, await_duration=1)
         consumer.startup()
         try:
+            wait_for(lambda: consumer.route_manager.update_topic_route(topic))  # it may just have restarted
             while True:
                 with suppress(InternalErrorException):  # until the proxy has the consumer's settings
                     for got in consumer.receive(32, 3600) or []:
