@@ -21,6 +21,12 @@ from tests.targets.test_sending import once, sending  # noqa: F401 (a fixture)
 IS_ROCKETMQ = bool(os.environ.get("XTIMER_TEST_ROCKETMQ"))
 
 
+def only_rocketmq(test):
+    """Left out rather than skipped, since a skip fails in CI."""
+    test.__test__ = IS_ROCKETMQ
+    return test
+
+
 @pytest.fixture(scope="module")
 def server():
     with or_skip(RocketMQ if IS_ROCKETMQ else Kafka) as running:
@@ -98,6 +104,57 @@ def test_a_message_that_is_not_acknowledged_is_no_success(send, server, impatien
     outcomes = send(server.url, hangs_after_the_first, queue="logins")
 
     assert {("did not answer" in each.error, each.may_have_acted) for each in outcomes} == {(True, True)}
+
+
+@only_rocketmq
+def test_few_requests_are_out_at_a_time_unless_the_broker_hangs(send, server, monkeypatch):
+    from callbacks.targets import rocketmq
+
+    send_async, sent, unanswered = rocketmq.Producer.send_async, [], []
+
+    def counted(producer, message):
+        sent.append(send_async(producer, message))
+        unanswered.append(sum(not each.done() for each in sent))
+        return sent[-1]
+
+    async def burst(attempt):
+        return {each.error for each in await asyncio.gather(*(attempt() for _ in range(100)))}
+
+    async def burst_into_a_hang(attempt):
+        await attempt()
+        server.freeze()
+        try:
+            ended = asyncio.create_task(burst(attempt))
+            await asyncio.to_thread(wait_for, lambda: unanswered[-1] == 100)
+        finally:
+            server.thaw()
+        return await ended
+
+    monkeypatch.setattr(rocketmq.Producer, "send_async", counted)
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 10)
+    assert send(server.url, burst, queue="burst") == {""} and max(unanswered) <= 16
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 0.01)
+    assert send(server.url, burst_into_a_hang, queue="burst") == {""}
+
+
+@only_rocketmq
+def test_a_broker_that_is_down_causes_no_flood_of_failures(send, server, monkeypatch):
+    from callbacks.targets import rocketmq
+
+    async def three_windows_after_a_kill(attempt):
+        await attempt()
+        server.kill()
+        began = time.monotonic()
+        outcomes = await asyncio.gather(*(attempt() for _ in range(48)))
+        return {each.error for each in outcomes}, time.monotonic() - began
+
+    monkeypatch.setattr(rocketmq, "PLACE_SECONDS", 1)
+    try:
+        errors, seconds = send(server.url, three_windows_after_a_kill, queue="burst")
+    finally:
+        server.start()
+
+    assert errors == {"The broker 'jobs' could not be reached."} and seconds >= 2
 
 
 def test_a_kill_in_mid_burst_loses_nothing_and_stops_no_other_app(server, receiver, tmp_path):
