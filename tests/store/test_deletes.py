@@ -4,7 +4,7 @@ import pytest
 
 from tests.stepping import ERROR, OK, URL
 from timers.models import OpenExecution, Timer
-from timers.store.editing import removals
+from timers.store.editing import deletes, removals
 from timers.store.housekeeping import retention
 from timers.targets import Outcome
 
@@ -37,6 +37,17 @@ def test_a_one_shot_is_in_flight_if_an_attempt_may_have_got_through(api, clock, 
 
     assert outcome(api) == expected
     assert service.fire() == []
+
+
+@pytest.mark.parametrize("attempts, expected", [(3, "cancelled"), (4, "in_flight")])
+def test_attempts_that_are_too_many_to_read_may_have_got_through(
+    api, clock, service, monkeypatch, attempts, expected
+):
+    monkeypatch.setattr(deletes, "MOST_ATTEMPTS", 3)
+    api.set("refund", {"after": 0}, parts=attempts)
+    assert len(service.fire(ERROR)) == attempts
+
+    assert outcome(api) == expected
 
 
 @pytest.mark.parametrize("parts", [3, 300], ids=["few", "too many to follow at once"])

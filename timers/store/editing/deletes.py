@@ -11,6 +11,8 @@ from timers.store.editing import cursors, follow_ups, timer_rows
 from timers.store.firing import edit_propagation, unfinished
 from timers.store.firing.tickets import Ticket
 
+# Attempts of one run that are looked through. If it has more, one of those may have been acted on.
+MOST_ATTEMPTS = 20_000
 DELETED_COLUMNS = (
     *cursors.CURSOR_COLUMNS,
     "tombstone",
@@ -32,9 +34,11 @@ def _may_be_under_way(timers: Sequence[Timer], oldest: dict[int, unfinished.Row]
 
 def _may_have_acted(runs: set[str]) -> set[int]:
     """The timers of which an attempt in these runs may have been acted on."""
+    attempts = "SELECT execution_id AS id, may_have_acted FROM timers_attempt"
+    attempts += " WHERE execution_id > %s AND execution_id < %s"
     queries = (
-        "SELECT execution_id FROM timers_attempt WHERE execution_id > %s AND execution_id < %s "
-        "AND may_have_acted",
+        f"SELECT id FROM ({attempts} LIMIT {MOST_ATTEMPTS}) seen WHERE may_have_acted",
+        f"SELECT id FROM ({attempts} LIMIT 1 OFFSET {MOST_ATTEMPTS}) unseen",
         f"SELECT id FROM timers_history {sql.using()} WHERE id > %s AND id < %s AND worker IS NOT NULL",
     )
     found = sql.fetch_together(
