@@ -5,13 +5,13 @@ a backlog.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from timers.models import State
 from timers.store.clock import LocalClock
 from timers.store.firing import claims, results, wakeups
 from timers.store.firing.transitions import Transitions
-from timers.store.firing.wakeups import Wakeup
+from timers.store.firing.wakeups import Wakeup, Workload
 
 # Seconds between two looks at the wakeups. A lost message makes a call this late, plus `wakeups.OVERDUE`.
 POLL_SECONDS = 0.2
@@ -28,10 +28,10 @@ class SafetyNet:
         clock: LocalClock,
         on_overdue: Callable[[list[Wakeup]], None],
         on_reaped: Callable[[Transitions], None],
-        known: Callable[[], Mapping[str, int]] = dict,
+        workload: Callable[[], Workload] = Workload,
     ) -> None:
         self.clock, self.on_overdue, self.on_reaped = clock, on_overdue, on_reaped
-        self.known = known
+        self.workload = workload
         self._sweep, self._thorough_at = wakeups.Sweep(), 0.0
         self._wrote_at = time.monotonic()
         # A new worker cannot know whether the database has only just come back.
@@ -63,7 +63,7 @@ class SafetyNet:
         thorough = (began := time.monotonic()) >= self._thorough_at
         swept = self._sweep.step() if thorough else []
         now = self.clock.now()  # before `_may_reap`, so that no step comes between them unnoticed
-        overdue, more = wakeups.overdue(now, swept, self.known(), self._tell)
+        overdue, more = wakeups.overdue(now, swept, self.workload(), self._tell)
         for head in overdue:
             if head.state == State.WAITING and self._may_reap(head.state):
                 self.on_reaped(results.reap(State.WAITING, head.lane, by=now))

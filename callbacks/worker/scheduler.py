@@ -101,8 +101,6 @@ class Scheduler:
 
     def want_pull(self, name: str, app_id: int, since: int, rescuing: bool = False) -> None:
         lane = self._lane(name, app_id)
-        if rescuing and self._backlogged and lane.pull_at:
-            return
         lane.rescuing = rescuing and (lane.rescuing or lane.pull_since is None)
         lane.pull_since = min(since, lane.pull_since or since)
         self._line_up(lane)
@@ -124,6 +122,9 @@ class Scheduler:
 
     def next_time(self) -> int | None:
         return self._agenda[0][0] if self._agenda else None
+
+    def has_backlog(self) -> bool:
+        return bool(self._backlogged)
 
     def tidy(self) -> dict[str, int]:
         """Lines up the lanes that waited for room which others held. Returns since when each has waited."""
@@ -229,15 +230,12 @@ class Scheduler:
         self._round(self.to_pull, serve, only_light)
         return pulls
 
-    def pulled(self, pulls: Collection[Pull], pulled: Pulled, now: int) -> None:
+    def pulled(self, pulls: Collection[Pull], pulled: Pulled) -> None:
         for lane, room, was_rescuing in pulls:
             lane.is_locked = False
             self._free(lane, room)
             if lane.name not in pulled.more_since:
                 self._pull_later(lane, pulled.again_at.get(lane.name))
-            elif was_rescuing and self._backlogged:
-                # Most likely another worker has it, and is as busy. Taking it over would spoil its claims.
-                self._pull_later(lane, now + PROMPT)
             else:
                 self.want_pull(lane.name, lane.app_id, pulled.more_since[lane.name], was_rescuing)
                 if not was_rescuing:

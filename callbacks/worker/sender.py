@@ -20,7 +20,7 @@ from timers.store.clock import LocalClock
 from timers.store.firing import claims, lanes, probes, pulls
 from timers.store.firing.results import Result
 from timers.store.firing.tickets import Ticket
-from timers.store.firing.wakeups import Wakeup
+from timers.store.firing.wakeups import Wakeup, Workload
 
 # Seconds from one round of a connection to its next. A claim costs a disk write, so calls gather meanwhile.
 COOLDOWN_SECONDS = 0.005
@@ -55,7 +55,7 @@ class Sender:
         self._calls: set[asyncio.Task[None]] = set()
         self._stopping = self._will_wake = False
         # Replaced and never changed, so that the safety net's thread may read it.
-        self.backlogs: Mapping[str, int] = {}
+        self.workload = Workload()
 
     async def run(self, grace: float, on_ready: Callable[[], None]) -> None:
         """Until `stop`; then calls in flight get `grace` seconds to end."""
@@ -86,7 +86,8 @@ class Sender:
         self.rescued_at = time.monotonic()
         for database in (self.loader.database, *self._claimers, *self._pullers):
             database.keep_connected()
-        self.backlogs = self.scheduler.tidy()
+        is_busy = self.scheduler.has_backlog()
+        self.workload = Workload(self.scheduler.tidy(), is_busy)
         for _, name, app_id, since in overdue:
             # A throttle's or a hold's backlog is meant to be late, so draining it is no rescue.
             self.scheduler.want_pull(name, app_id, since, rescuing=not lanes.is_paced(name))
@@ -156,7 +157,7 @@ class Sender:
         if pulled is None:
             self.progress.failed()
             pulled = pulls.Pulled()
-        self.scheduler.pulled(some, pulled, self.clock.now())
+        self.scheduler.pulled(some, pulled)
         self.recorded(pulled.fed_lanes, self.clock.now())
         self.reporter.failed(pulled.failures)
         for rescued in (False, True):

@@ -56,7 +56,7 @@ class Worker:
         capacity = Capacity(settings.LANE_CALLS, int(_allow_many_sockets() * DESCRIPTORS_FOR_CALLS))
         self._sender = Sender(self.name, self.clock, capacity, self._recorder, self._reporter)
         self._safety_net = SafetyNet(
-            self.clock, self._on_overdue, self._after_transitions, lambda: self._sender.backlogs
+            self.clock, self._on_overdue, self._after_transitions, lambda: self._sender.workload
         )
         self._waiting_tasks = threading.Semaphore(POOL_THREADS // 2)
         self.received = Received()

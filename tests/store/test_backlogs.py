@@ -287,6 +287,28 @@ class TestWakeups:
         assert found == [[], *[["orders:8000"]] * 3]
         assert (self.overdue(clock), Wakeup.objects.count()) == ([], 0)
 
+    @pytest.mark.parametrize(
+        "is_busy, claimed, since_the_claim, found",
+        [
+            (True, "first", "100ms", False),
+            (False, "first", "100ms", True),
+            (True, "first", "300ms", True),
+            (True, "later", "100ms", True),
+        ],
+    )
+    def test_a_busy_worker_leaves_a_backlog_to_the_one_that_is_working_it_off(
+        self, api, clock, service, is_busy, claimed, since_the_claim, found
+    ):
+        api.set("first", {"after": "1s"}, parts=2)
+        api.set("later", {"after": "2s"})
+        read, _ = claims.preload([each.id for each in service.plan()], clock.now)
+        clock.advance("2s")
+        assert service.claim_as_read([ticket for ticket in read if ticket.name == claimed][:1])
+        clock.advance(since_the_claim)
+
+        assert bool(wakeups.overdue(clock.now, workload=wakeups.Workload({}, is_busy))[0]) == found
+        assert Wakeup.objects.filter(at__gt=clock.now - wakeups.OVERDUE).exists(), "It is never asked again"
+
     @pytest.mark.parametrize("opened_by", ["resume", "report"])
     def test_a_closed_throttle_is_left_alone_until_it_opens(self, api, clock, service, opened_by):
         api.put("/throttles/one", {"max_in_flight": 1, "paused": opened_by == "resume"})

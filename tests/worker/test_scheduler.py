@@ -203,17 +203,12 @@ def test_a_newcomer_goes_ahead_of_backlogs_that_have_had_a_turn():
     assert worker.round()[0].app_id == 1000
 
 
-@pytest.mark.parametrize("own, goes_on", [(1, True), (1000, False)])
-def test_a_busy_worker_takes_over_a_late_backlog_only_after_a_second(own, goes_on):
+@pytest.mark.parametrize("own, is_busy", [(1, False), (1000, True)])
+def test_a_worker_is_busy_while_it_has_a_backlog(own, is_busy):
     (worker := Worker()).hear(1, "own", own)
-    worker.scheduler.want_pull("2:a", 2, NOW - 300, rescuing=True)
+    worker.scheduler.advance(NOW)
 
-    worker.scheduler.pulled(worker.pulls(), Pulled(more_since={"2:a": NOW - 300}), NOW)
-    worker.scheduler.want_pull("2:a", 2, NOW - 300, rescuing=True)
-
-    assert bool(worker.pulls()) == goes_on
-    worker.now += 1000
-    assert bool(worker.pulls()) != goes_on
+    assert worker.scheduler.has_backlog() == is_busy
 
 
 def test_a_backlog_is_not_light_even_before_its_first_call():
@@ -230,7 +225,7 @@ def test_a_throttle_is_pulled_by_one_connection_at_a_time(lane, pulls):
     for _ in range(2):
         worker.scheduler.want_pull(lane, 1, NOW)
         made.append(worker.pulls())
-    worker.scheduler.pulled(made[0], Pulled(), worker.now)
+    worker.scheduler.pulled(made[0], Pulled())
 
     assert [len(some) for some in (*made, worker.pulls())] == pulls
 
@@ -254,7 +249,7 @@ def test_in_any_order_each_ticket_is_sent_or_pulled_and_all_room_comes_back(seed
         worker.now += chance.randrange(60)
         in_flight.extend(started := worker.round())
         sent += len(started)
-        worker.scheduler.pulled(worker.pulls(), Pulled(), worker.now)
+        worker.scheduler.pulled(worker.pulls(), Pulled())
         chance.shuffle(in_flight)
         worker.end([in_flight.pop() for _ in in_flight[:ending]], chance.choice([1, 1, 5000, None]))
         worker.scheduler.tidy()

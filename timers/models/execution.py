@@ -25,6 +25,8 @@ from timers.models.reasons import REASON_COLUMN_LENGTH, Reason, TriedList
 from timers.models.timer import HOST_LENGTH, Timer
 
 LANE_LENGTH = HOST_LENGTH + 22
+# Milliseconds for which a claim lasts unless it is renewed.
+CLAIM = 8000
 # With a hold's id, the lane of the executions that wait for it.
 HOLD_PREFIX = "hold:"
 # A version is the timer's revision, followed by this many bits that count the row's own changes.

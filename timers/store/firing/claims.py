@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from timers.models import State
+from timers.models.execution import CLAIM
 from timers.sealing import WrongSecretKey, unseal
 from timers.store import clock, sql
 from timers.store.firing import tickets
@@ -18,7 +19,6 @@ from timers.store.firing.tickets import Ticket
 
 log = logging.getLogger(__name__)
 
-CLAIM = 8000
 RENEW_EVERY = 2000
 # Larger targets are read when there is room to send them, not ahead of time.
 PRELOAD_MAX_BYTES = 4096

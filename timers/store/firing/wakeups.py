@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from timers.models import State
+from timers.models.execution import CLAIM
 from timers.store import sql
 from timers.store.firing import lanes, throttles
 
@@ -31,6 +32,19 @@ class Wakeup(NamedTuple):
     lane: str
     app_id: int
     at: int
+
+
+class Workload(NamedTuple):
+    """What a worker has on its hands."""
+
+    # By lane, the time since which its work has waited.
+    lanes: Mapping[str, int] = {}
+    # It has a backlog, and so no time to help with another worker's.
+    is_busy: bool = False
+
+
+# A worker that has nothing to do.
+IDLE = Workload()
 
 
 def add(wakeups: Iterable[Wakeup], now: int) -> None:
@@ -80,15 +94,24 @@ def _late_heads(passed: Collection[Wakeup], before: int) -> Iterator[Wakeup]:
             yield Wakeup(state, lane, apps[lane], at)
 
 
+def _being_worked_off(heads: Collection[Wakeup], before: int) -> set[str]:
+    """The lanes in which someone has just claimed a call that is no newer than the head."""
+    since = {each.lane: each.at for each in heads if each.state == State.PENDING}
+    query = f"{_select('lane, ready_at', 'running')} AND lane IN {{keys}} AND wake_at > {before + CLAIM:d}"
+    found = sql.first_of_each(f"{query} ORDER BY lane, wake_at", since, 1).values()
+    return {lane for ((lane, ready_at),) in found if ready_at <= since[lane]}
+
+
 def overdue(
     now: int,
     swept: Sequence[Wakeup] = (),
-    known: Mapping[str, int] = {},
+    workload: Workload = IDLE,
     tell: Callable[[list[Wakeup]], None] = lambda _: None,
 ) -> tuple[list[Wakeup], bool]:
     """The lanes that can start overdue work, each with the time that it has waited since; and if more may.
 
-    `known` has that time for the lanes that the caller is working on already, which need no looking at.
+    The caller's own lanes need no looking at. If it is busy, it leaves another worker's backlog alone:
+    taking it over would only spoil that worker's claims.
     `tell` gets the lanes before anything is written, since they are late enough.
     """
     before = now - OVERDUE
@@ -97,17 +120,18 @@ def overdue(
         f"WHERE at <= %s ORDER BY at LIMIT {BATCH}",
         [before],
     )
-    asked = {Wakeup(state, lane, app_id, known.get(lane, now)) for _, state, lane, app_id in passed}
+    asked = {Wakeup(state, lane, app_id, workload.lanes.get(lane, now)) for _, state, lane, app_id in passed}
     in_hand = {each for each in asked if each.state == State.PENDING and each.at <= before}
     heads = [*swept, *in_hand, *_late_heads(asked - in_hand, before)]
     late = {head[:2]: head for head in heads if head.at <= before}
     opens_at = throttles.next_openings([lane for state, lane in late if state == State.PENDING], now)
+    left_alone = _being_worked_off(set(late.values()) - in_hand, before) if workload.is_busy else ()
     ready, later = [], []
     for head in late.values():
         pending = head.state == State.PENDING
         if (opening := opens_at.get(head.lane, now) if pending else now) is None:
             continue
-        if opening <= now:
+        if opening <= now and not (pending and head.lane in left_alone):
             ready.append(head)
         silence = min(now - head.at + SILENCE_A_LANE * len(late), LONGEST_SILENCE) if pending else 0
         later.append(head._replace(at=max(before + silence, opening - OVERDUE)))
