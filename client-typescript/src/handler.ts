@@ -88,7 +88,7 @@ export class Alarm<Args extends object> {
     return this.handler.owner.client.set(this.name, await this.handler.definition(schedule, args));
   }
 
-  /** Only "cancelled" says that the handler has not acted, and will not. */
+  /** Only "cancelled" says that the handler has not run or has thrown, and will not run again. */
   async cancel(): Promise<api.DeleteOutcome | "not_found"> {
     return this.handler.owner.client.delete(this.name).catch(ifNotFound("not_found"));
   }

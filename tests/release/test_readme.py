@@ -112,6 +112,21 @@ def test_every_make_target_and_page_that_the_manual_names_exists():
         assert [link for link in links if not (page.parent / link).exists()] == [], page
 
 
+def test_every_link_to_a_heading_finds_it():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = [
+        (page.name, name, anchor)
+        for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / name if name else page)
+    ]
+
+    assert broken == []
+
+
 def test_every_setting_is_in_the_manual():
     source = "".join(path.read_text() for path in (ROOT / "xtimer_project").glob("*.py"))
     read = set(re.findall(r'\b(?:text|read|one_of)\(\s*"([A-Z_]+)"', source))

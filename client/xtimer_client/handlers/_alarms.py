@@ -32,7 +32,7 @@ class Alarm(Generic[P]):
         return self.handler.owner.client.set(self.name, schedule=schedule, **fields)
 
     def cancel(self) -> CancelOutcome:
-        """Only "cancelled" says that the handler has not acted, and will not."""
+        """Only "cancelled" says that the handler has not run or has raised, and will not run again."""
         try:
             return self.handler.owner.client.delete(self.name)
         except NotFound:
