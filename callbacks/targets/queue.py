@@ -87,7 +87,7 @@ class QueueTarget(BrokeredTarget):
             body, kind = _content({"json": {}})
         headers = {"content-type": kind, **headers_of(call)}
         record = Record(target["queue"], target.get("key", call.timer), target.get("tag"), body, headers)
-        return self.connections_to(target["broker"], address, Topics).submit(record)
+        return self.connections_to(target["broker"], address, Topics).submit(call.app, record)
 
     def deliver(self, call: Call, client: BrokerClient) -> None:
         target, headers, (body, kind) = call.target, headers_of(call), _content(call.target)

@@ -1,5 +1,6 @@
 """Sending to a broker that has topics. Its maker's client is imported when the first message is due."""
 
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from callbacks.shortage import is_shortage
 from callbacks.targets.broker_connections import Undelivered, in_its_own_words
 from timers.definition.brokers import BrokerAddress
 from timers.messages import Message as _
+from timers.sharing import FairQueue
 from timers.targets import Shortage
 
 NO_TOPIC = _("has no topic named '{}'")
@@ -28,16 +30,27 @@ class Topics:
         self.address = address
         self._thread = ThreadPoolExecutor(1, "Sending to a topic")
         self._client: Any = None
+        # A client may take its time over each, so apps and their topics take turns.
+        self._waiting: FairQueue[tuple[Record, Future[None]]] = FairQueue()
+        self._lock = threading.Lock()
 
-    def submit(self, record: Record) -> Future[None]:
+    def submit(self, app: str, record: Record) -> Future[None]:
         """Done once the broker has acknowledged it. Fails with Undelivered or Shortage."""
         acknowledged: Future[None] = Future()
-        self._thread.submit(self._hand_over, record, acknowledged)
+        with self._lock:
+            self._waiting.add(app, record.topic, (record, acknowledged))
+        self._thread.submit(self._take_turn)
         return acknowledged
 
     def close(self) -> None:
         self._thread.submit(lambda: self._client and self._client.close())
         self._thread.shutdown(wait=False)
+
+    def _take_turn(self) -> None:
+        with self._lock:
+            found = self._waiting.pop()
+        if found:
+            self._hand_over(*found)
 
     def _hand_over(self, record: Record, acknowledged: Future[None]) -> None:
         if not acknowledged.set_running_or_notify_cancel():
