@@ -87,7 +87,7 @@ class Sender:
         for database in (self.loader.database, *self._claimers, *self._pullers):
             database.keep_connected()
         is_busy = self.scheduler.has_backlog()
-        self.workload = Workload(self.scheduler.tidy(), is_busy)
+        self.workload = Workload(self.name, self.scheduler.tidy(), is_busy)
         for _, name, app_id, since in overdue:
             # A throttle's or a hold's backlog is meant to be late, so draining it is no rescue.
             self.scheduler.want_pull(name, app_id, since, rescuing=not lanes.is_paced(name))

@@ -288,26 +288,24 @@ class TestWakeups:
         assert (self.overdue(clock), Wakeup.objects.count()) == ([], 0)
 
     @pytest.mark.parametrize(
-        "is_busy, claimed, since_the_claim, found",
-        [
-            (True, "first", "100ms", False),
-            (False, "first", "100ms", True),
-            (True, "first", "300ms", True),
-            (True, "later", "100ms", True),
-        ],
+        "but", [None, "it is idle", "the claim is its own", "a later call", "an old claim", "a renewed claim"]
     )
-    def test_a_busy_worker_leaves_a_backlog_to_the_one_that_is_working_it_off(
-        self, api, clock, service, is_busy, claimed, since_the_claim, found
-    ):
+    def test_a_busy_worker_leaves_a_backlog_to_one_that_is_working_it_off(self, api, clock, service, but):
         api.set("first", {"after": "1s"}, parts=2)
         api.set("later", {"after": "2s"})
         read, _ = claims.preload([each.id for each in service.plan()], clock.now)
-        clock.advance("2s")
-        assert service.claim_as_read([ticket for ticket in read if ticket.name == claimed][:1])
-        clock.advance(since_the_claim)
+        clock.advance("1m")
+        [claimed] = service.claim_as_read([read[-1 if but == "a later call" else 0]])
+        clock.advance("2s" if but in ("an old claim", "a renewed claim") else "100ms")
+        if but == "a renewed claim":
+            claims.renew([claimed.id], claimed.worker)
+        name = claimed.worker if but == "the claim is its own" else "worker@other"
+        workload = wakeups.Workload(name, {}, is_busy=but != "it is idle")
 
-        assert bool(wakeups.overdue(clock.now, workload=wakeups.Workload({}, is_busy))[0]) == found
-        assert Wakeup.objects.filter(at__gt=clock.now - wakeups.OVERDUE).exists(), "It is never asked again"
+        assert bool(wakeups.overdue(clock.now, workload=workload)[0]) == bool(but)
+        if not but:  # and then the other one dies
+            clock.advance("500ms")
+            assert wakeups.overdue(clock.now, workload=workload)[0]
 
     @pytest.mark.parametrize("opened_by", ["resume", "report"])
     def test_a_closed_throttle_is_left_alone_until_it_opens(self, api, clock, service, opened_by):

@@ -37,6 +37,7 @@ class Wakeup(NamedTuple):
 class Workload(NamedTuple):
     """What a worker has on its hands."""
 
+    worker: str = ""
     # By lane, the time since which its work has waited.
     lanes: Mapping[str, int] = {}
     # It has a backlog, and so no time to help with another worker's.
@@ -94,12 +95,17 @@ def _late_heads(passed: Collection[Wakeup], before: int) -> Iterator[Wakeup]:
             yield Wakeup(state, lane, apps[lane], at)
 
 
-def _being_worked_off(heads: Collection[Wakeup], before: int) -> set[str]:
-    """The lanes in which someone has just claimed a call that is no newer than the head."""
+def _being_worked_off(heads: Collection[Wakeup], before: int, own: str) -> set[str]:
+    """The lanes in which another worker has just claimed a call that is no newer than the head."""
     since = {each.lane: each.at for each in heads if each.state == State.PENDING}
-    query = f"{_select('lane, ready_at', 'running')} AND lane IN {{keys}} AND wake_at > {before + CLAIM:d}"
-    found = sql.first_of_each(f"{query} ORDER BY lane, wake_at", since, 1).values()
-    return {lane for ((lane, ready_at),) in found if ready_at <= since[lane]}
+    running = f"{_select('lane, ready_at, started_at, worker', 'running')} AND lane IN {{keys}}"
+    # The index finds renewed claims too.
+    found = sql.first_of_each(f"{running} AND wake_at > {before + CLAIM:d} ORDER BY lane, wake_at", since, 1)
+    return {
+        lane
+        for ((lane, ready_at, started_at, worker),) in found.values()
+        if ready_at <= since[lane] and started_at > before and worker != own and not lanes.is_paced(lane)
+    }
 
 
 def overdue(
@@ -125,15 +131,18 @@ def overdue(
     heads = [*swept, *in_hand, *_late_heads(asked - in_hand, before)]
     late = {head[:2]: head for head in heads if head.at <= before}
     opens_at = throttles.next_openings([lane for state, lane in late if state == State.PENDING], now)
-    left_alone = _being_worked_off(set(late.values()) - in_hand, before) if workload.is_busy else ()
+    to_help_with = set(late.values()) - in_hand if workload.is_busy else set()
+    left_alone = _being_worked_off(to_help_with, before, workload.worker)
     ready, later = [], []
     for head in late.values():
         pending = head.state == State.PENDING
         if (opening := opens_at.get(head.lane, now) if pending else now) is None:
             continue
-        if opening <= now and not (pending and head.lane in left_alone):
-            ready.append(head)
         silence = min(now - head.at + SILENCE_A_LANE * len(late), LONGEST_SILENCE) if pending else 0
+        if pending and head.lane in left_alone:
+            silence = min(silence, 2 * OVERDUE)  # the other worker may die
+        elif opening <= now:
+            ready.append(head)
         later.append(head._replace(at=max(before + silence, opening - OVERDUE)))
     tell(ready)
     # In this order, so that a crash in between leaves a wakeup too many and not one too few.
