@@ -32,10 +32,13 @@ def lose(runs: Collection[str], now: int) -> None:
 
 def settle(free: Collection[str], held: Collection[str], now: int) -> None:
     """A deadline that has passed, but is not yet judged, goes by whether a pause held all of its run."""
-    lose, excuse = "UPDATE timers_deadline SET is_lost = TRUE", "DELETE FROM timers_deadline"
-    for change, runs in ((lose, free), (excuse, held)):
-        for chunk in sql.chunks(sorted(runs)):
-            sql.execute(f"{change} WHERE id IN {sql.ids(chunk)} AND at <= {now:d} AND NOT is_lost")
+    table, passed = f"timers_deadline {sql.using()}", f"at <= {now:d} AND NOT is_lost"
+    for chunk in sql.chunks(sorted(free)):
+        sql.execute(f"UPDATE {table} SET is_lost = TRUE WHERE id IN {sql.ids(chunk)} AND {passed}")
+    for chunk in sql.chunks(sorted(held)):
+        delete(
+            sql.column(f"SELECT id FROM {table} WHERE id IN {sql.ids(chunk)} AND {passed} {sql.for_update()}")
+        )
 
 
 def delete(runs: Collection[str]) -> None:
