@@ -56,8 +56,8 @@ def _against_peers(name: str) -> list[Figure]:
 TARGETS = {
     "100,000 at one instant": [
         Figure("{} a second", "large", "rate"),
-        Figure("{} times BullMQ", "large", "rate", "≥", 1, over="bullmq large"),
-        Figure("{} times Graphile Worker", "large", "rate", "≥", 1, over="graphile large"),
+        Figure("{} times BullMQ", "large", "rate", "≥", 1.4, over="bullmq large"),
+        Figure("{} times Graphile Worker", "large", "rate", "≥", 1.4, over="graphile large"),
         Figure("{} of the rate at 10,000", "large", "rate", "≥", 0.8, over="burst"),
         Figure("{} of the limit", "large", "rate", over="limit large"),
         _memory("large", 400),
@@ -115,7 +115,7 @@ TARGETS = {
     ],
     "creating timers in batches": [
         Figure("{} a second", "orders", "batch_rate"),
-        Figure("{} of BullMQ", "orders", "batch_rate", "≥", 0.6, over="bullmq orders"),
+        Figure("{} of BullMQ", "orders", "batch_rate", "≥", 0.7, over="bullmq orders"),
     ],
     "a shop for 12 minutes at half the order rate, with a retention of 2 minutes": [
         Figure("{} orders a second", "shop", "order_rate"),
