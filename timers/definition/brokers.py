@@ -1,5 +1,6 @@
 """Validation of a broker's URL. No message quotes it, because it may hold a password."""
 
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -82,9 +83,10 @@ class BrokerAddress:
             words = _("Must start with redis://, amqp://, kafka:// or rocketmq://, with an s added for TLS.")
             raise Invalid(words, "url")
         port = KINDS[kind].port if kind == scheme else KINDS[kind].tls_port
+        # Taken out, since newer versions of `urlsplit` refuse a list with an IPv6 address in it.
+        login, listed, rest = re.findall(r"^[^/]*/{0,2}([^/?#]*@)?([^/?#]*)(.*)", url)[0]
         try:
-            parts = urlsplit(url)
-            listed = parts.netloc.rpartition("@")[2]
+            parts = urlsplit(f"//{login}host{rest}")
             hosts = tuple(
                 _server(each, port) for each in (listed.split(",") if kind == "kafka" else [listed])
             )
