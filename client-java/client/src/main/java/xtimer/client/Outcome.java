@@ -1,6 +1,9 @@
 package xtimer.client;
 
-/** What deleting a timer came to. Only {@link #CANCELLED} says that every call so far has clearly failed, and none will follow. */
+/**
+ * What deleting a timer came to. Only {@link #CANCELLED} says that any call so far has clearly failed, and none will
+ * follow.
+ */
 public enum Outcome {
     CANCELLED,
     /** The receiver may have acted, or may still. */
