@@ -345,3 +345,23 @@ def test_a_host_may_be_named_like_a_kind_of_destination(api, service, host):
     hold(api, host=host)
 
     assert gather(api, service, 1, target={"url": "http://broker:8000/"}) == []
+
+
+@pytest.mark.parametrize("ending", ["released", "moved to another host", "its endpoint moved"])
+def test_a_hold_that_was_ended_stays_ended_when_the_clock_steps_back(api, service, clock, ending):
+    api.put("/endpoints/e", {"url": URL})
+    api.set("held", NOW, target={"endpoint": "e"})
+    api.set("other", {"after": "1s"}, target=OTHER)
+    hold(api)
+    assert service.fire() == []
+    clock.advance("60s")
+    if ending == "released":
+        api.delete("/holds/window")
+    elif ending == "moved to another host":
+        hold(api, host="billing")
+    else:
+        api.put("/endpoints/e", {"url": "http://billing/"})
+
+    clock.now -= 30_000
+
+    assert sorted(names(service.fire() + service.fire())) == ["held", "other"]

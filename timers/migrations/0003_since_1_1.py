@@ -335,6 +335,7 @@ class Migration(migrations.Migration):
                 ('ends_at', timers.models.fields.Instant(null=True)),
                 ('per_second', models.FloatField(null=True)),
                 ('reason', models.CharField(default='', max_length=200)),
+                ('was_ended', models.BooleanField(default=False)),
                 ('next_start_at', models.FloatField(default=0)),
                 ('drained_at', timers.models.fields.Instant(null=True)),
                 ('step_at', timers.models.fields.Instant(null=True)),

@@ -17,6 +17,8 @@ class Hold(NamedInApp):
     ends_at = Instant(null=True)
     per_second = models.FloatField(null=True)
     reason = models.CharField(max_length=REASON_LENGTH, default="")
+    # Released or replaced, which a clock that steps back behind `ends_at` must not undo.
+    was_ended = models.BooleanField(default=False)
 
     # As a throttle's.
     next_start_at = models.FloatField(default=0)
@@ -30,6 +32,6 @@ class Hold(NamedInApp):
         indexes = [models.Index(fields=["step_at"], name="hold_to_step")]
 
     def state(self, now: int) -> str:
-        if self.ends_at is not None and self.ends_at <= now:
+        if self.was_ended or (self.ends_at is not None and self.ends_at <= now):
             return "releasing"
         return "planned" if (self.starts_at or 0) > now else "holding"

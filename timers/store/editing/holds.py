@@ -51,7 +51,7 @@ def _check(app: App, wanted: Hold, now: int) -> None:
 def _end(hold: Hold, now: int) -> None:
     if hold.state(now) == "planned":
         hold.starts_at, hold.per_second, hold.drained_at = None, None, now
-    hold.ends_at, hold.step_at = min(now, hold.ends_at or now), now
+    hold.was_ended, hold.ends_at, hold.step_at = True, min(now, hold.ends_at or now), now
     hold.save()
     _wake_line(hold, now)
 

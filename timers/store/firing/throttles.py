@@ -58,7 +58,7 @@ class _Kind(NamedTuple):
 
 _KINDS = (
     _Kind("timers_throttle", lanes.throttle_of, "max_in_flight, paused"),
-    _Kind("timers_hold", lanes.hold_of, "NULL, ends_at IS NULL OR ends_at > {now}"),
+    _Kind("timers_hold", lanes.hold_of, "NULL, NOT was_ended AND (ends_at IS NULL OR ends_at > {now})"),
 )
 
 
