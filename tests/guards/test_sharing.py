@@ -123,6 +123,17 @@ async def until(condition):
         await asyncio.sleep(0.005)
 
 
+def test_a_connection_that_becomes_free_serves_any_apps_waiting_call(no_ticks, connects):
+    async def burst(kind):
+        urls = await serve(1)
+        calls = [call for n in range(40) for call in start(kind, urls, app=f"app-{n}")]
+        done, _ = await asyncio.wait(calls, timeout=5)
+        return len(done)
+
+    assert with_target(burst) == 40
+    assert len(connects) == loop_budget.STEPS_IN_A_TICK
+
+
 def test_a_burst_to_many_https_destinations_shares_few_handshakes(tls, connects):
     async def burst(kind):
         return await asyncio.gather(*start(kind, await serve(100, tls), 50))
@@ -418,7 +429,7 @@ def test_lookups_begin_in_turns_of_which_a_name_needs_one(hanging_names, no_tick
         await rounds()
         first = len(kind.client.pool._resolver._lookups)
         await tick(kind)
-        return first, len(kind.client.pool._resolver._lookups), bool(kind.client.pool._budget._queue)
+        return first, len(kind.client.pool._resolver._lookups), bool(kind.client.pool._budget._waiting)
 
     assert with_target(burst) == (8, 16, False)
 

@@ -53,12 +53,12 @@ def test_many_lanes_gain_an_app_nothing():
     assert Counter(queue.pop() for _ in range(100)) == {"wide": 50, "narrow": 50}
 
 
-def test_a_lane_keeps_its_order_and_may_be_served_out_of_turn():
+def test_a_lane_keeps_its_order():
     queue = FairQueue()
     for item in ("a1", "a2", "a3", "b1"):
         queue.add("app", item[0], item)
 
-    assert [queue.pop_from("app", "b"), queue.pop(), queue.pop(), queue.pop()] == ["b1", "a1", "a2", "a3"]
+    assert [queue.pop() for _ in range(4)] == ["a1", "b1", "a2", "a3"]
     assert not queue and queue.pop() is None
 
 

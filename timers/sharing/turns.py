@@ -120,22 +120,15 @@ class FairQueue(Generic[Item]):
         self._lines.setdefault((app, lane), deque()).append(item)
         self._turns.add(app, lane)
 
-    def pop_from(self, app: Hashable, lane: Hashable) -> Item | None:
-        """Out of turn, and free of charge."""
-        if not (line := self._lines.get((app, lane))):
-            return None
-        if len(line) == 1:
-            del self._lines[app, lane]
-        return line.popleft()
-
     def pop(self, cost: Callable[[Item], float] = lambda _: 1) -> Item | None:
-        while found := self._turns.pop():
-            if (item := self.pop_from(*found)) is not None:
-                self._turns.charge(*found, cost(item))
-                if found in self._lines:
-                    self._turns.add(*found)
-                return item
-        return None
+        if not (found := self._turns.pop()):
+            return None
+        self._turns.charge(*found, cost(item := self._lines[found].popleft()))
+        if self._lines[found]:
+            self._turns.add(*found)
+        else:
+            del self._lines[found]
+        return item
 
     def charge(self, app: Hashable, lane: Hashable, cost: float) -> None:
         """For a cost that is known only afterwards."""

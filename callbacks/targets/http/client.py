@@ -140,7 +140,7 @@ class Client:
                     raise NoAnswer(_not_connected(error, place), was_sent) from None
                 raise NoAnswer(_not_answered(error, host), was_sent) from None
             if connection.reusable:
-                self.pool.give_back(app, place.origin, connection)
+                self.pool.give_back(place.origin, connection)
             if (
                 proxy
                 and not place.tls

@@ -7,6 +7,7 @@ a peer is silent, so one that is far away or hangs costs no more than one that i
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,7 @@ class BudgetTaken(Shortage):
     """A limit of xtimer's own, not of the machine."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _WakeUp:
     waiter: asyncio.Future[Any]
     steps: int
@@ -47,6 +48,8 @@ class LoopBudget:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._queue: FairQueue[tuple[str, Hashable, Job]] = FairQueue()
+        # By lane, the waiting calls of all apps, with the longest waiting first.
+        self._waiting: dict[Hashable, OrderedDict[_WakeUp, None]] = {}
         self._spent = 0.0  # in steps
         self._renewal: asyncio.TimerHandle | None = None
         self._is_working = False
@@ -61,20 +64,27 @@ class LoopBudget:
         """None when it is the caller's turn, or what was offered in its place. Raises BudgetTaken."""
         waiter = self._loop.create_future()
         self.run(app, lane, wake_up := _WakeUp(waiter, steps))
+        self._waiting.setdefault(lane, OrderedDict())[wake_up] = None
         patience = self._loop.call_later(LONGEST_WAIT_SECONDS, wake_up.give, BudgetTaken)
         try:
             given = await waiter
         finally:
             patience.cancel()
+            self._leave(lane, wake_up)
         if given is BudgetTaken:
             raise BudgetTaken("too many calls are waiting to connect")
         return given
 
-    def offer(self, app: str, lane: Hashable, instead: object) -> bool:
+    def _leave(self, lane: Hashable, wake_up: _WakeUp) -> None:
+        if waiting := self._waiting.get(lane):
+            waiting.pop(wake_up, None)
+            if not waiting:
+                del self._waiting[lane]
+
+    def offer(self, lane: Hashable, instead: object) -> bool:
         """Give the longest waiting call something that makes its turn needless. False if none waits."""
-        while self._queue and (found := self._queue.pop_from(app, lane)):
-            *_, wake_up = found
-            assert isinstance(wake_up, _WakeUp)
+        while waiting := self._waiting.get(lane):
+            self._leave(lane, wake_up := next(iter(waiting)))
             if wake_up.give(instead):
                 return True
         return False

@@ -29,8 +29,8 @@ class Pool:
         self.proxy: Proxy | None = settings.CALLBACK_PROXY
         self.kept, self.close = self._idle.take, self._idle.close
 
-    def give_back(self, app: str, origin: Origin, connection: Connection) -> None:
-        if not self._budget.offer(app, origin, connection):
+    def give_back(self, origin: Origin, connection: Connection) -> None:
+        if not self._budget.offer(origin, connection):
             self._idle.add(origin, connection)
 
     async def get(self, app: str, place: Place, allowance: Allowance, must_be_new: bool) -> Connection:
@@ -60,7 +60,7 @@ class Pool:
         elif connection := (
             self.kept(origin)
             or await allowance.excluding(self._budget.wait(app, origin, steps))
-            or self.kept(origin)  # another app's call may have ended meanwhile
+            or self.kept(origin)  # a call may have ended since its turn came
         ):
             return connection
         return await self._open(place, proxy, addresses, allowance)

@@ -64,7 +64,7 @@ class Resolver:
     async def _start(self, app: str, name: Name) -> Lookup:
         offered = await self._budget.wait(app, name)  # starting a thread holds up the loop
         lookup = offered or self._lookups.get(name) or self._start_thread(app, name)
-        while self._budget.offer(app, name, lookup):
+        while self._budget.offer(name, lookup):
             pass
         return lookup
 
