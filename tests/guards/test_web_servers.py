@@ -43,11 +43,16 @@ def server(request, deployment):
 
 @contextmanager
 def growing_at_most(process, most):
-    start, readings, done = process.rss, [], threading.Event()
+    """Of each process, since it is chance which of them gets a request."""
+    parent, growth, done = psutil.Process(process.pid), [], threading.Event()
+    start = {each: each.memory_info().rss for each in [parent, *parent.children(recursive=True)]}
+
+    def read():
+        growth.extend(each.memory_info().rss - rss for each, rss in start.items())
 
     def watch():
         while not done.wait(0.02):
-            readings.append(process.rss)
+            read()
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -56,7 +61,8 @@ def growing_at_most(process, most):
     finally:
         done.set()
         watcher.join()
-    assert max([*readings, process.rss]) - start < most
+    read()
+    assert max(growth) < most
 
 
 def spaces(mebibytes):
