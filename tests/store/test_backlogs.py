@@ -307,6 +307,20 @@ class TestWakeups:
             clock.advance("500ms")
             assert wakeups.overdue(clock.now, workload=workload)[0]
 
+    @pytest.mark.parametrize("but", [None, "it is idle", "the sweep finds an older call"])
+    def test_a_busy_worker_is_not_told_of_the_backlog_in_its_hands(self, api, clock, service, but):
+        api.set("first", {"after": "1s"})
+        api.set("later", {"after": "2s"})
+        read, _ = claims.preload([each.id for each in service.plan()], clock.now)
+        clock.advance("1m")
+        held = read[-1 if but == "the sweep finds an older call" else 0]
+        workload = wakeups.Workload("worker@own", {held.lane: held.ready_at}, is_busy=but != "it is idle")
+
+        assert bool(wakeups.overdue(clock.now, wakeups.Sweep().step(), workload)[0]) == bool(but)
+        if not but:  # and then it dies
+            clock.advance("500ms")
+            assert wakeups.overdue(clock.now)[0]
+
     @pytest.mark.parametrize("opened_by", ["resume", "report"])
     def test_a_closed_throttle_is_left_alone_until_it_opens(self, api, clock, service, opened_by):
         api.put("/throttles/one", {"max_in_flight": 1, "paused": opened_by == "resume"})

@@ -97,14 +97,14 @@ def _late_heads(passed: Collection[Wakeup], before: int) -> Iterator[Wakeup]:
 
 def _being_worked_off(heads: Collection[Wakeup], before: int, own: str) -> set[str]:
     """The lanes in which another worker has just claimed a call that is no newer than the head."""
-    since = {each.lane: each.at for each in heads if each.state == State.PENDING}
+    since = {each.lane: each.at for each in heads}
     running = f"{_select('lane, ready_at, started_at, worker', 'running')} AND lane IN {{keys}}"
     # The index finds renewed claims too.
     found = sql.first_of_each(f"{running} AND wake_at > {before + CLAIM:d} ORDER BY lane, wake_at", since, 1)
     return {
         lane
         for ((lane, ready_at, started_at, worker),) in found.values()
-        if ready_at <= since[lane] and started_at > before and worker != own and not lanes.is_paced(lane)
+        if ready_at <= since[lane] and started_at > before and worker != own
     }
 
 
@@ -116,8 +116,8 @@ def overdue(
 ) -> tuple[list[Wakeup], bool]:
     """The lanes that can start overdue work, each with the time that it has waited since; and if more may.
 
-    The caller's own lanes need no looking at. If it is busy, it leaves another worker's backlog alone:
-    taking it over would only spoil that worker's claims.
+    The caller's own lanes need no looking at. If it is busy, it is not told of a backlog that it or another
+    worker is working off: pulling that would only spoil the claims of what was read ahead.
     `tell` gets the lanes before anything is written, since they are late enough.
     """
     before = now - OVERDUE
@@ -128,11 +128,14 @@ def overdue(
     )
     asked = {Wakeup(state, lane, app_id, workload.lanes.get(lane, now)) for _, state, lane, app_id in passed}
     in_hand = {each for each in asked if each.state == State.PENDING and each.at <= before}
-    heads = [*swept, *in_hand, *_late_heads(asked - in_hand, before)]
+    heads = [*in_hand, *swept, *_late_heads(asked - in_hand, before)]
     late = {head[:2]: head for head in heads if head.at <= before}
     opens_at = throttles.next_openings([lane for state, lane in late if state == State.PENDING], now)
-    to_help_with = set(late.values()) - in_hand if workload.is_busy else set()
-    left_alone = _being_worked_off(to_help_with, before, workload.worker)
+    left_alone: set[str] = set()
+    if workload.is_busy:
+        unpaced = {h for h in late.values() if h.state == State.PENDING and not lanes.is_paced(h.lane)}
+        left_alone = {head.lane for head in unpaced & in_hand}
+        left_alone |= _being_worked_off(unpaced - in_hand, before, workload.worker)
     ready, later = [], []
     for head in late.values():
         pending = head.state == State.PENDING
