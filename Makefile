@@ -15,7 +15,7 @@ test: .venv/.dev
 
 # What `make test` does with Kafka, with RocketMQ instead.
 test-rocketmq: .venv/.dev
-	$(BIN)/uv pip install -q -p $(BIN)/python -c requirements-dev.txt -e '.[rocketmq]'
+	$(BIN)/uv pip install -q -p $(BIN)/python -r requirements-dev.txt -e '.[rocketmq]'
 	XTIMER_TEST_ROCKETMQ=1 $(BIN)/pytest -q tests/targets/test_topics.py $(ARGS)
 
 check: .venv/.dev
